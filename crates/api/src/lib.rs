@@ -1,0 +1,1 @@
+//! The custom resources and what they mean.

@@ -1,0 +1,1 @@
+//! Linux block devices: scan, probe, watch and wipe.

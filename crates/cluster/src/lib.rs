@@ -1,0 +1,1 @@
+//! How every role talks to the API server.

@@ -1,0 +1,1 @@
+//! Renders cluster objects and derives status.

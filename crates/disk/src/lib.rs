@@ -1,0 +1,11 @@
+//! What is known about a disk, as plain data.
+//!
+//! `lso-blockdev` fills these types in on Linux; the planner, the API and the kubectl plugin read them on any OS.
+
+mod device;
+mod identity;
+mod probe;
+
+pub use device::{Disk, Partition, Transport, UdevHints, Use};
+pub use identity::{Identity, Likeness};
+pub use probe::Probe;

@@ -1,0 +1,1 @@
+//! The node agents for disks and for discovery.

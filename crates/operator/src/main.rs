@@ -1,0 +1,2 @@
+//! The operator and its node agents, as one binary.
+fn main() {}

@@ -1,0 +1,1 @@
+//! Decides what a node does with its disks.

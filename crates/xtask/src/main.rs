@@ -1,0 +1,2 @@
+//! Generates manifests and builds the image.
+fn main() {}
