@@ -1,0 +1,158 @@
+//! A host that runs pods.
+
+use std::fs::{self, File};
+use std::ops::Deref;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use crate::control::GATEWAY;
+use crate::system::{Run, save, write};
+use crate::{BUSYBOX, Cluster, Host, tools};
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    host: Host,
+    number: u8,
+}
+
+impl Deref for Node {
+    type Target = Host;
+
+    fn deref(&self) -> &Host {
+        &self.host
+    }
+}
+
+impl Node {
+    pub(crate) fn new(cluster: &Cluster, number: u8) -> Self {
+        Self { host: Host::new(cluster, &format!("node{number}")), number }
+    }
+
+    /// The value of `kubernetes.io/hostname`. On the second node it is not the node's name, as on many clouds.
+    pub fn hostname_label(&self) -> String {
+        if self.number == 1 { self.name().to_owned() } else { format!("host{}", self.number) }
+    }
+
+    pub fn address(&self) -> String {
+        format!("10.77.0.{}", 10 + self.number)
+    }
+
+    fn pod_network(&self) -> String {
+        format!("10.78.{}.0/24", self.number)
+    }
+
+    /// Drops every packet between this node and the rest, silently. Its pods go on running.
+    pub fn cut_off(&self) -> Result<()> {
+        self.cluster.control().sh(&format!("ip link set {} nomaster", self.name())).map(drop)
+    }
+
+    pub fn reconnect(&self) -> Result<()> {
+        self.cluster.control().sh(&format!("ip link set {} master lan", self.name())).map(drop)
+    }
+
+    /// Cuts the power. Files outside `/run` and `/dev` stay, and so do the disks.
+    pub fn power_off(&self) -> Result<()> {
+        let (loops, disks) = (self.cluster.loops()?, self.disks()?);
+        let names =
+            fs::read_dir(self.path("/dev")?)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let pins: Vec<_> = names.filter(|name| disks.iter().all(|disk| disk.kernel_name() != *name)).collect();
+        self.cluster.control().sh(&format!("ip link delete {}", self.name()))?;
+        self.halt()?;
+        pins.iter().filter_map(|name| loops.named(name)).try_for_each(|pin| pin.pull())
+    }
+
+    /// Starts the node again after [`Node::power_off`]. Its Node object and pods catch up a little later.
+    pub fn power_on(&self) -> Result<()> {
+        self.start()?;
+        self.disks()?.iter().try_for_each(|disk| disk.appear())?;
+        self.start_kubelet()
+    }
+
+    /// Boots the host, and returns once containerd answers.
+    pub(crate) fn start(&self) -> Result<()> {
+        self.boot()?;
+        self.join_network()?;
+        let dir = self.dir().display().to_string();
+        let ipam = json!({"type": "host-local", "subnet": self.pod_network(), "dataDir": "/run/cni"});
+        let bridge = json!({"type": "bridge", "bridge": "pods", "isDefaultGateway": true, "ipam": ipam});
+        save(format!("{dir}/cni/pods.conflist"), &json!({"cniVersion": "0.4.0", "name": "pods", "plugins": [bridge]}))?;
+        let plugins = tools::cni_plugins().context("the CNI plugins are not installed")?;
+        let config = format!(
+            r#"version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{BUSYBOX}"
+restrict_oom_score_adj = true
+disable_apparmor = true
+disable_hugetlb_controller = true
+cni = {{ bin_dir = "{plugins}", conf_dir = {:?} }}
+"#,
+            format!("{dir}/cni")
+        );
+        write(format!("{dir}/containerd.toml"), config)?;
+        self.add_service("containerd", &[format!("--config={dir}/containerd.toml")])?;
+        let socket = self.path("/run/containerd/containerd.sock")?;
+        self.await_service("containerd", || fs::metadata(&socket).map(drop).context("it has no socket"))
+    }
+
+    fn join_network(&self) -> Result<()> {
+        let (name, pid, address, pods) = (self.name(), self.pid()?, self.address(), self.pod_network());
+        // The node's PID means something on the machine only. A fixed MAC keeps ARP entries good across a reboot.
+        let wire = format!(
+            "ip link add {name} type veth peer name eth0 address 02:00:00:00:01:{:02x} netns {pid}
+             ip link set {name} master lan up
+             ip route replace {pods} via {address}",
+            self.number
+        );
+        self.cluster.control().network_command("sh")?.args(["-ec", &wire]).run()?;
+        self.sh(&format!(
+            "ip address add {address}/24 dev eth0; ip link set eth0 up; ip route add default via {GATEWAY}"
+        ))
+        .map(drop)
+    }
+
+    pub(crate) fn start_kubelet(&self) -> Result<()> {
+        let config = json!({
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
+            "authorization": {"mode": "AlwaysAllow"},
+            "cgroupDriver": "cgroupfs",
+            "cgroupsPerQOS": false,
+            // The machine's memory and disk are not this kubelet's to manage.
+            "enforceNodeAllocatable": [],
+            "evictionHard": {"memory.available": "1Mi"},
+            "failSwapOn": false,
+            "imageGCHighThresholdPercent": 100,
+            "localStorageCapacityIsolation": false,
+            "makeIPTablesUtilChains": false,
+            "oomScoreAdj": 0,
+            "resolvConf": "",
+            "volumePluginDir": "/var/lib/kubelet/volume-plugins",
+        });
+        let path = self.dir().join("kubelet.json");
+        save(&path, &config)?;
+        let flags = [
+            format!("--config={}", path.display()),
+            format!("--kubeconfig={}", self.cluster.kubeconfig().display()),
+            format!("--node-ip={}", self.address()),
+            format!("--node-labels=kubernetes.io/hostname={}", self.hostname_label()),
+        ];
+        self.add_service("kubelet", &flags)
+    }
+
+    pub(crate) fn await_ready(&self) -> Result<()> {
+        let query = r#"-o=jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}"#;
+        self.await_service("kubelet", || {
+            let state = self.cluster.kubectl()?.args(["get", "node", self.name(), query]).run()?;
+            ensure!(state == "True", "the node is not ready, or is tainted: {state}");
+            Ok(())
+        })
+    }
+
+    pub(crate) fn import(&self, archive: &Path) -> Result<()> {
+        let file = File::open(archive).with_context(|| format!("opening {}", archive.display()))?;
+        self.command("ctr")?.args(["--namespace=k8s.io", "images", "import", "-"]).stdin(file).run().map(drop)
+    }
+}
