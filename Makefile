@@ -1,0 +1,70 @@
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+IMAGE ?= localhost/local-storage-operator:$(VERSION)
+# As in the Dockerfile.
+IMAGE_CONFIG := {"Entrypoint": ["/usr/bin/local-storage-operator"], "Env": ["PATH=/usr/sbin:/usr/bin"], "User": "65532:65532"}
+
+PROFILE ?= release
+# The test bed is a debug build, so a debug image costs far less to make beside it.
+demo up reload test e2e e2e-fresh: PROFILE = dev
+
+export TESTBED ?= /var/tmp/lso-testbed
+testbed := $(CURDIR)/target/debug/testbed
+with_operator := $(CURDIR)/tests/with-operator.sh
+
+# `--workspace` everywhere gives every dependency one set of features, and so one build.
+build = cargo build --workspace --bin $(1)
+# cargo builds as you, and starts only the test binaries through the command in $(1).
+test_through = cargo test --workspace --config 'target."cfg(unix)".runner = "$(1)"'
+as_root := $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env)
+all_it_can := --include-ignored $(if $(CORPUS),,--skip corpus_)
+# Most of these threads only wait for their turn: the scenarios limit how many run at once.
+scenarios = --test e2e -- $(all_it_can) --test-threads 32 $(TEST)
+
+.NOTPARALLEL:
+.PHONY: help image rootfs testbed demo up reload down lint test unit e2e e2e-fresh
+
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+image: rootfs ## Write target/image.tar; PROFILE=dev packs the debug binary
+	deploy/image/pack.sh target/rootfs target/image.tar $(IMAGE) '$(IMAGE_CONFIG)'
+
+rootfs:
+	$(call build,local-storage-operator) --profile $(PROFILE)
+	rm -rf target/rootfs
+	deploy/image/rootfs.sh target/$(PROFILE:dev=debug)/local-storage-operator target/rootfs
+
+testbed:
+	$(call build,testbed)
+
+demo: image testbed ## Show the operator at work on a cluster of its own
+	@$(testbed) run -- tests/demo/run.sh
+
+up: image testbed ## Start a cluster with the operator, and keep it in the directory TESTBED
+	$(testbed) up
+	$(testbed) net control $(with_operator)
+	@echo 'Try: target/debug/testbed plug node1 ssd0 2G; target/debug/testbed kubectl get pods -A'
+
+reload: image testbed ## Put a new image and manifests on the kept cluster
+	$(testbed) net control $(with_operator)
+
+down: testbed ## Remove the kept cluster
+	$(testbed) down
+
+lint: ## Check formatting, lints, shell scripts and generated files
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	find .ci crates deploy tests -type f \( -name '*.sh' -o -path .ci/run \) -exec shellcheck {} +
+	cargo xtask generate --check
+
+test: lint unit e2e-fresh test-hardware ## Run every check; CORPUS=DIR adds the tests of public files
+	$(if $(CORPUS),,cargo test --workspace --tests corpus_ # without CORPUS, to report them as skipped)
+
+unit: ## Run the tests that need no cluster, those that need root included
+	$(call test_through,$(as_root)) -- $(all_it_can) --skip scenarios::
+
+e2e: $(if $(wildcard $(TESTBED)),testbed,e2e-fresh) ## Run the scenarios (TEST=name picks), on the kept cluster if any
+	$(if $(wildcard $(TESTBED)),$(call test_through,$(testbed) net control) $(scenarios))
+
+e2e-fresh: image testbed
+	$(call test_through,$(testbed) run -- $(with_operator)) $(scenarios)

@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# The image's root filesystem, for both `make image` and the Dockerfile: the operator, wipefs,
+# the shared libraries they load, and everyone's licence notices. Run it from the top of the checkout.
+set -euo pipefail
+shopt -s nullglob
+umask 022
+
+usage='usage: rootfs.sh BINARY NEW-DIRECTORY'
+binary=${1:?$usage} root=${2:?$usage}
+licences=$root/usr/share/licenses
+wipefs=$(PATH=$PATH:/usr/sbin:/sbin command -v wipefs) || { echo 'rootfs.sh: install util-linux, for wipefs' >&2; exit 1; }
+
+mkdir "$root"
+install -D --strip "$binary" "$root/usr/bin/local-storage-operator"
+install -D "$wipefs" "$root/usr/sbin/wipefs"
+libraries=$(ldd "$binary" "$wipefs" | awk '/\(0x/ && $(NF-1) ~ /^\// {print $(NF-1)}' | sort -u)
+for library in $libraries; do install -D "$library" "$root$library"; done
+
+# notice NAME FILE...
+notice() { (($# < 2)) || install -D --mode=644 --target-directory="$licences/$1" "${@:2}"; }
+
+notice local-storage-operator LICENSE
+for file in $wipefs $libraries; do
+  file=$(realpath "$file")
+  if command -v dpkg >/dev/null; then
+    # dpkg may know the file by its path from before /usr was merged.
+    package=$(dpkg --search "$file" 2>/dev/null || dpkg --search "${file#/usr}")
+    package=$(tail -n 1 <<<"$package" | cut -d: -f1)
+    notice "$package" "/usr/share/doc/$package/copyright"
+    notice common /usr/share/common-licenses/{GPL-2,GPL-3,LGPL-2.1}
+  else
+    package=$(rpm --query --queryformat '%{NAME}' --file "$file")
+    notice "$package" "/usr/share/licenses/$package"/*
+  fi
+done
+cargo tree --locked --package local-storage-operator --edges normal,no-proc-macro --prefix none |
+  cut -d' ' -f1,2 | sort -u | while read -r crate version; do
+  for source in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$crate-${version#v}"; do
+    notice "crates/$crate-${version#v}" "$source"/{LICEN[CS]E,COPYING,NOTICE}*
+  done
+done
