@@ -12,7 +12,8 @@ use crate::Identity;
 pub struct Disk {
     /// The kernel's name, such as `sdb` or `dm-3`.
     pub name: String,
-    /// Changes whenever the device is announced or may have been written to. A probe is good for one revision.
+    /// Changes whenever the device is announced, changes size or identity, or loses its last use. A probe is good for
+    /// one revision.
     pub revision: u64,
     /// lsblk's TYPE: `disk`, `part`, `loop`, `lvm`, `mpath`, `crypt`, `raid1`, `rom`…
     pub kind: String,

@@ -1,0 +1,120 @@
+//! Describing one device, at a cost that does not depend on how many others there are.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+
+use lso_disk::{Disk, Partition, Transport, Use};
+
+use super::hardware::{self, Answers};
+use super::slot;
+use super::sysfs::{SysDir, is_numbered};
+use super::udev::Record;
+use crate::node::Number;
+use crate::{Error, Roots};
+
+/// A device as its own files describe it. [`super::Inventory`] adds the mounts and loops that use it.
+#[derive(Debug)]
+pub(crate) struct Device {
+    pub number: Number,
+    pub dir: SysDir,
+    pub disk: Disk,
+    answers: Answers,
+}
+
+impl Device {
+    /// The block device that this loop reads.
+    pub fn loop_target(&self) -> Option<Number> {
+        self.answers.backing.as_ref().filter(|_| self.disk.partition.is_none())?.device
+    }
+
+    /// The names of the devices whose description may change with this one's.
+    pub fn relatives(&self) -> impl Iterator<Item = &String> {
+        let children = self.disk.uses.iter().filter_map(|using| match using {
+            Use::Partitioned(name) | Use::HeldBy(name) => Some(name),
+            _ => None,
+        });
+        self.disk.parents.iter().chain(children)
+    }
+}
+
+/// `None` if there is no such device, it is not this node's, or it is a driver's empty placeholder.
+pub(super) fn describe(roots: &Roots, number: Number, earlier: Option<&Device>) -> Option<Device> {
+    let dir = ours(roots, number)?;
+    let disk = Disk { name: dir.name().to_owned(), ..Disk::default() };
+    let mut device = Device { number, dir, disk, answers: Answers::default() };
+    if let Err(error) = fill(roots, &mut device, earlier) {
+        device.disk.fault = Some(error.to_string());
+    }
+    let Device { dir, disk, answers, .. } = &device;
+    let left_out = if disk.fault.is_some() {
+        !dir.path().exists()
+    } else if disk.kind == "loop" {
+        answers.backing.is_none() || (device.loop_target().is_some() && disk.parents.is_empty())
+    } else {
+        dir.flag("hidden") || (disk.size == 0 && matches!(disk.transport, Transport::Nbd | Transport::Zram))
+    };
+    (!left_out).then_some(device)
+}
+
+/// Describes the device behind an open descriptor afresh. `None` unless it is the one that is called `name`.
+pub(crate) fn describe_open(roots: &Roots, name: &str, file: &File) -> Option<Device> {
+    let number = SysDir::named(roots, name)?.number()?;
+    describe(roots, number, None).filter(|_| file.metadata().is_ok_and(|node| number.is_behind(&node)))
+}
+
+/// sysfs lists the whole machine, even in a node that is a container. Its devices are those with a node in `/dev`.
+fn ours(roots: &Roots, number: Number) -> Option<SysDir> {
+    let dir = SysDir::of(roots, number)?;
+    number.is_behind(&fs::metadata(roots.dev.join(dir.name())).ok()?).then_some(dir)
+}
+
+fn fill(roots: &Roots, device: &mut Device, earlier: Option<&Device>) -> Result<(), Error> {
+    let Device { dir, disk, answers, .. } = device;
+    let partitioned = dir.partitioned_disk();
+    let whole = partitioned.as_ref().unwrap_or(dir);
+    let record = Record::read(roots, dir)?;
+    let whole_record = partitioned.as_ref().map(|whole| Record::read(roots, whole)).transpose()?;
+    *answers = Answers::get(roots, whole, earlier.map(|earlier| &earlier.answers))?;
+    let shared = hardware::read(roots, whole, whole_record.as_ref().unwrap_or(&record), answers);
+    *disk = Disk { name: dir.name().to_owned(), read_only: dir.flag("ro"), ..shared };
+
+    if partitioned.is_some() {
+        disk.kind = "part".into();
+        disk.parents = vec![whole.name().to_owned()];
+        disk.identity.partition_start = Some(required(dir, "start")?);
+        let uuid = dir.uevent("PARTUUID").or_else(|| record.first(&["ID_PART_ENTRY_UUID"]));
+        disk.identity.partition_uuid = uuid.map(|uuid| uuid.to_lowercase());
+    } else if is_numbered(dir.name(), "loop") {
+        let target = answers.backing.as_ref().and_then(|backing| ours(roots, backing.device?));
+        disk.parents.extend(target.map(|target| target.name().to_owned()));
+    } else {
+        disk.parents = dir.list("slaves")?;
+    }
+    disk.partition = (disk.kind == "part").then(|| Partition {
+        label: record.text(&["ID_PART_ENTRY_NAME"]).or_else(|| dir.uevent("PARTNAME")).unwrap_or_default(),
+        type_id: record.first(&["ID_PART_ENTRY_TYPE"]).unwrap_or_default().to_lowercase(),
+    });
+    disk.udev = record.hints(disk.partition.is_some());
+    (disk.by_id, disk.by_path) = (record.links_in("disk/by-id/"), record.links_in("disk/by-path/"));
+    disk.uses.extend(dir.partitions()?.iter().map(|partition| Use::Partitioned(partition.name().to_owned())));
+    disk.uses.extend(dir.list("holders")?.into_iter().map(Use::HeldBy));
+    disk.size = required(dir, "size")?;
+    if !disk.identity.is_strong() {
+        disk.identity.slot = slot::of(whole);
+        disk.identity.size = Some(disk.size);
+        disk.identity.attachment = attachment(roots, whole);
+    }
+    Ok(())
+}
+
+fn required(dir: &SysDir, attribute: &str) -> Result<u64, Error> {
+    let missing = || Error::at("read", &dir.path().join(attribute), std::io::Error::other("it holds no number"));
+    dir.sectors(attribute).ok_or_else(missing)
+}
+
+/// Kernels before 5.15 do not number attachments, but sysfs gives each new directory a new inode.
+fn attachment(roots: &Roots, whole: &SysDir) -> Option<String> {
+    let boot = fs::read_to_string(roots.proc.join("sys/kernel/random/boot_id")).ok()?;
+    let sequence = whole.text("diskseq").or_else(|| Some(format!("inode-{}", whole.path().metadata().ok()?.ino())))?;
+    Some(format!("{}/{sequence}", boot.trim()))
+}

@@ -1,0 +1,18 @@
+//! Describing disks from sysfs, the udev database and the host's mount table.
+
+mod describe;
+mod hardware;
+mod inventory;
+mod loops;
+mod mounts;
+mod slot;
+mod sysfs;
+#[cfg(test)]
+mod tests;
+mod transport;
+mod udev;
+mod vpd;
+
+pub(crate) use describe::{Device, describe_open};
+pub(crate) use inventory::Inventory;
+pub(crate) use sysfs::{SysDir, file_name};
