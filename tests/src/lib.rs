@@ -1,1 +1,25 @@
-//! End-to-end scenarios.
+//! What end-to-end scenarios are written with. It sees the operator as a user does: through the API, and on the nodes.
+//!
+//! Start with [`Scenario`]. Calls block, and panic on failure with what was last seen.
+
+mod api;
+mod cleanup;
+mod diagnosis;
+mod kinds;
+mod operator;
+mod scenario;
+mod storage;
+mod turns;
+mod values;
+mod wait;
+mod workloads;
+
+pub use api::{Api, Refusal};
+pub use kinds::*;
+pub use lso_testbed::{BUSYBOX, Disk, Node, Plugged, Run};
+pub use operator::{AGENTS, OPERATOR, OPERATOR_NAMESPACE};
+pub use scenario::{GIB, MIB, NODE1, NODE2, Scenario};
+pub use serde_json::{Value, json};
+pub use values::{Fields, documents, merged, on_node, upstream_volume_name};
+pub use wait::eventually;
+pub use workloads::UNTIL_TERMINATED;

@@ -17,6 +17,8 @@ pub struct AuditLog {
 pub struct Request {
     /// Such as `system:serviceaccount:NAMESPACE:NAME`.
     pub user: String,
+    /// The pod that the token was issued to.
+    pub pod: String,
     pub verb: String,
     /// The plural, such as `persistentvolumes`. A subresource shows in `uri` only.
     pub resource: String,
@@ -50,6 +52,7 @@ impl AuditLog {
             .filter(|event| (event["verb"] == "watch") == (event["stage"] == "ResponseStarted"))
             .map(|event| Request {
                 user: text(&event["user"]["username"]),
+                pod: text(&event["user"]["extra"]["authentication.kubernetes.io/pod-name"][0]),
                 verb: text(&event["verb"]),
                 resource: text(&event["objectRef"]["resource"]),
                 name: text(&event["objectRef"]["name"]),

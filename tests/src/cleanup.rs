@@ -1,0 +1,53 @@
+//! Leaving the cluster as the next scenario expects it.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::wait::poll;
+use crate::{CLAIM, CLASS, Fields, Kind, LOCAL_VOLUME, POD, PV, SET, Scenario};
+
+/// A scenario may end with a volume that is meant to be stuck. After this long, finalizers are removed.
+const GRACE: Duration = Duration::from_secs(20);
+
+impl Scenario {
+    pub(crate) fn clean_up(&self) {
+        for kind in [POD, CLAIM] {
+            self.list(kind, "").iter().for_each(|object| self.delete(kind, object.name()));
+        }
+        self.await_list(POD, "", "the scenario's pods to go", <[Value]>::is_empty);
+        for kind in [SET, LOCAL_VOLUME] {
+            self.own(kind).iter().for_each(|object| self.delete(kind, object.name()));
+        }
+        let kept_for_good = |volume: &&Value| volume["spec"]["persistentVolumeReclaimPolicy"] != "Delete";
+        self.own(PV).iter().filter(kept_for_good).for_each(|volume| self.delete(PV, volume.name()));
+
+        let kinds = [SET, LOCAL_VOLUME, PV];
+        let all_gone = || kinds.iter().all(|kind| self.own(*kind).is_empty()).then_some(()).ok_or_else(String::new);
+        let stuck = poll(GRACE, all_gone).is_err();
+        self.unplug_all();
+        for kind in kinds.into_iter().filter(|_| stuck).chain([CLASS]) {
+            self.own(kind).iter().for_each(|object| self.force_delete(kind, object.name()));
+        }
+    }
+
+    /// The objects that are named after this scenario, or whose class is.
+    pub(crate) fn own(&self, kind: Kind) -> Vec<Value> {
+        let mut objects = self.list(kind, "");
+        objects.retain(|object| {
+            [object.name(), object["spec"]["storageClassName"].text()].iter().any(|name| name.starts_with(self.name()))
+        });
+        objects
+    }
+
+    fn unplug_all(&self) {
+        for node in self.cluster.nodes() {
+            for name in node.disk_names().iter().filter(|name| name.starts_with(self.name())) {
+                let disk = node.disk(name).expect("a plugged disk");
+                disk.unplug().expect("unplugging a disk");
+                // Another path to the disk may have removed it.
+                std::fs::remove_file(disk.image()).ok();
+            }
+        }
+    }
+}

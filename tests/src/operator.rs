@@ -1,0 +1,105 @@
+//! The operator's own pods.
+
+use serde_json::{Value, json};
+
+use crate::{CLASS, DAEMON_SET, DEPLOYMENT, Fields, OPERATOR_POD, SET, Scenario, merged};
+
+pub const OPERATOR_NAMESPACE: &str = "openshift-local-storage";
+/// The Deployment.
+pub const OPERATOR: &str = "local-storage-operator";
+/// The DaemonSet.
+pub const AGENTS: &str = "diskmaker-manager";
+/// A set that takes nothing, on every node. It keeps the agents from stopping, or from being rolled out anew, as
+/// scenarios come and go.
+const STANDING_SET: &str = "standing";
+
+fn set_of_nothing(name: &str) -> Value {
+    let filter = json!({"deviceTypes": ["loop"], "models": ["no such model"]});
+    json!({"metadata": {"name": name}, "spec": {"storageClassName": name, "deviceInclusionSpec": filter}})
+}
+
+impl Scenario {
+    pub(crate) fn keep_agents_running(&self) {
+        self.apply(SET, set_of_nothing(STANDING_SET));
+    }
+
+    /// Returns once every node that is up has looked at its disks and volumes again. Call it before asserting that
+    /// something has not happened.
+    #[track_caller]
+    pub fn await_next_pass(&self) {
+        let name = self.named("pass");
+        let count = self.find(SET, &name).and_then(|set| set["spec"]["maxDeviceCount"].as_u64()).unwrap_or_default();
+        self.apply(SET, merged(set_of_nothing(&name), json!({"spec": {"maxDeviceCount": count + 1}})));
+        self.await_available(SET, &name);
+    }
+
+    /// Leaves the agents to this scenario's resources alone.
+    #[track_caller]
+    pub fn remove_standing_set(&self) {
+        self.assert_exclusive();
+        self.remove(SET, STANDING_SET);
+        self.await_gone(CLASS, STANDING_SET);
+    }
+
+    /// Waits until the cluster has no agents. The scenario must have no resource that calls for them.
+    #[track_caller]
+    pub fn retire_agents(&self) {
+        self.remove_standing_set();
+        self.await_gone(DAEMON_SET, AGENTS);
+        self.await_list(OPERATOR_POD, &format!("app={AGENTS}"), "the agents to end", <[Value]>::is_empty);
+    }
+
+    /// Waits until the agents' DaemonSet has rolled out, and returns its pods.
+    #[track_caller]
+    pub fn await_agents(&self) -> Vec<Value> {
+        let daemon_set = self.await_object(DAEMON_SET, AGENTS, "to roll out", |set| {
+            let wanted = &set["status"]["desiredNumberScheduled"];
+            set.is_current() && ["updatedNumberScheduled", "numberReady"].iter().all(|n| set["status"][n] == *wanted)
+        });
+        self.await_list(OPERATOR_POD, &format!("app={AGENTS}"), "the agents to be ready", |pods| {
+            daemon_set["status"]["desiredNumberScheduled"] == pods.len() && pods.iter().all(is_ready)
+        })
+    }
+
+    /// Deletes the agents' pods, and waits for new ones.
+    #[track_caller]
+    pub fn restart_agents(&self) {
+        self.assert_exclusive();
+        let old = self.await_agents();
+        old.iter().for_each(|pod| self.delete(OPERATOR_POD, pod.name()));
+        old.iter().for_each(|pod| self.await_gone(OPERATOR_POD, pod.name()));
+        self.await_agents();
+    }
+
+    /// Waits until the operator has this many pods, all ready, and returns them.
+    #[track_caller]
+    pub fn await_operator(&self, replicas: usize) -> Vec<Value> {
+        self.await_list(OPERATOR_POD, &format!("name={OPERATOR}"), "the operator's pods", |pods| {
+            pods.len() == replicas && pods.iter().all(is_ready)
+        })
+    }
+
+    /// 0 stops the operator. It has one replica again when the scenario ends.
+    #[track_caller]
+    pub fn scale_operator(&self, replicas: usize) -> Vec<Value> {
+        self.assert_exclusive();
+        let scale = |s: &Scenario, replicas| {
+            s.patch(DEPLOYMENT, OPERATOR, json!({"spec": {"replicas": replicas}}));
+            s.await_operator(replicas)
+        };
+        self.defer(move |s| drop(scale(s, 1)));
+        scale(self, replicas)
+    }
+
+    /// Puts back whatever of `deploy/` was changed or deleted.
+    #[track_caller]
+    pub fn reinstall(&self) {
+        self.assert_exclusive();
+        let deploy = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy");
+        self.kubectl(&["apply", "--server-side", "--force-conflicts", "--kustomize", deploy]);
+    }
+}
+
+pub(crate) fn is_ready(pod: &Value) -> bool {
+    pod.condition("Ready")["status"] == "True" && !pod.is_deleting()
+}
