@@ -1,0 +1,98 @@
+//! Changing what a resource selects never disturbs a bound volume, and never strands a disk.
+
+use lso_tests::*;
+
+/// A bound disk and a free one.
+fn two_disks(s: &Scenario) -> [Plugged; 2] {
+    ["used", "free"].map(|name| s.plug(NODE1, s.disk(name)))
+}
+
+/// Binds the first disk and makes `edit`. Then each disk, once it is free, must come to what `await_outcome` waits for.
+fn edit_under_a_tenant(s: &Scenario, disks: &[Plugged; 2], edit: impl Fn(), await_outcome: impl Fn(&Plugged, &Value)) {
+    let [used, free] = disks;
+    let (used_volume, free_volume) = (s.bind("tenant", &s.await_volume(used)), s.await_volume(free));
+    used.write_at(0, b"tenant").unwrap();
+    free.write_at(0, b"nobody").unwrap();
+
+    edit();
+    await_outcome(free, &free_volume);
+    assert_eq!(free.read_at(0, 6).unwrap(), b"nobody");
+    s.await_next_pass();
+    assert_eq!(s.get(PV, used_volume.name())["spec"], used_volume["spec"]);
+    s.assert_untouched(&used_volume, "Bound");
+    assert_eq!(s.on(NODE1, &format!("head -c 6 {}", used_volume["spec"]["local"]["path"].text())), "tenant");
+
+    s.release("tenant");
+    await_outcome(used, &used_volume);
+    assert_eq!(used.read_at(0, 6).unwrap(), [0; 6]);
+}
+
+fn await_let_go(s: &Scenario, disk: &Plugged, volume: &Value) {
+    s.await_gone(PV, volume.name());
+    s.await_report(NODE1, "to have it free", |entry| entry["name"] == disk.kernel_name() && entry["state"] == "Free");
+    s.on(NODE1, &format!("test ! -L {}", volume["spec"]["local"]["path"].text()));
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn disks_move_to_a_new_class_as_they_come_free() {
+    let s = Scenario::shared("new-class");
+    let (disks, class) = (two_disks(&s), s.named("new"));
+    let paths = disks.each_ref().map(Plugged::path);
+    s.apply_local_volume(&paths, json!({}));
+    let edit = || drop(s.apply_local_volume(&paths, json!({"storageClassName": class})));
+    edit_under_a_tenant(&s, &disks, edit, |disk, old| {
+        s.await_gone(PV, old.name());
+        assert_eq!(s.await_volume(disk)["spec"]["storageClassName"], class);
+    });
+    s.await_gone(CLASS, s.name());
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn disks_take_a_new_mode_as_they_come_free() {
+    let s = Scenario::shared("new-mode");
+    s.apply_set(json!({}));
+    let edit = || drop(s.apply_set(json!({"volumeMode": "Block"})));
+    edit_under_a_tenant(&s, &two_disks(&s), edit, |_, old| {
+        assert_eq!(s.await_recycled(old)["spec"]["volumeMode"], "Block");
+    });
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn disks_dropped_from_the_list_are_let_go_as_they_come_free() {
+    let s = Scenario::shared("dropped");
+    let disks = two_disks(&s);
+    s.apply_local_volume(&disks.each_ref().map(Plugged::path), json!({}));
+    let edit = || drop(s.apply_local_volume(&[], json!({})));
+    edit_under_a_tenant(&s, &disks, edit, |disk, old| await_let_go(&s, disk, old));
+
+    s.apply_set(json!({}));
+    s.await_volumes(2);
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn a_node_that_loses_its_label_keeps_its_agent_until_its_volumes_are_done() {
+    let s = Scenario::exclusive("relabel");
+    s.remove_standing_set();
+    let label = |value: Value| drop(s.patch(NODE, NODE1, json!({"metadata": {"labels": {s.name(): value}}})));
+    label(json!("yes"));
+    let labelled = json!({"matchExpressions": [{"key": s.name(), "operator": "Exists"}]});
+    s.apply_set(json!({"nodeSelector": {"nodeSelectorTerms": [labelled]}}));
+    let [used, free] = two_disks(&s);
+    let (used_volume, free_volume) = (s.bind("tenant", &s.await_volume(&used)), s.await_volume(&free));
+    used.write_at(0, b"tenant").unwrap();
+
+    label(Value::Null);
+    s.await_gone(PV, free_volume.name());
+    s.assert_untouched(&used_volume, "Bound");
+    s.release("tenant");
+    s.await_gone(PV, used_volume.name());
+    assert_eq!(used.read_at(0, 6).unwrap(), [0; 6]);
+    s.await_list(OPERATOR_POD, &format!("app={AGENTS}"), "the agent to leave", <[Value]>::is_empty);
+
+    label(json!("again"));
+    s.await_volumes(2);
+}

@@ -1,0 +1,15 @@
+//! One file for each topic.
+
+mod admission;
+mod agents;
+mod classes;
+mod deletion;
+mod deployment;
+mod device_links;
+mod discovery;
+mod edits;
+mod isolation;
+mod local_volumes;
+mod matching;
+mod sets;
+mod takeover;
