@@ -1,0 +1,19 @@
+//! The six kinds, from which `crds/` is generated. Field docs here are what `kubectl explain` prints.
+
+#![expect(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
+
+mod device_link;
+mod discovery;
+mod local_volume;
+mod local_volume_set;
+mod node;
+mod schema;
+mod shared;
+
+pub use device_link::*;
+pub use discovery::*;
+pub use local_volume::*;
+pub use local_volume_set::*;
+pub use node::*;
+pub use schema::definitions;
+pub use shared::*;

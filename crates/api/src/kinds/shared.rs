@@ -1,0 +1,69 @@
+//! Fields that several kinds have.
+
+use std::fmt;
+
+use k8s_openapi::api::core::v1::{NodeSelector, Toleration};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::schema;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Scheduling {
+    /// The nodes to act on. Absent means every node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::node_selector")]
+    pub node_selector: Option<NodeSelector>,
+    /// Taints that the node agents tolerate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::tolerations")]
+    pub tolerations: Vec<Toleration>,
+}
+
+/// What becomes of the disks that a spec selects.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct VolumeTemplate {
+    /// The StorageClass of the PersistentVolumes. It is created if it does not exist. One that you made keeps its
+    /// settings and is never deleted, which is how to get the reclaim policy Retain.
+    #[schemars(schema_with = "schema::class_name")]
+    pub storage_class_name: String,
+    /// Block for raw devices, or Filesystem (the default).
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "schema::volume_mode")]
+    pub volume_mode: VolumeMode,
+    /// The filesystem that the kubelet makes on first use, such as ext4 or xfs. Ignored for Block.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub fs_type: String,
+    /// How a disk is erased. Quick (the default) clears every signature and has the device drop the rest where it
+    /// can. Zero overwrites every byte and reads it back, which can take hours.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "schema::wipe_policy")]
+    pub wipe_policy: WipePolicy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum VolumeMode {
+    Block,
+    #[default]
+    #[serde(alias = "")]
+    Filesystem,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WipePolicy {
+    #[default]
+    Quick,
+    Zero,
+}
+
+impl fmt::Display for WipePolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,220 @@
+//! Which nodes a spec selects, by the scheduler's rules.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Node, NodeSelectorRequirement, NodeSelectorTerm, Taint, Toleration};
+
+use crate::Scheduling;
+use crate::names::{self, label};
+
+pub const NODE_NAME_FIELD: &str = "metadata.name";
+
+/// The little of a Node that matters here.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeFacts {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    /// The taints that keep pods off, apart from those that Kubernetes sets for a passing state.
+    pub taints: Vec<Taint>,
+    pub ready: bool,
+}
+
+impl From<Node> for NodeFacts {
+    fn from(node: Node) -> Self {
+        let taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
+        let conditions = node.status.and_then(|status| status.conditions).unwrap_or_default();
+        NodeFacts {
+            name: node.metadata.name.unwrap_or_default(),
+            labels: node.metadata.labels.unwrap_or_default(),
+            taints: (taints.into_iter())
+                .filter(|taint| taint.effect != "PreferNoSchedule" && !taint.key.starts_with("node.kubernetes.io/"))
+                .collect(),
+            ready: conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+        }
+    }
+}
+
+impl NodeFacts {
+    /// What a PV's affinity names. It need not be the Node's name.
+    pub fn hostname(&self) -> Option<&str> {
+        self.labels.get(label::HOSTNAME).map(String::as_str)
+    }
+
+    pub fn untolerated_taints<'a>(&'a self, tolerations: &[Toleration]) -> impl Iterator<Item = &'a Taint> {
+        self.taints.iter().filter(|taint| !tolerations.iter().any(|toleration| tolerates(toleration, taint)))
+    }
+
+    pub fn meets(&self, term: &NodeSelectorTerm) -> bool {
+        let on_labels = term.match_expressions.iter().flatten().map(|need| holds(need, self.labels.get(&need.key)));
+        let on_fields = term.match_fields.iter().flatten().map(|need| holds(need, Some(&self.name)));
+        // A term with no requirements selects nothing.
+        on_labels.chain(on_fields).reduce(|all, one| all && one).unwrap_or(false)
+    }
+}
+
+impl Scheduling {
+    pub fn selects(&self, node: &NodeFacts) -> bool {
+        (self.node_selector.as_ref())
+            .is_none_or(|selector| selector.node_selector_terms.iter().any(|term| node.meets(term)))
+    }
+
+    /// Finds what the API server would refuse in a pod. All specs share one DaemonSet, which one mistake must not break.
+    pub fn validate(&self) -> Result<(), String> {
+        for term in self.node_selector.iter().flat_map(|selector| &selector.node_selector_terms) {
+            term.match_expressions.iter().flatten().try_for_each(validate_expression)?;
+            term.match_fields.iter().flatten().try_for_each(validate_field)?;
+        }
+        self.tolerations.iter().try_for_each(validate_toleration)
+    }
+}
+
+fn holds(need: &NodeSelectorRequirement, value: Option<&String>) -> bool {
+    let values = need.values.as_deref().unwrap_or_default();
+    let numbers = || Some((value?.parse::<i64>().ok()?, values.first()?.parse::<i64>().ok()?));
+    match need.operator.as_str() {
+        "In" => value.is_some_and(|value| values.contains(value)),
+        "NotIn" => !value.is_some_and(|value| values.contains(value)),
+        "Exists" => value.is_some(),
+        "DoesNotExist" => value.is_none(),
+        "Gt" => numbers().is_some_and(|(value, bound)| value > bound),
+        "Lt" => numbers().is_some_and(|(value, bound)| value < bound),
+        _ => false,
+    }
+}
+
+fn text(field: &Option<String>) -> &str {
+    field.as_deref().unwrap_or_default()
+}
+
+fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    let fits = |wanted: &Option<String>, actual: &str| text(wanted).is_empty() || text(wanted) == actual;
+    fits(&toleration.effect, &taint.effect)
+        && fits(&toleration.key, &taint.key)
+        && (text(&toleration.operator) == "Exists" || text(&toleration.value) == text(&taint.value))
+}
+
+fn validate_expression(need: &NodeSelectorRequirement) -> Result<(), String> {
+    let mistake = match (need.operator.as_str(), need.values.as_deref().unwrap_or_default()) {
+        _ if !names::is_label_key(&need.key) => "is not a label key",
+        (_, values) if !values.iter().all(|value| names::is_label_value(value)) => "has a value that no label can have",
+        ("In" | "NotIn", [_, ..]) | ("Exists" | "DoesNotExist", []) => return Ok(()),
+        ("Gt" | "Lt", [bound]) if bound.parse::<i64>().is_ok() => return Ok(()),
+        ("In" | "NotIn", _) => "needs at least one value",
+        ("Exists" | "DoesNotExist", _) => "takes no values with this operator",
+        ("Gt" | "Lt", _) => "needs one whole number as its value",
+        _ => "needs one of the operators In, NotIn, Exists, DoesNotExist, Gt and Lt",
+    };
+    Err(format!("nodeSelector: {:?} {mistake}", need.key))
+}
+
+fn validate_field(need: &NodeSelectorRequirement) -> Result<(), String> {
+    match (need.key.as_str(), need.operator.as_str(), need.values.as_deref()) {
+        (NODE_NAME_FIELD, "In" | "NotIn", Some([name])) if names::is_subdomain(name) => Ok(()),
+        _ => Err("nodeSelector: matchFields takes the key metadata.name, In or NotIn, and one node name; \
+                  write a term for each node"
+            .to_owned()),
+    }
+}
+
+fn validate_toleration(toleration: &Toleration) -> Result<(), String> {
+    let (key, value, effect) = (text(&toleration.key), text(&toleration.value), text(&toleration.effect));
+    let mistake = match text(&toleration.operator) {
+        _ if !key.is_empty() && !names::is_label_key(key) => "is not a taint key",
+        _ if !["", "NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&effect) => "has an unknown effect",
+        _ if toleration.toleration_seconds.is_some() && effect != "NoExecute" => {
+            "needs the effect NoExecute for tolerationSeconds"
+        }
+        "Exists" if !value.is_empty() => "takes no value with the operator Exists",
+        "" | "Equal" if key.is_empty() => "needs the operator Exists when its key is empty",
+        "" | "Equal" if !names::is_label_value(value) => "has a value that no taint can have",
+        "" | "Equal" | "Exists" => return Ok(()),
+        _ => "needs the operator Equal or Exists",
+    };
+    Err(format!("tolerations: {key:?} {mistake}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn node() -> NodeFacts {
+        NodeFacts::from(
+            from_value::<Node>(json!({
+                "metadata": { "name": "n1", "labels": { "zone": "a", "disks": "4" } },
+                "spec": { "taints": [
+                    { "key": "storage", "value": "true", "effect": "NoSchedule" },
+                    { "key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule" },
+                ] },
+            }))
+            .unwrap(),
+        )
+    }
+
+    fn with_terms(terms: Value) -> Scheduling {
+        from_value(json!({ "nodeSelector": { "nodeSelectorTerms": terms } })).unwrap()
+    }
+
+    fn requiring(kind: &str, key: &str, operator: &str, values: &[&str]) -> Scheduling {
+        with_terms(json!([{ kind: [{ "key": key, "operator": operator, "values": values }] }]))
+    }
+
+    #[test]
+    fn every_operator_selects_as_the_scheduler_does() {
+        for (kind, key, operator, values, selected) in [
+            ("matchExpressions", "zone", "In", &["a", "b"][..], true),
+            ("matchExpressions", "rack", "In", &[""], false),
+            ("matchExpressions", "zone", "NotIn", &["a"], false),
+            ("matchExpressions", "rack", "NotIn", &["a"], true),
+            ("matchExpressions", "zone", "Exists", &[], true),
+            ("matchExpressions", "zone", "DoesNotExist", &[], false),
+            ("matchExpressions", "disks", "Gt", &["3"], true),
+            ("matchExpressions", "disks", "Lt", &["4"], false),
+            ("matchExpressions", "zone", "Gt", &["0"], false),
+            ("matchFields", "metadata.name", "In", &["n1"], true),
+            ("matchFields", "metadata.name", "NotIn", &["n1"], false),
+        ] {
+            let scheduling = requiring(kind, key, operator, values);
+            assert_eq!(scheduling.validate(), Ok(()));
+            assert_eq!(scheduling.selects(&node()), selected, "{key} {operator} {values:?}");
+        }
+    }
+
+    #[test]
+    fn no_selector_is_every_node_and_an_empty_one_is_none() {
+        assert!(Scheduling::default().selects(&node()));
+        assert!(!with_terms(json!([])).selects(&node()));
+        assert!(!with_terms(json!([{}])).selects(&node()));
+    }
+
+    #[test]
+    fn what_would_break_the_shared_daemon_set_is_refused() {
+        let tolerating = |toleration: Value| from_value::<Scheduling>(json!({ "tolerations": [toleration] })).unwrap();
+        for (scheduling, hint) in [
+            (requiring("matchExpressions", "zone", "in", &["a"]), "operators"),
+            (requiring("matchExpressions", "zone", "In", &[]), "at least one value"),
+            (requiring("matchExpressions", "zone", "Exists", &["a"]), "no values"),
+            (requiring("matchExpressions", "a b", "Exists", &[]), "label key"),
+            (requiring("matchFields", "metadata.name", "In", &["a", "b"]), "a term for each node"),
+            (tolerating(json!({ "key": "a", "operator": "Exists", "value": "b" })), "no value"),
+            (tolerating(json!({ "effect": "NoSchedule" })), "Exists"),
+        ] {
+            let message = scheduling.validate().unwrap_err();
+            assert!(message.contains(hint), "{message}");
+        }
+    }
+
+    #[test]
+    fn only_lasting_taints_need_tolerating() {
+        for (toleration, tolerated) in [
+            (json!({ "key": "storage", "value": "true" }), true),
+            (json!({ "operator": "Exists" }), true),
+            (json!({ "key": "storage" }), false),
+            (json!({ "key": "storage", "operator": "Exists", "effect": "NoExecute" }), false),
+        ] {
+            let tolerations = [from_value(toleration).unwrap()];
+            assert_eq!(node().untolerated_taints(&tolerations).count() == 0, tolerated, "{tolerations:?}");
+        }
+    }
+}
