@@ -1,1 +1,46 @@
-//! How every role talks to the API server.
+//! What every role needs to work against an API server: trimmed watches, deadlines, events, metrics and health.
+
+mod backoff;
+mod events;
+mod health;
+mod metrics;
+mod mirror;
+mod request;
+
+use std::sync::Arc;
+
+pub use backoff::Backoff;
+pub use events::{Event, Events};
+pub use health::Health;
+use kube_runtime::watcher::Config;
+use lso_api::LogLevel;
+pub use metrics::{Gauge, Metrics, Sample};
+pub use mirror::{Mirror, Wake};
+pub use prometheus_client::metrics::counter::Counter;
+pub use request::{Error, apply, create, delete, get, list_all, merge, overwrite, request, write_status};
+
+/// Selects every object of a kind.
+pub fn everything() -> Config {
+    Config::default()
+}
+
+/// Selects one object, on the server.
+pub fn named(name: &str) -> Config {
+    Config::default().fields(&format!("metadata.name={name}"))
+}
+
+/// Selects by a label selector, on the server.
+pub fn labelled(selector: &str) -> Config {
+    Config::default().labels(selector)
+}
+
+/// What the binary hands to a role.
+#[derive(Clone)]
+pub struct Context {
+    pub client: kube::Client,
+    /// The operator's namespace.
+    pub namespace: String,
+    pub health: Health,
+    pub metrics: Metrics,
+    pub set_log_level: Arc<dyn Fn(LogLevel) + Send + Sync>,
+}

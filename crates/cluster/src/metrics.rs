@@ -1,0 +1,121 @@
+//! Prometheus metrics. A role replaces all its gauges after each pass, so a series ends with its object.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Gauge {
+    pub name: &'static str,
+    pub help: &'static str,
+}
+
+type Labels = Vec<(&'static str, String)>;
+
+/// One value of a gauge. Samples with equal labels add up.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sample {
+    pub gauge: Gauge,
+    pub labels: Labels,
+    pub value: u64,
+}
+
+impl Gauge {
+    pub fn sample(self, labels: &[(&'static str, &str)], value: u64) -> Sample {
+        Sample { gauge: self, labels: labels.iter().map(|&(name, value)| (name, value.to_owned())).collect(), value }
+    }
+}
+
+#[derive(Clone)]
+pub struct Metrics {
+    registry: Arc<Mutex<Registry>>,
+    gauges: Gauges,
+    pass_seconds: Histogram,
+    errors: Counter,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let (gauges, errors) = (Gauges::default(), Counter::default());
+        let pass_seconds = Histogram::new(exponential_buckets(0.001, 4.0, 9));
+        let mut registry = Registry::default();
+        registry.register("lso_reconcile_duration_seconds", "Time taken by one pass", pass_seconds.clone());
+        registry.register("lso_reconcile_errors", "Steps that failed", errors.clone());
+        registry.register_collector(Box::new(gauges.clone()));
+        Metrics { registry: Arc::new(Mutex::new(registry)), gauges, pass_seconds, errors }
+    }
+}
+
+impl Metrics {
+    pub fn publish(&self, samples: impl IntoIterator<Item = Sample>) {
+        let mut families = Families::new();
+        for Sample { gauge, labels, value } in samples {
+            *families.entry(gauge).or_default().entry(labels).or_default() += value;
+        }
+        *self.gauges.0.lock().unwrap_or_else(PoisonError::into_inner) = families;
+    }
+
+    pub fn observe_pass(&self, duration: Duration) {
+        self.pass_seconds.observe(duration.as_secs_f64());
+    }
+
+    pub fn count_error(&self) {
+        self.errors.inc();
+    }
+
+    /// Registers a counter of the role's own.
+    pub fn counter(&self, name: &str, help: &str) -> Counter {
+        let counter = Counter::default();
+        self.registry.lock().unwrap_or_else(PoisonError::into_inner).register(name, help, counter.clone());
+        counter
+    }
+
+    /// Everything, in the OpenMetrics text format.
+    pub fn encode(&self) -> Result<String, fmt::Error> {
+        let mut page = String::new();
+        text::encode(&mut page, &self.registry.lock().unwrap_or_else(PoisonError::into_inner))?;
+        Ok(page)
+    }
+}
+
+type Families = BTreeMap<Gauge, BTreeMap<Labels, u64>>;
+
+#[derive(Clone, Debug, Default)]
+struct Gauges(Arc<Mutex<Families>>);
+
+impl Collector for Gauges {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for (gauge, series) in self.0.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            let mut family = encoder.encode_descriptor(gauge.name, gauge.help, None, MetricType::Gauge)?;
+            for (labels, value) in series {
+                let value = ConstGauge::new(i64::try_from(*value).unwrap_or(i64::MAX));
+                value.encode(family.encode_family(labels)?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn samples_add_up_and_a_series_ends_when_it_is_no_longer_published() {
+        let gauge = Gauge { name: "disks", help: "Disks" };
+        let metrics = Metrics::default();
+        metrics.publish([gauge.sample(&[("class", "a")], 1), gauge.sample(&[("class", "a")], 2)]);
+        assert!(metrics.encode().unwrap().contains("disks{class=\"a\"} 3\n"));
+        metrics.publish([gauge.sample(&[("class", "b")], 1)]);
+        assert!(!metrics.encode().unwrap().contains("class=\"a\""));
+    }
+}

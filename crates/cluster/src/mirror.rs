@@ -1,0 +1,243 @@
+//! A watch that keeps only what its reader uses, and that sees the reader's own writes at once.
+//!
+//! kube's reflector keeps whole objects and lags our writes, which would have a planner repeat them.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::StreamExt;
+use kube::{Api, Resource, ResourceExt};
+use kube_runtime::{WatchStreamExt, watcher};
+use lso_api::text;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Notify, watch};
+use tokio::task::AbortHandle;
+
+use crate::request::PAGE_SIZE;
+
+/// Tells a reconciler that something it reads has changed. Several changes make one wake-up.
+pub type Wake = Arc<Notify>;
+
+type Project<K, T> = Arc<dyn Fn(K) -> Option<T> + Send + Sync>;
+
+/// The objects of one kind, each projected to a `T`. Dropping it ends the watch.
+pub struct Mirror<K, T> {
+    api: Api<K>,
+    store: Arc<Mutex<Store<T>>>,
+    project: Project<K, T>,
+    synced: watch::Receiver<bool>,
+    task: AbortHandle,
+}
+
+impl<K, T> Mirror<K, T>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    T: PartialEq + Send + Sync + 'static,
+{
+    /// Starts watching. `wake` is notified when a projection changes; objects that project to `None` are left out.
+    pub fn start(
+        api: Api<K>,
+        selection: watcher::Config,
+        wake: &Wake,
+        project: impl Fn(K) -> Option<T> + Send + Sync + 'static,
+    ) -> Self {
+        let store = Arc::new(Mutex::new(Store::default()));
+        let project: Project<K, T> = Arc::new(project);
+        let (announce_synced, synced) = watch::channel(false);
+        let page_size = selection.page_size.unwrap_or(PAGE_SIZE).min(PAGE_SIZE);
+        let mut events = watcher(api.clone(), selection.page_size(page_size)).default_backoff().boxed();
+        let task = tokio::spawn({
+            let (store, project, wake, url) =
+                (store.clone(), project.clone(), wake.clone(), api.resource_url().to_owned());
+            async move {
+                while let Some(event) = events.next().await {
+                    match event {
+                        Ok(event) => {
+                            let listed = matches!(event, watcher::Event::InitDone);
+                            if lock(&store).observe(event, &*project) {
+                                wake.notify_one();
+                            }
+                            if listed {
+                                announce_synced.send_replace(true);
+                            }
+                        }
+                        Err(error) => tracing::warn!(url, error = text::error_chain(&error), "watch failed; retrying"),
+                    }
+                }
+            }
+        });
+        Mirror { api, store, project, synced, task: task.abort_handle() }
+    }
+
+    /// Waits for the first list. Until then the mirror is empty, which must not be read as "there are none".
+    pub async fn synced(&self) {
+        // The sender lives as long as the task, which only our own drop ends.
+        let _ = self.synced.clone().wait_for(|synced| *synced).await;
+    }
+
+    pub fn is_synced(&self) -> bool {
+        *self.synced.borrow()
+    }
+
+    pub fn api(&self) -> &Api<K> {
+        &self.api
+    }
+
+    /// Everything, ordered by namespace and name.
+    pub fn items(&self) -> Vec<Arc<T>> {
+        lock(&self.store).entries.values().map(|entry| entry.item.clone()).collect()
+    }
+
+    /// The one object of a mirror that selects by name.
+    pub fn only(&self) -> Option<Arc<T>> {
+        lock(&self.store).entries.values().next().map(|entry| entry.item.clone())
+    }
+
+    /// Takes in the answer to a write or a live read. The object must be one that the watch selects.
+    pub fn put(&self, object: K) {
+        let (key, version) = identify(&object);
+        let mut store = lock(&self.store);
+        // The watch is in order. If it is past this version, it may also have seen the object's deletion.
+        if version > store.watched_version {
+            store.set(key, version, (self.project)(object));
+        }
+    }
+
+    /// Drops an object that we have just deleted, ahead of the watch.
+    pub fn forget(&self, namespace: Option<&str>, name: &str) {
+        lock(&self.store).entries.remove(&key(namespace, name));
+    }
+}
+
+impl<K, T> Drop for Mirror<K, T> {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct Entry<T> {
+    version: u64,
+    item: Arc<T>,
+}
+
+struct Store<T> {
+    entries: BTreeMap<String, Entry<T>>,
+    /// A list in progress, which replaces `entries` when it is whole.
+    listing: BTreeMap<String, Entry<T>>,
+    watched_version: u64,
+}
+
+impl<T> Default for Store<T> {
+    fn default() -> Self {
+        Store { entries: BTreeMap::new(), listing: BTreeMap::new(), watched_version: 0 }
+    }
+}
+
+impl<T: PartialEq> Store<T> {
+    /// Returns whether anything changed for the reader.
+    fn observe<K: Resource>(&mut self, event: watcher::Event<K>, project: &dyn Fn(K) -> Option<T>) -> bool {
+        let ((key, version), item) = match event {
+            watcher::Event::Apply(object) => (identify(&object), project(object)),
+            watcher::Event::Delete(object) => (identify(&object), None),
+            watcher::Event::Init => {
+                self.listing.clear();
+                return false;
+            }
+            watcher::Event::InitApply(object) => {
+                let (key, version) = identify(&object);
+                if let Some(item) = project(object) {
+                    // Sharing what is unchanged keeps a relist from doubling our memory.
+                    let known = self.entries.get(&key).filter(|entry| *entry.item == item);
+                    let item = known.map_or_else(|| Arc::new(item), |entry| entry.item.clone());
+                    self.listing.insert(key, Entry { version, item });
+                }
+                return false;
+            }
+            watcher::Event::InitDone => {
+                self.entries = std::mem::take(&mut self.listing);
+                self.watched_version = self.entries.values().map(|entry| entry.version).max().unwrap_or(0);
+                return true;
+            }
+        };
+        self.watched_version = version;
+        self.set(key, version, item)
+    }
+
+    fn set(&mut self, key: String, version: u64, item: Option<T>) -> bool {
+        let known = self.entries.get(&key);
+        if known.is_some_and(|entry| entry.version > version) {
+            return false;
+        }
+        let changed = known.map(|entry| &*entry.item) != item.as_ref();
+        match item {
+            Some(item) => self.entries.insert(key, Entry { version, item: Arc::new(item) }),
+            None => self.entries.remove(&key),
+        };
+        changed
+    }
+}
+
+fn key(namespace: Option<&str>, name: &str) -> String {
+    format!("{}/{name}", namespace.unwrap_or_default())
+}
+
+/// Resource versions of one kind are ordered integers on every conformant API server.
+fn identify<K: Resource>(object: &K) -> (String, u64) {
+    let version = object.meta().resource_version.as_ref().and_then(|version| version.parse().ok());
+    (key(object.meta().namespace.as_deref(), &object.name_any()), version.unwrap_or(0))
+}
+
+fn lock<T>(store: &Mutex<T>) -> MutexGuard<'_, T> {
+    store.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use serde_json::json;
+    use watcher::Event::{Apply, Delete, Init, InitApply, InitDone};
+
+    use super::*;
+
+    fn object(name: &str, version: u64, value: &str) -> ConfigMap {
+        let metadata = json!({ "name": name, "resourceVersion": version.to_string() });
+        serde_json::from_value(json!({ "metadata": metadata, "data": { "value": value } })).unwrap()
+    }
+
+    fn observe(store: &mut Store<String>, event: watcher::Event<ConfigMap>) -> bool {
+        store.observe(event, &|object: ConfigMap| object.data?.remove("value"))
+    }
+
+    fn values(store: &Store<String>) -> Vec<&str> {
+        store.entries.values().map(|entry| entry.item.as_str()).collect()
+    }
+
+    #[test]
+    fn only_a_change_of_the_projection_wakes_the_reader() {
+        let mut store = Store::default();
+        assert!(observe(&mut store, Apply(object("a", 1, "x"))));
+        assert!(!observe(&mut store, Apply(object("a", 2, "x"))));
+        assert!(observe(&mut store, Delete(object("a", 3, "x"))));
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_our_write() {
+        let mut store = Store::default();
+        store.set(key(None, "a"), 9, Some("ours".to_owned()));
+        observe(&mut store, Apply(object("a", 7, "old")));
+        observe(&mut store, Delete(object("a", 8, "old")));
+        assert_eq!(values(&store), ["ours"]);
+    }
+
+    #[test]
+    fn a_relist_shows_whole_or_not_at_all() {
+        let mut store = Store::default();
+        observe(&mut store, Apply(object("a", 1, "gone")));
+        observe(&mut store, Init);
+        observe(&mut store, InitApply(object("b", 2, "new")));
+        assert_eq!(values(&store), ["gone"]);
+        observe(&mut store, InitDone);
+        assert_eq!(values(&store), ["new"]);
+    }
+}
