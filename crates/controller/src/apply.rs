@@ -1,0 +1,105 @@
+//! Performs steps.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::Api;
+use kube::core::DynamicObject;
+use lso_api::names;
+use lso_cluster::{self as cluster, Context, Error, Events};
+use serde_json::{Value, json};
+
+use crate::objects::{Key, Rendered, STORAGE_CLASS};
+use crate::observe::Observer;
+use crate::plan::Step;
+
+pub struct Applier {
+    context: Context,
+    events: Events,
+    /// What we last wrote to each rendered object, and the resourceVersion or generation that it then had.
+    written: BTreeMap<Key, (Value, Value)>,
+}
+
+impl Applier {
+    pub fn new(context: &Context) -> Self {
+        Applier {
+            context: context.clone(),
+            events: Events::start(context.client.clone(), None),
+            written: BTreeMap::new(),
+        }
+    }
+
+    pub async fn perform(&mut self, step: Step, observer: &Observer) -> Result<(), Error> {
+        match step {
+            Step::Apply(object) => self.write(object, false, observer).await?,
+            Step::Replace(object) => self.write(object, true, observer).await?,
+            Step::Create(object) if object.key.kind == STORAGE_CLASS => {
+                observer.classes.put(cluster::create(observer.classes.api(), &object.body).await?);
+            }
+            Step::Create(object) => drop(cluster::create(&self.api(&object.key), &object.body).await?),
+            Step::Merge(key, patch) => drop(cluster::merge(&self.api(&key), &key.name, &patch).await?),
+            Step::Delete { key, uid, version } => {
+                tracing::info!(kind = key.kind.name, name = key.name, "deleting");
+                cluster::delete(&self.api(&key), &key.name, uid.as_deref(), version.as_deref()).await?;
+            }
+            Step::DeleteClaim(claim) => {
+                tracing::warn!(namespace = claim.namespace, name = claim.name, "deleting the claim of a lost node");
+                let api = Api::<PersistentVolumeClaim>::namespaced(self.context.client.clone(), &claim.namespace);
+                cluster::delete(&api, &claim.name, Some(&claim.uid), None).await?;
+            }
+            Step::SetFinalizers { owner, version, finalizers } => {
+                let mirror = &observer.owners[&owner.kind];
+                let patch = json!({ "metadata": { "resourceVersion": version, "finalizers": finalizers } });
+                mirror.put(cluster::merge(mirror.api(), &owner.name, &patch).await?);
+            }
+            Step::WriteOwnerStatus { owner, uid, status } => {
+                let mirror = &observer.owners[&owner.kind];
+                mirror.put(cluster::write_status(mirror.api(), &owner.name, &uid, &status).await?);
+            }
+            Step::WriteDiscoveryStatus { uid, status } => {
+                let mirror = &observer.discovery;
+                mirror.put(cluster::write_status(mirror.api(), names::DISCOVERY, &uid, &status).await?);
+            }
+            Step::Announce(event) => self.events.publish(*event),
+        }
+        Ok(())
+    }
+
+    fn api(&self, key: &Key) -> Api<DynamicObject> {
+        key.kind.api(&self.context.client, &self.context.namespace)
+    }
+
+    async fn write(
+        &mut self,
+        Rendered { key, body }: Rendered,
+        replace: bool,
+        observer: &Observer,
+    ) -> Result<(), Error> {
+        let mirror = observer.rendered.get(&key.kind);
+        let mut live = mirror.into_iter().flat_map(|mirror| mirror.items());
+        let live = live.find(|live| live["metadata"]["name"] == key.name.as_str());
+        // An admission webhook may change what we write. Writing it again would start a fight without end.
+        if live.is_some_and(|live| self.written.get(&key) == Some(&(body.clone(), revision(&live)))) {
+            return Ok(());
+        }
+        tracing::info!(kind = key.kind.name, name = key.name, "applying");
+        let api = self.api(&key);
+        if replace {
+            let fields = [("/spec/template", &body["spec"]["template"]), ("/metadata/ownerReferences", &json!([]))];
+            cluster::overwrite(&api, &key.name, &fields).await?;
+        }
+        let applied = cluster::apply(&api, &body).await?;
+        self.written.insert(key, (body, revision(&json!(applied))));
+        if let Some(mirror) = mirror {
+            mirror.put(applied);
+        }
+        Ok(())
+    }
+}
+
+/// Changes with anything but the object's status.
+fn revision(object: &Value) -> Value {
+    let metadata = &object["metadata"];
+    let counter = metadata.get("generation").unwrap_or(&metadata["resourceVersion"]);
+    json!([metadata["uid"], counter, metadata["labels"], metadata["ownerReferences"]])
+}

@@ -1,0 +1,91 @@
+//! The kinds that the controller writes.
+
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Api, Client};
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Kind {
+    pub name: &'static str,
+    pub group: &'static str,
+    pub version: &'static str,
+    pub plural: &'static str,
+    pub namespaced: bool,
+}
+
+const fn namespaced(name: &'static str, group: &'static str, version: &'static str, plural: &'static str) -> Kind {
+    Kind { name, group, version, plural, namespaced: true }
+}
+
+const fn cluster_wide(name: &'static str, group: &'static str, plural: &'static str) -> Kind {
+    Kind { name, group, version: "v1", plural, namespaced: false }
+}
+
+pub const OUR_GROUP: &str = "local.storage.openshift.io";
+pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+pub const MONITORING_GROUP: &str = "monitoring.coreos.com";
+
+pub const SERVICE_ACCOUNT: Kind = namespaced("ServiceAccount", "", "v1", "serviceaccounts");
+pub const ROLE: Kind = namespaced("Role", RBAC_GROUP, "v1", "roles");
+pub const ROLE_BINDING: Kind = namespaced("RoleBinding", RBAC_GROUP, "v1", "rolebindings");
+pub const CLUSTER_ROLE: Kind = cluster_wide("ClusterRole", RBAC_GROUP, "clusterroles");
+pub const CLUSTER_ROLE_BINDING: Kind = cluster_wide("ClusterRoleBinding", RBAC_GROUP, "clusterrolebindings");
+pub const DAEMON_SET: Kind = namespaced("DaemonSet", "apps", "v1", "daemonsets");
+pub const SERVICE: Kind = namespaced("Service", "", "v1", "services");
+pub const SERVICE_MONITOR: Kind = namespaced("ServiceMonitor", MONITORING_GROUP, "v1", "servicemonitors");
+pub const PROMETHEUS_RULE: Kind = namespaced("PrometheusRule", MONITORING_GROUP, "v1", "prometheusrules");
+
+pub const STORAGE_CLASS: Kind = cluster_wide("StorageClass", "storage.k8s.io", "storageclasses");
+pub const VOLUME: Kind = cluster_wide("PersistentVolume", "", "persistentvolumes");
+pub const LEASE: Kind = namespaced("Lease", "coordination.k8s.io", "v1", "leases");
+pub const DISCOVERY: Kind = namespaced("LocalVolumeDiscovery", OUR_GROUP, "v1alpha1", "localvolumediscoveries");
+pub const DISCOVERY_RESULT: Kind =
+    namespaced("LocalVolumeDiscoveryResult", OUR_GROUP, "v1alpha1", "localvolumediscoveryresults");
+pub const DEVICE_LINK: Kind = namespaced("LocalVolumeDeviceLink", OUR_GROUP, "v1", "localvolumedevicelinks");
+pub const REPORT: Kind = namespaced("LocalVolumeNode", OUR_GROUP, "v1alpha1", "localvolumenodes");
+
+/// The kinds whose objects are rendered, kept as rendered, and deleted when no longer rendered.
+pub const RENDERED: [Kind; 7] =
+    [SERVICE_ACCOUNT, ROLE, ROLE_BINDING, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DAEMON_SET, SERVICE];
+/// The same, where the cluster has their CRDs.
+pub const RENDERED_IF_DEFINED: [Kind; 2] = [SERVICE_MONITOR, PROMETHEUS_RULE];
+
+/// One object. A namespaced one is in the operator's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub kind: Kind,
+    pub name: String,
+}
+
+/// An object as it should be.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rendered {
+    pub key: Key,
+    pub body: Value,
+}
+
+impl Kind {
+    pub fn named(self, name: &str) -> Key {
+        Key { kind: self, name: name.to_owned() }
+    }
+
+    pub fn resource(self) -> ApiResource {
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(self.group, self.version, self.name), self.plural)
+    }
+
+    pub fn api(self, client: &Client, namespace: &str) -> Api<DynamicObject> {
+        if self.namespaced {
+            Api::namespaced_with(client.clone(), namespace, &self.resource())
+        } else {
+            Api::all_with(client.clone(), &self.resource())
+        }
+    }
+
+    /// Gives `body` its type and name.
+    pub fn render(self, name: &str, mut body: Value) -> Rendered {
+        body["apiVersion"] = self.resource().api_version.into();
+        body["kind"] = self.name.into();
+        body["metadata"]["name"] = name.into();
+        Rendered { key: self.named(name), body }
+    }
+}

@@ -1,0 +1,166 @@
+//! The controller's watches, and the snapshot that they make.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Node, PersistentVolume};
+use k8s_openapi::api::storage::v1::StorageClass;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::jiff::Timestamp;
+use kube::core::{DynamicObject, PartialObjectMeta};
+use kube::{Api, Client};
+use lso_api::names::{self, label};
+use lso_api::owner::OwnerKind;
+use lso_api::scheduling::NodeFacts;
+use lso_cluster::{Mirror, Wake, everything, labelled, named};
+use serde_json::{Value, json};
+
+use crate::objects::{self, DAEMON_SET, Kind};
+use crate::render;
+use crate::settings::Settings;
+use crate::snapshot::{Class, Discovery, NodeLease, NodeObject, OwnerObject, Report, Snapshot, VolumeFacts};
+
+/// Resources that users write are watched untyped, so that a bad one cannot fail the list.
+type Untyped<T> = Mirror<DynamicObject, T>;
+
+pub struct Observer {
+    client: Client,
+    namespace: String,
+    wake: Wake,
+    pub owners: BTreeMap<OwnerKind, Untyped<OwnerObject>>,
+    pub discovery: Untyped<Discovery>,
+    pub classes: Mirror<StorageClass, Class>,
+    volumes: Mirror<PersistentVolume, VolumeFacts>,
+    nodes: Mirror<Node, NodeFacts>,
+    reports: Untyped<Report>,
+    discovery_results: Untyped<NodeObject>,
+    leases: Mirror<Lease, NodeLease>,
+    pub rendered: BTreeMap<Kind, Untyped<Value>>,
+    definitions: Vec<(Kind, Mirror<PartialObjectMeta<CustomResourceDefinition>, ()>)>,
+    /// Kept in memory only: a restart begins the grace period anew, which errs on the side of waiting.
+    absent_since: BTreeMap<String, Timestamp>,
+}
+
+impl Observer {
+    pub async fn start(client: &Client, namespace: &str, settings: &Settings, wake: &Wake) -> Self {
+        let owners = OwnerKind::ALL.map(|kind| {
+            let api = Api::namespaced_with(client.clone(), namespace, &kind.resource());
+            (kind, Mirror::start(api, everything(), wake, move |object| Some(OwnerObject::read(kind, object))))
+        });
+        let definitions = objects::RENDERED_IF_DEFINED.into_iter().filter(|_| settings.monitoring).map(|kind| {
+            let name = format!("{}.{}", kind.plural, kind.group);
+            (kind, Mirror::start(Api::all(client.clone()), named(&name), wake, |_| Some(())))
+        });
+        let (api, our_namespace) = (|kind: Kind| kind.api(client, namespace), namespace.to_owned());
+        let mut observer = Observer {
+            client: client.clone(),
+            namespace: namespace.to_owned(),
+            wake: wake.clone(),
+            owners: owners.into(),
+            discovery: Mirror::start(api(objects::DISCOVERY), named(names::DISCOVERY), wake, Discovery::read),
+            classes: Mirror::start(Api::all(client.clone()), everything(), wake, |class: StorageClass| {
+                Some(class.into())
+            }),
+            volumes: Mirror::start(Api::all(client.clone()), everything(), wake, move |volume| {
+                VolumeFacts::read(volume, &our_namespace)
+            }),
+            nodes: Mirror::start(Api::all(client.clone()), everything(), wake, |node: Node| Some(node.into())),
+            // A report holds every disk of its node, so few of them make a large page.
+            reports: Mirror::start(api(objects::REPORT), everything().page_size(20), wake, |report| {
+                Some(report.into())
+            }),
+            discovery_results: Mirror::start(
+                api(objects::DISCOVERY_RESULT),
+                everything().page_size(20),
+                wake,
+                |result| Some(result.into()),
+            ),
+            leases: Mirror::start(
+                Api::namespaced(client.clone(), namespace),
+                labelled(label::NODE),
+                wake,
+                NodeLease::read,
+            ),
+            rendered: BTreeMap::new(),
+            definitions: definitions.collect(),
+            absent_since: BTreeMap::new(),
+        };
+        objects::RENDERED.into_iter().for_each(|kind| observer.watch_rendered(kind));
+        observer.synced().await;
+        observer
+    }
+
+    fn watch_rendered(&mut self, kind: Kind) {
+        let selection = if kind == DAEMON_SET { everything() } else { labelled(&render::selector(&self.namespace)) };
+        let mirror =
+            Mirror::start(kind.api(&self.client, &self.namespace), selection, &self.wake, move |mut object| {
+                object.metadata.managed_fields = None;
+                Some(kind.render(&object.metadata.name.clone()?, json!(object)).body)
+            });
+        self.rendered.insert(kind, mirror);
+    }
+
+    async fn synced(&self) {
+        for mirror in self.owners.values() {
+            mirror.synced().await;
+        }
+        for mirror in self.rendered.values() {
+            mirror.synced().await;
+        }
+        for (_, mirror) in &self.definitions {
+            mirror.synced().await;
+        }
+        self.discovery.synced().await;
+        self.classes.synced().await;
+        self.volumes.synced().await;
+        self.nodes.synced().await;
+        self.reports.synced().await;
+        self.discovery_results.synced().await;
+        self.leases.synced().await;
+    }
+
+    /// Watches the optional kinds while their CRDs exist.
+    fn follow_definitions(&mut self) {
+        let defined: Vec<_> = self.definitions.iter().map(|(kind, mirror)| (*kind, mirror.only().is_some())).collect();
+        for (kind, is_defined) in defined {
+            if !is_defined {
+                self.rendered.remove(&kind);
+            } else if !self.rendered.contains_key(&kind) {
+                self.watch_rendered(kind);
+            }
+        }
+    }
+
+    pub fn snapshot(&mut self, settings: &Settings, now: Timestamp) -> Snapshot {
+        self.follow_definitions();
+        let mut owners: Vec<_> = self.owners.values().flat_map(Mirror::items).collect();
+        owners.sort_by_key(|object| object.owner.precedence());
+        let rendered = || self.rendered.iter().filter(|(_, mirror)| mirror.is_synced());
+        let key =
+            |kind: &Kind, object: &Arc<Value>| kind.named(object["metadata"]["name"].as_str().unwrap_or_default());
+        let objects = rendered()
+            .flat_map(|(kind, mirror)| mirror.items().into_iter().map(move |object| (key(kind, &object), object)));
+        let mut snapshot = Snapshot {
+            now,
+            namespace: self.namespace.clone(),
+            settings: settings.clone(),
+            owners,
+            discovery: self.discovery.only(),
+            classes: self.classes.items(),
+            volumes: self.volumes.items(),
+            nodes: self.nodes.items().into_iter().map(|node| (node.name.clone(), node)).collect(),
+            reports: self.reports.items().into_iter().map(|report| (report.node.clone(), report)).collect(),
+            discovery_results: self.discovery_results.items(),
+            leases: self.leases.items(),
+            objects: objects.collect(),
+            kinds: rendered().map(|(kind, _)| *kind).collect(),
+            ..Snapshot::default()
+        };
+        let absent = snapshot.referenced_nodes().filter(|node| !snapshot.nodes.contains_key(*node));
+        self.absent_since =
+            absent.map(|node| (node.clone(), self.absent_since.get(node).copied().unwrap_or(now))).collect();
+        snapshot.absent_since = self.absent_since.clone();
+        snapshot
+    }
+}

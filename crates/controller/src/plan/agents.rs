@@ -1,0 +1,98 @@
+//! Which agents run, and where.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Toleration};
+use lso_api::owner::merged_tolerations;
+use lso_api::scheduling::{NODE_NAME_FIELD, NodeFacts};
+
+use super::{Sequence, delete};
+use crate::objects::{REPORT, Rendered};
+use crate::render::{disk_agents, monitoring};
+use crate::snapshot::Snapshot;
+
+/// Autoscalers put these on and off nodes all day. Tolerating each in turn would restart every agent each time.
+const PASSING_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/"];
+
+/// Where the diskmaker runs: on the nodes that an owner selects, and on those that still have something of ours.
+pub struct Coverage {
+    needed: bool,
+    /// `None` is every node.
+    terms: Option<Vec<NodeSelectorTerm>>,
+    tolerations: Vec<Toleration>,
+}
+
+impl Coverage {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let specs: Vec<_> = snapshot.owners().filter_map(|owner| owner.spec.as_ref().ok()).collect();
+        let selectors: Option<Vec<_>> = specs.iter().map(|spec| spec.scheduling.node_selector.as_ref()).collect();
+        let mut coverage = Coverage {
+            needed: !specs.is_empty(),
+            terms: selectors.as_ref().map(|_| Vec::new()),
+            tolerations: merged_tolerations(snapshot.owners(), &snapshot.settings.agents.tolerations),
+        };
+        for term in selectors.into_iter().flatten().flat_map(|selector| &selector.node_selector_terms) {
+            coverage.add(term.clone());
+        }
+
+        let with_volumes = snapshot.our_volumes().map(|(_, volume)| &volume.node);
+        let with_work = snapshot.reports.values().filter(|report| report.needs_agent).map(|report| &report.node);
+        let holders: BTreeSet<&String> = with_volumes.chain(with_work).collect();
+        for node in holders.into_iter().filter_map(|name| snapshot.nodes.get(name)) {
+            coverage.reach(node);
+        }
+        coverage
+    }
+
+    fn add(&mut self, term: NodeSelectorTerm) {
+        if let Some(terms) = self.terms.as_mut().filter(|terms| !terms.contains(&term)) {
+            terms.push(term);
+        }
+    }
+
+    fn selects(&self, node: &NodeFacts) -> bool {
+        self.needed && self.terms.as_ref().is_none_or(|terms| terms.iter().any(|term| node.meets(term)))
+    }
+
+    fn reach(&mut self, node: &NodeFacts) {
+        if !self.selects(node) {
+            let by_name = NodeSelectorRequirement {
+                key: NODE_NAME_FIELD.to_owned(),
+                operator: "In".to_owned(),
+                values: Some(vec![node.name.clone()]),
+            };
+            self.add(NodeSelectorTerm { match_fields: Some(vec![by_name]), match_expressions: None });
+        }
+        self.needed = true;
+        let missing: Vec<_> = (node.untolerated_taints(&self.tolerations))
+            .filter(|taint| !PASSING_TAINTS.iter().any(|prefix| taint.key.starts_with(prefix)))
+            .map(|taint| Toleration {
+                key: Some(taint.key.clone()),
+                operator: Some("Exists".to_owned()),
+                effect: Some(taint.effect.clone()),
+                ..Toleration::default()
+            })
+            .collect();
+        self.tolerations.extend(missing);
+    }
+}
+
+pub fn render(snapshot: &Snapshot, coverage: &Coverage) -> Vec<Rendered> {
+    let settings = &snapshot.settings.agents;
+    let diskmaker =
+        coverage.needed.then(|| disk_agents::diskmaker(coverage.terms.clone(), coverage.tolerations.clone(), settings));
+    let scheduling = snapshot.discovery.as_ref().and_then(|discovery| discovery.scheduling.as_ref().ok());
+    let discovery = scheduling.map(|scheduling| disk_agents::discovery(scheduling, settings));
+    let agents = diskmaker.into_iter().chain(discovery);
+    let mut objects: Vec<_> = agents.flat_map(|agent| agent.render(&snapshot.namespace, settings)).collect();
+    objects.extend(monitoring::of_controller(&snapshot.namespace));
+    objects
+}
+
+/// A report that no agent keeps current would mislead.
+pub fn stale_reports(snapshot: &Snapshot, coverage: &Coverage) -> Vec<Sequence> {
+    let is_stale =
+        |node: &str| snapshot.nodes.get(node).map_or_else(|| snapshot.is_lost(node), |node| !coverage.selects(node));
+    let stale = snapshot.reports.values().filter(|report| is_stale(&report.node));
+    stale.map(|report| vec![delete(REPORT.named(&report.node), &report.uid)]).collect()
+}

@@ -1,0 +1,67 @@
+//! StorageClasses: made when an owner names one, and removed only if they are ours and nothing uses them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lso_api::names::label::{CLASS_OWNER_KIND, CLASS_OWNER_NAME, CLASS_OWNER_NAMESPACE};
+use lso_api::owner::Owner;
+use serde_json::{Value, json};
+
+use super::{Sequence, Step, delete};
+use crate::objects::STORAGE_CLASS;
+use crate::snapshot::{Class, Snapshot};
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
+    let mut wanted = BTreeMap::<&str, &Owner>::new();
+    for owner in snapshot.owners().filter(|owner| owner.active_spec().is_some()) {
+        for rule in owner.rules() {
+            wanted.entry(&rule.template.storage_class_name).or_insert(owner);
+        }
+    }
+    let with_volumes: BTreeSet<&str> = snapshot.volumes.iter().map(|volume| volume.class.as_str()).collect();
+
+    let mut steps = Vec::new();
+    for class in &snapshot.classes {
+        let key = STORAGE_CLASS.named(&class.name);
+        let labelled_for = class.labels.get(CLASS_OWNER_NAMESPACE);
+        let relabel =
+            |labels: Value| Step::Merge(key.clone(), json!({ "metadata": { "uid": class.uid, "labels": labels } }));
+        match wanted.remove(class.name.as_str()) {
+            _ if labelled_for.is_some_and(|namespace| *namespace != snapshot.namespace) => {}
+            Some(owner) if !is_labelled_for_a_user(snapshot, class) => steps.push(relabel(labels(snapshot, owner))),
+            Some(_) => {}
+            None if labelled_for.is_none()
+                || with_volumes.contains(class.name.as_str())
+                || is_paused(snapshot, class) => {}
+            None if class.made_by_operator => steps.push(delete(key.clone(), &class.uid)),
+            None => steps
+                .push(relabel(json!({ CLASS_OWNER_KIND: null, CLASS_OWNER_NAME: null, CLASS_OWNER_NAMESPACE: null }))),
+        }
+    }
+    steps.extend(wanted.into_iter().map(|(name, owner)| {
+        let class = json!({
+            "metadata": { "labels": labels(snapshot, owner) },
+            "provisioner": "kubernetes.io/no-provisioner",
+            "reclaimPolicy": "Delete",
+            "volumeBindingMode": "WaitForFirstConsumer",
+        });
+        Step::Create(STORAGE_CLASS.render(name, class))
+    }));
+    steps.into_iter().map(|step| vec![step]).collect()
+}
+
+fn labels(snapshot: &Snapshot, owner: &Owner) -> Value {
+    json!({ CLASS_OWNER_KIND: owner.id.kind, CLASS_OWNER_NAME: owner.id.name, CLASS_OWNER_NAMESPACE: snapshot.namespace })
+}
+
+fn is_labelled_for_a_user(snapshot: &Snapshot, class: &Class) -> bool {
+    let mut users = snapshot.owners().filter(|owner| owner.names_class(&class.name));
+    users.any(|owner| crate::drift::covers(&json!(class.labels), &labels(snapshot, owner)))
+}
+
+/// Whether an owner that is unmanaged, or cannot be read, may still want the class.
+fn is_paused(snapshot: &Snapshot, class: &Class) -> bool {
+    snapshot
+        .owners()
+        .filter(|owner| owner.deleted.is_none() && owner.active_spec().is_none())
+        .any(|owner| owner.names_class(&class.name) || class.labels.get(CLASS_OWNER_NAME) == Some(&owner.id.name))
+}

@@ -1,0 +1,108 @@
+//! What becomes of the volumes of a Node that was deleted and has not come back. It may yet, so no data is given up.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use lso_api::Reason;
+use lso_api::names::{self, annotation, label};
+use lso_api::volume::{self, Usage};
+use serde_json::{Value, json};
+
+use super::{Sequence, Step, delete, warn};
+use crate::objects::{DEVICE_LINK, LEASE, VOLUME};
+use crate::snapshot::{NodeLease, OurVolume, Snapshot};
+
+/// A node that returns later than this finds its unused disks held, not offered.
+const FAREWELL_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
+    let hostnames: BTreeSet<&str> = snapshot.nodes.values().filter_map(|node| node.hostname()).collect();
+    let mut sequences = Vec::new();
+    let mut lost = BTreeMap::<&str, Vec<&OurVolume>>::new();
+    for (class, volume) in snapshot.our_volumes() {
+        // Affinity follows the label, so pods still reach the volume if a Node of another name carries it.
+        let is_reachable = volume.hostname.as_deref().is_some_and(|hostname| hostnames.contains(hostname));
+        if snapshot.is_lost(&volume.node) && !is_reachable {
+            lost.entry(&volume.node).or_default().push(volume);
+            sequences.push(give_up_on(snapshot, class, volume));
+        } else if volume.flagged_lost && (is_reachable || snapshot.nodes.contains_key(&volume.node)) {
+            sequences.push(vec![patch(volume, json!({ "annotations": { annotation::PROBLEM: null } }))]);
+        }
+    }
+    sequences.extend(lost.iter().map(|(node, volumes)| withdraw_unused(snapshot, node, volumes)));
+
+    let has_volumes = |node: &str| snapshot.our_volumes().any(|(_, volume)| volume.node == node);
+    let is_spent = |lease: &NodeLease| match lease.withdrawn_volumes {
+        Some(_) => lease.created + FAREWELL_LIFETIME <= snapshot.now,
+        None => snapshot.is_lost(&lease.object.node) && !has_volumes(&lease.object.node),
+    };
+    let spent = snapshot.leases.iter().filter(|lease| is_spent(lease));
+    sequences.extend(spent.map(|lease| vec![delete(LEASE.named(&lease.object.name), &lease.object.uid)]));
+    sequences
+}
+
+/// A node holds any disk whose PV vanished behind its back. The farewell tells it which ones went unused.
+fn withdraw_unused(snapshot: &Snapshot, node: &str, volumes: &[&OurVolume]) -> Sequence {
+    let unused = volumes.iter().filter(|volume| volume.usage == Usage::Free);
+    let (doomed, standing): (Vec<&OurVolume>, Vec<_>) = unused.partition(|volume| volume.deleting);
+    let mut steps = Vec::from_iter(standing.into_iter().map(|volume| Step::Delete {
+        key: VOLUME.named(&volume.name),
+        uid: Some(volume.uid.clone()),
+        version: Some(volume.version.clone()),
+    }));
+
+    // Only now that no claim can take them is it certain that they were never used.
+    let doomed: Vec<&OurVolume> = doomed.into_iter().filter(|volume| volume.other_finalizers.is_some()).collect();
+    if !doomed.is_empty() {
+        let name = names::farewell_name(node);
+        let earlier = snapshot.leases.iter().filter(|lease| lease.object.name == name);
+        let earlier = earlier.flat_map(|lease| lease.withdrawn_volumes.iter().flatten());
+        let uids: BTreeSet<&str> = earlier.chain(doomed.iter().map(|volume| &volume.uid)).map(String::as_str).collect();
+        let farewell = json!({
+            "metadata": {
+                "labels": { label::NODE: names::label_value(node) },
+                "annotations": { annotation::WITHDRAWN_VOLUMES: Vec::from_iter(uids).join(",") },
+            },
+            "spec": { "holderIdentity": node },
+        });
+        steps.push(Step::Apply(LEASE.render(&name, farewell)));
+        steps.extend(doomed.into_iter().flat_map(finalize));
+    }
+    steps
+}
+
+fn give_up_on(snapshot: &Snapshot, class: &str, volume: &OurVolume) -> Sequence {
+    let opted_in = snapshot.classes.iter().any(|known| known.name == class && known.deletes_lost_claims);
+    match (volume.usage, &volume.claim) {
+        (Usage::Free, _) => Vec::new(),
+        // The user has deleted it, and no agent is left to let it go. If the node returns, it holds the disk.
+        (Usage::Released | Usage::Reserved, _) if volume.deleting => finalize(volume),
+        _ if !volume.flagged_lost => {
+            let lost = Reason::NodeLost.because(format!("node {} was deleted and has not come back", volume.node));
+            let flag = patch(volume, json!({ "annotations": { annotation::PROBLEM: lost.to_string() } }));
+            vec![flag, warn(volume::reference(&volume.name, &volume.uid), lost)]
+        }
+        (Usage::Bound, Some(claim)) if opted_in => {
+            // Always patched, never trusted to the cache: under Delete, a node that returns would erase the disk.
+            let retain = json!({
+                "metadata": { "uid": volume.uid, "resourceVersion": volume.version },
+                "spec": { "persistentVolumeReclaimPolicy": "Retain" },
+            });
+            vec![Step::Merge(VOLUME.named(&volume.name), retain), Step::DeleteClaim(claim.clone())]
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn finalize(volume: &OurVolume) -> Sequence {
+    let Some(finalizers) = &volume.other_finalizers else { return Vec::new() };
+    vec![
+        Step::Delete { key: DEVICE_LINK.named(&volume.name), uid: None, version: None },
+        patch(volume, json!({ "finalizers": finalizers })),
+    ]
+}
+
+fn patch(volume: &OurVolume, mut metadata: Value) -> Step {
+    metadata["resourceVersion"] = volume.version.as_str().into();
+    Step::Merge(VOLUME.named(&volume.name), json!({ "metadata": metadata }))
+}

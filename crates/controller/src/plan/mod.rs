@@ -1,0 +1,80 @@
+//! From a snapshot to steps. Nothing here reads a clock or talks to the cluster.
+
+mod agents;
+mod classes;
+mod discovery;
+mod lost_nodes;
+mod owners;
+mod rendered;
+mod status;
+
+use lso_api::owner::OwnerId;
+use lso_cluster::Event;
+use serde_json::Value;
+
+use crate::objects::{Key, Rendered};
+use crate::snapshot::Snapshot;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Server-side apply.
+    Apply(Rendered),
+    /// Replaces a DaemonSet's pod template and drops its owners, then applies. An apply alone would keep what others
+    /// have added, such as upstream's sidecar.
+    Replace(Rendered),
+    /// Fails rather than change an object that someone made first.
+    Create(Rendered),
+    /// A JSON merge patch.
+    Merge(Key, Value),
+    Delete {
+        key: Key,
+        uid: Option<String>,
+        version: Option<String>,
+    },
+    DeleteClaim(lso_api::volume::ClaimRef),
+    SetFinalizers {
+        owner: OwnerId,
+        version: String,
+        finalizers: Vec<String>,
+    },
+    WriteOwnerStatus {
+        owner: OwnerId,
+        uid: String,
+        status: Value,
+    },
+    WriteDiscoveryStatus {
+        uid: String,
+        status: Value,
+    },
+    Announce(Box<Event>),
+}
+
+/// Steps of which each needs the one before it. Sequences are independent, and run in order.
+pub type Sequence = Vec<Step>;
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
+    let coverage = agents::Coverage::of(snapshot);
+    let mut sequences = classes::plan(snapshot);
+    sequences.extend(rendered::plan(snapshot, agents::render(snapshot, &coverage)));
+    // After the classes, so that a class is gone by the time that its owner is.
+    sequences.extend(owners::plan(snapshot));
+    sequences.extend(discovery::plan(snapshot));
+    sequences.extend(agents::stale_reports(snapshot, &coverage));
+    sequences.extend(lost_nodes::plan(snapshot));
+    sequences.retain(|sequence| !sequence.is_empty());
+    sequences
+}
+
+fn delete(key: Key, uid: &str) -> Step {
+    Step::Delete { key, uid: Some(uid.to_owned()), version: None }
+}
+
+fn warn(about: k8s_openapi::api::core::v1::ObjectReference, finding: lso_api::Finding) -> Step {
+    Step::Announce(Box::new(Event {
+        about,
+        component: lso_api::names::OPERATOR,
+        warning: true,
+        reason: finding.reason.to_string(),
+        message: finding.message,
+    }))
+}

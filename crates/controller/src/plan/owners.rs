@@ -1,0 +1,88 @@
+//! The finalizer and the status of each LocalVolume and LocalVolumeSet.
+
+use lso_api::condition::{self, Condition};
+use lso_api::names::{self, finalizer};
+use lso_api::owner::OwnerKind;
+use lso_api::{Generation, LocalVolumeSetStatus, LocalVolumeStatus};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::status::{self, DaemonSetState};
+use super::{Sequence, Step, warn};
+use crate::snapshot::{OwnerObject, Snapshot};
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
+    snapshot.owners.iter().flat_map(|object| plan_owner(snapshot, object)).collect()
+}
+
+fn plan_owner(snapshot: &Snapshot, object: &OwnerObject) -> Vec<Sequence> {
+    let owner = &object.owner;
+    let with_finalizers =
+        |finalizers| vec![Step::SetFinalizers { owner: owner.id.clone(), version: object.version.clone(), finalizers }];
+    let mut finalizers = object.finalizers.clone();
+    match (owner.deleted.is_some(), owner.protected) {
+        (false, false) => {
+            finalizers.push(finalizer::OWNER.to_owned());
+            vec![with_finalizers(finalizers), write_status(snapshot, object)]
+        }
+        (true, true) if snapshot.volumes_of(owner).all(|volume| snapshot.is_lost(&volume.node)) => {
+            finalizers.retain(|name| name != finalizer::OWNER);
+            vec![with_finalizers(finalizers)]
+        }
+        (true, false) => Vec::new(),
+        (_, true) => vec![write_status(snapshot, object)],
+    }
+}
+
+fn write_status(snapshot: &Snapshot, object: &OwnerObject) -> Sequence {
+    let owner = &object.owner;
+    let daemon_set = DaemonSetState::of(snapshot, names::DISKMAKER);
+    let summary = status::summarize(snapshot, owner, &daemon_set);
+    let previous = stored_conditions(&object.status);
+    let conditions = finish(summary.conditions, &previous, owner.generation, snapshot);
+    let observed_generation = Some(owner.generation);
+    let status = match owner.id.kind {
+        OwnerKind::LocalVolumeSet => json!(LocalVolumeSetStatus {
+            conditions,
+            observed_generation,
+            total_provisioned_device_count: i32::try_from(snapshot.volumes_of(owner).count()).ok(),
+        }),
+        OwnerKind::LocalVolume => json!(LocalVolumeStatus {
+            conditions,
+            observed_generation,
+            management_state: owner.spec.as_ref().ok().map(|spec| spec.management),
+            ready_replicas: Some(daemon_set.status.number_ready),
+            generations: Vec::from_iter(daemon_set.generation.map(|generation| Generation {
+                group: "apps".to_owned(),
+                resource: "DaemonSet".to_owned(),
+                namespace: snapshot.namespace.clone(),
+                name: names::DISKMAKER.to_owned(),
+                last_generation: Some(generation),
+                hash: None,
+            })),
+        }),
+    };
+    if status == object.status {
+        return Vec::new();
+    }
+    // The stored conditions are the memory of what was said, so a restart repeats no warning.
+    let is_news = |message: &str| !previous.iter().any(|condition| condition.message.contains(message));
+    let warnings = summary.warnings.into_iter().filter(|warning| is_news(&warning.message));
+    let mut steps = vec![Step::WriteOwnerStatus { owner: owner.id.clone(), uid: owner.uid.clone(), status }];
+    steps.extend(warnings.map(|warning| warn(owner.reference(&snapshot.namespace), warning)));
+    steps
+}
+
+pub fn stored_conditions(status: &Value) -> Vec<Condition> {
+    Vec::deserialize(&status["conditions"]).unwrap_or_default()
+}
+
+pub fn finish(
+    mut conditions: Vec<Condition>,
+    previous: &[Condition],
+    generation: i64,
+    snapshot: &Snapshot,
+) -> Vec<Condition> {
+    condition::stamp(&mut conditions, previous, snapshot.now);
+    conditions.into_iter().map(|condition| Condition { observed_generation: Some(generation), ..condition }).collect()
+}

@@ -1,0 +1,236 @@
+//! What the nodes report, put into an owner's conditions. Messages name counts and a bounded sample.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::apps::v1::DaemonSetStatus;
+use lso_api::condition::{AVAILABLE, Condition, DAEMON_SETS_AVAILABLE, DEGRADED};
+use lso_api::names;
+use lso_api::owner::{Owner, OwnerKind, OwnerSpec, Selection, merged_tolerations};
+use lso_api::scheduling::NodeFacts;
+use lso_api::text::{count, sample};
+use lso_api::volume::Usage;
+use lso_api::{Finding, OwnerReport, Reason};
+use serde::Deserialize;
+
+use crate::objects::{DAEMON_SET, MONITORING_GROUP, STORAGE_CLASS};
+use crate::render::disk_agents::DISKMAKER_ACCOUNT;
+use crate::snapshot::Snapshot;
+
+pub struct DaemonSetState {
+    name: &'static str,
+    /// `None` if there is no such DaemonSet.
+    pub generation: Option<i64>,
+    pub status: DaemonSetStatus,
+}
+
+impl DaemonSetState {
+    pub fn of(snapshot: &Snapshot, name: &'static str) -> Self {
+        let live = snapshot.objects.get(&DAEMON_SET.named(name));
+        DaemonSetState {
+            name,
+            generation: live.and_then(|live| live["metadata"]["generation"].as_i64()),
+            status: live.and_then(|live| DaemonSetStatus::deserialize(&live["status"]).ok()).unwrap_or_default(),
+        }
+    }
+
+    /// Whether its status is about its present spec.
+    pub fn is_current(&self) -> bool {
+        self.generation.is_some() && self.status.observed_generation == self.generation
+    }
+
+    pub fn availability(&self) -> (bool, Finding) {
+        let (name, desired, ready) = (self.name, self.status.desired_number_scheduled, self.status.number_ready);
+        let updated = self.status.updated_number_scheduled.unwrap_or(0);
+        if self.generation.is_none() {
+            (false, Reason::AgentsUnavailable.because(format!("{name} does not exist")))
+        } else if !self.is_current() || updated < desired {
+            (false, Reason::AgentsUnavailable.because(format!("{name} is rolling out")))
+        } else {
+            let reason = if ready < desired { Reason::AgentsUnavailable } else { Reason::AgentsAvailable };
+            (ready >= desired, reason.because(format!("{name}: {ready} of {desired} pods are ready")))
+        }
+    }
+}
+
+pub struct Summary {
+    pub conditions: Vec<Condition>,
+    /// Events to send, unless the stored conditions already say as much.
+    pub warnings: Vec<Finding>,
+}
+
+pub fn summarize(snapshot: &Snapshot, owner: &Owner, daemon_set: &DaemonSetState) -> Summary {
+    let mut warnings = Vec::new();
+    let mut failed = |reason: Reason, message: &String| {
+        warnings.push(Reason::LocalVolumeUpdateFailed.because(message));
+        Standing::stopped(reason.because(message), true)
+    };
+    let standing = match (&owner.spec, apply_failure(snapshot, owner)) {
+        _ if owner.deleted.is_some() => Standing::stopped(deletion(snapshot, owner), false),
+        (Err(mistake), _) => failed(Reason::InvalidSpec, mistake),
+        _ if owner.is_unmanaged() => {
+            Standing::stopped(Reason::Unmanaged.because("nothing is provisioned or erased for this resource"), false)
+        }
+        (_, Some(failure)) => failed(Reason::ApplyFailed, failure),
+        (Ok(spec), None) => Nodes::of(snapshot, owner, spec).standing(snapshot, owner, &mut warnings),
+    };
+    let (agents_available, agents) = daemon_set.availability();
+    let healthy = Reason::Reconciled.because("");
+    let conditions = vec![
+        Condition::new(AVAILABLE, standing.available, &standing.why),
+        Condition::new(DAEMON_SETS_AVAILABLE, agents_available, &agents),
+        Condition::new(DEGRADED, standing.degraded.is_some(), standing.degraded.as_ref().unwrap_or(&healthy)),
+    ];
+    Summary { conditions, warnings }
+}
+
+struct Standing {
+    available: bool,
+    why: Finding,
+    degraded: Option<Finding>,
+}
+
+impl Standing {
+    fn stopped(why: Finding, is_fault: bool) -> Self {
+        Standing { available: false, degraded: is_fault.then(|| why.clone()), why }
+    }
+}
+
+fn apply_failure<'a>(snapshot: &'a Snapshot, owner: &Owner) -> Option<&'a String> {
+    let mut failures = snapshot.failures.iter().filter(|(key, _)| match key.kind {
+        STORAGE_CLASS => owner.names_class(&key.name),
+        kind => {
+            kind.group != MONITORING_GROUP && (key.name.ends_with(names::DISKMAKER) || key.name == DISKMAKER_ACCOUNT)
+        }
+    });
+    failures.next().map(|(_, message)| message)
+}
+
+fn deletion(snapshot: &Snapshot, owner: &Owner) -> Finding {
+    let waiting = snapshot.volumes_of(owner).filter(|volume| !snapshot.is_lost(&volume.node)).map(|volume| {
+        let state = match (&volume.claim, volume.usage) {
+            (_, Usage::Released) if !volume.deleted_on_release => "retained: delete it".to_owned(),
+            (Some(claim), Usage::Bound | Usage::Reserved) => format!("bound to {}/{}", claim.namespace, claim.name),
+            _ => format!("waiting for node {}", volume.node),
+        };
+        format!("{} ({state})", volume.name)
+    });
+    let waiting: Vec<String> = waiting.collect();
+    Reason::WaitingForVolumes.because(format!(
+        "deletion waits for {}: {}",
+        count(waiting.len(), "volume"),
+        sample(&waiting, ", ")
+    ))
+}
+
+/// The nodes that an owner selects, by what they have said of its present generation.
+#[derive(Default)]
+struct Nodes<'a> {
+    acted: Vec<(&'a str, &'a OwnerReport)>,
+    waiting: Vec<String>,
+    down: Vec<&'a str>,
+    /// Agents that cannot work, each with its cause.
+    troubled: Vec<String>,
+}
+
+impl<'a> Nodes<'a> {
+    fn of(snapshot: &'a Snapshot, owner: &Owner, spec: &OwnerSpec) -> Self {
+        let settings = &snapshot.settings.agents;
+        let tolerations = merged_tolerations(snapshot.owners(), &settings.tolerations);
+        let is_selected = |node: &NodeFacts| {
+            spec.scheduling.selects(node)
+                && node.untolerated_taints(&tolerations).next().is_none()
+                && settings.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+        };
+        let mut nodes = Nodes::default();
+        for node in snapshot.nodes.values().filter(|node| is_selected(node)) {
+            let report = snapshot.reports.get(&node.name);
+            let entry = report.and_then(|report| report.owners.iter().find(|entry| entry.uid == owner.uid));
+            let trouble = report.and_then(|report| Some(format!("{} ({})", node.name, report.trouble.as_ref()?)));
+            match entry {
+                _ if !node.ready => nodes.down.push(&node.name),
+                Some(entry) if entry.observed_generation == Some(owner.generation) => {
+                    nodes.acted.push((&node.name, entry))
+                }
+                _ => nodes.waiting.push(trouble.clone().unwrap_or_else(|| node.name.clone())),
+            }
+            nodes.troubled.extend(trouble.filter(|_| node.ready));
+        }
+        nodes
+    }
+
+    fn standing(&self, snapshot: &Snapshot, owner: &Owner, warnings: &mut Vec<Finding>) -> Standing {
+        let absent_paths = self.absent_paths(owner);
+        warnings.extend(absent_paths.clone().map(|message| Reason::ErrorFindingMatchingDisk.because(message)));
+        let degraded = self.faults(snapshot, owner, absent_paths);
+
+        let (available, mut why) = if !self.waiting.is_empty() {
+            let message = format!("waiting for {}: {}", count(self.waiting.len(), "node"), sample(&self.waiting, ", "));
+            (false, Reason::WaitingForNodes.because(message))
+        } else if self.acted.is_empty() && self.down.is_empty() {
+            let why = Reason::NoMatchingNodes.because("no node matches the nodeSelector and tolerations");
+            return Standing { available: true, degraded: degraded.or(Some(why.clone())), why };
+        } else {
+            (true, self.outcome(owner))
+        };
+        if let Some(fault) = degraded.as_ref().filter(|_| available) {
+            why.message = format!("{}; {}", why.message, fault.message);
+        }
+        Standing { available, why, degraded }
+    }
+
+    /// As in "6 disks on 2 nodes: 4 too small, 2 hold xfs".
+    fn outcome(&self, owner: &Owner) -> Finding {
+        let taken: usize = self.acted.iter().map(|(_, entry)| entry.disks).sum();
+        let mut skipped = BTreeMap::<_, usize>::new();
+        for group in self.acted.iter().flat_map(|(_, entry)| &entry.skipped) {
+            *skipped.entry((group.reason, group.signature.as_deref())).or_default() += group.count;
+        }
+        let mut skipped: Vec<_> = skipped.into_iter().collect();
+        skipped.sort_by_key(|(_, disks)| Reverse(*disks));
+
+        let total = taken + skipped.iter().map(|(_, disks)| disks).sum::<usize>();
+        let mut parts = Vec::from_iter((taken > 0).then(|| format!("{taken} provisioned")));
+        parts.extend(skipped.into_iter().map(|((reason, signature), disks)| match signature {
+            Some(signature) => format!("{disks} {} {signature}", if disks == 1 { "holds" } else { "hold" }),
+            None => format!("{disks} {}", reason.phrase()),
+        }));
+        let mut message = format!("{} on {}", count(total, "disk"), count(self.acted.len(), "node"));
+        if owner.id.kind == OwnerKind::LocalVolumeSet && !parts.is_empty() {
+            message = format!("{message}: {}", parts.join(", "));
+        }
+        if taken == 0 { Reason::NoMatchingDisks } else { Reason::Reconciled }.because(message)
+    }
+
+    /// One list may serve many nodes, so only a path that none of them has is a mistake.
+    fn absent_paths(&self, owner: &Owner) -> Option<String> {
+        let found: BTreeSet<&String> = self.acted.iter().flat_map(|(_, entry)| &entry.found_paths).collect();
+        let listed = owner.rules().iter().flat_map(|rule| match &rule.selection {
+            Selection::Paths { paths, .. } => paths.as_slice(),
+            Selection::Filter(_) => &[],
+        });
+        let absent = Vec::from_iter(listed.filter(|path| !found.contains(path)).collect::<BTreeSet<_>>());
+        let all_have_looked = self.waiting.is_empty() && !self.acted.is_empty();
+        (all_have_looked && !absent.is_empty())
+            .then(|| format!("{}: not found on any node that is up: {}", Reason::PathMissing, sample(&absent, ", ")))
+    }
+
+    fn faults(&self, snapshot: &Snapshot, owner: &Owner, absent_paths: Option<String>) -> Option<Finding> {
+        let on_nodes = self.acted.iter().flat_map(|(node, entry)| {
+            entry.problems.iter().map(move |(subject, problem)| format!("{subject} on {node} ({problem})"))
+        });
+        let lost = (snapshot.volumes_of(owner).filter(|volume| volume.flagged_lost))
+            .map(|volume| format!("{} on {} ({})", volume.name, volume.node, Reason::NodeLost));
+        let problems: Vec<String> =
+            absent_paths.into_iter().chain(self.troubled.iter().cloned()).chain(on_nodes).chain(lost).collect();
+        let down = (!self.down.is_empty())
+            .then(|| format!("{} not Ready: {}", count(self.down.len(), "node"), sample(&self.down, ", ")));
+        match (problems.is_empty(), down) {
+            (true, down) => down.map(|down| Reason::NodesDown.because(down)),
+            (false, None) => Some(Reason::DisksNeedAttention.because(sample(&problems, "; "))),
+            (false, Some(down)) => {
+                Some(Reason::DisksNeedAttention.because(format!("{down}; {}", sample(&problems, "; "))))
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! What every kind of node agent consists of: an account, its rights, a DaemonSet, and a way to be scraped.
+
+use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use lso_api::names::{self, label};
+use serde_json::{Value, json};
+
+use super::rights::Rights;
+use super::{metadata, monitoring};
+use crate::objects::{
+    CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DAEMON_SET, Kind, RBAC_GROUP, ROLE, ROLE_BINDING, Rendered, SERVICE_ACCOUNT,
+};
+use crate::settings::AgentSettings;
+
+const METRICS_PORT: u16 = 8383;
+const HEALTH_PORT: u16 = 8081;
+
+pub struct Agent {
+    /// Names the DaemonSet, its container, its `app` label, and the subcommand that it runs.
+    pub name: &'static str,
+    pub account: &'static str,
+    pub metrics_service: &'static str,
+    pub rights: Rights,
+    pub mounts: Vec<HostMount>,
+    pub env: Vec<(&'static str, String)>,
+    /// `None` is every node.
+    pub node_terms: Option<Vec<NodeSelectorTerm>>,
+    pub tolerations: Vec<Toleration>,
+}
+
+/// A host directory, at the same path in the container.
+pub struct HostMount {
+    pub name: String,
+    pub path: String,
+    pub read_only: bool,
+}
+
+impl HostMount {
+    pub fn new(name: &str, path: &str, read_only: bool) -> Self {
+        HostMount { name: name.to_owned(), path: path.to_owned(), read_only }
+    }
+}
+
+impl Agent {
+    /// In the order in which they must be made.
+    pub fn render(&self, namespace: &str, settings: &AgentSettings) -> Vec<Rendered> {
+        let mut objects =
+            vec![SERVICE_ACCOUNT.render(self.account, json!({ "metadata": metadata(self.name, namespace) }))];
+        let name = format!("local-storage:{}", self.name);
+        objects.extend(self.grant([ROLE, ROLE_BINDING], &name, &self.rights.namespace, namespace));
+        let name = format!("local-storage:{namespace}:{}", self.name);
+        objects.extend(self.grant([CLUSTER_ROLE, CLUSTER_ROLE_BINDING], &name, &self.rights.cluster, namespace));
+        objects.push(self.daemon_set(namespace, settings));
+        objects.extend(monitoring::scraping(self.metrics_service, (label::APP, self.name), METRICS_PORT, namespace));
+        objects
+    }
+
+    fn grant(&self, [role, binding]: [Kind; 2], name: &str, rules: &[PolicyRule], namespace: &str) -> Vec<Rendered> {
+        if rules.is_empty() {
+            return Vec::new();
+        }
+        let metadata = metadata(self.name, namespace);
+        let binding_body = json!({
+            "metadata": metadata,
+            "roleRef": { "apiGroup": RBAC_GROUP, "kind": role.name, "name": name },
+            "subjects": [{ "kind": SERVICE_ACCOUNT.name, "name": self.account, "namespace": namespace }],
+        });
+        vec![role.render(name, json!({ "metadata": metadata, "rules": rules })), binding.render(name, binding_body)]
+    }
+
+    fn daemon_set(&self, namespace: &str, settings: &AgentSettings) -> Rendered {
+        let body = json!({
+            "metadata": metadata(self.name, namespace),
+            "spec": {
+                "selector": { "matchLabels": { label::APP: self.name } },
+                "updateStrategy": { "type": "RollingUpdate", "rollingUpdate": { "maxUnavailable": "10%", "maxSurge": 0 } },
+                "template": {
+                    "metadata": {
+                        "labels": { label::APP: self.name, label::MANAGED_BY: names::OPERATOR },
+                        "annotations": {
+                            "target.workload.openshift.io/management": r#"{"effect": "PreferredDuringScheduling"}"#,
+                        },
+                    },
+                    "spec": self.pod(settings),
+                },
+            },
+        });
+        DAEMON_SET.render(self.name, without_nulls(body))
+    }
+
+    /// Spells out the API server's defaults, so that any field beyond these is someone's addition.
+    fn pod(&self, settings: &AgentSettings) -> Value {
+        let affinity = self.node_terms.as_ref().map(|terms| {
+            // The API wants at least one term, and an empty one selects nothing.
+            let terms = if terms.is_empty() { json!([{}]) } else { json!(terms) };
+            json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": { "nodeSelectorTerms": terms } } })
+        });
+        let volumes = (self.mounts.iter()).map(
+            |mount| json!({ "name": mount.name, "hostPath": { "path": mount.path, "type": "DirectoryOrCreate" } }),
+        );
+        json!({
+            "serviceAccountName": self.account,
+            "serviceAccount": self.account,
+            // The host's mount table, and upstream's processes, are seen through the host's /proc.
+            "hostPID": true,
+            "affinity": affinity,
+            "nodeSelector": settings.node_selector,
+            "tolerations": self.tolerations,
+            "priorityClassName": settings.priority_class,
+            "imagePullSecrets": settings.image_pull_secrets.iter().map(|name| json!({ "name": name })).collect::<Value>(),
+            "containers": [self.container(settings)],
+            "volumes": volumes.collect::<Value>(),
+            "enableServiceLinks": false,
+            "dnsPolicy": "ClusterFirst",
+            "restartPolicy": "Always",
+            "schedulerName": "default-scheduler",
+            "terminationGracePeriodSeconds": 30,
+        })
+    }
+
+    fn container(&self, settings: &AgentSettings) -> Value {
+        let from_pod = [("MY_NODE_NAME", "spec.nodeName"), ("WATCH_NAMESPACE", "metadata.namespace"), ("POD_NAME", "metadata.name")]
+            .map(|(name, path)| json!({ "name": name, "valueFrom": { "fieldRef": { "apiVersion": "v1", "fieldPath": path } } }));
+        let log_format = ("LOG_FORMAT", settings.log_format.clone());
+        // The kubelet expands $(NAME) in values, and reads $$ as a plain dollar.
+        let literal = (self.env.iter().chain([&log_format]))
+            .map(|(name, value)| json!({ "name": name, "value": value.replace('$', "$$") }));
+        let mounts = self.mounts.iter().map(|mount| {
+            json!({ "name": mount.name, "mountPath": mount.path, "readOnly": mount.read_only, "mountPropagation": "HostToContainer" })
+        });
+        let probe = |path: &str, period: u32, failures: u32| {
+            json!({
+                "httpGet": { "path": path, "port": "health", "scheme": "HTTP" },
+                "periodSeconds": period,
+                "failureThreshold": failures,
+                "successThreshold": 1,
+                "timeoutSeconds": 10,
+            })
+        };
+        let default_resources = || json!({ "requests": { "cpu": "10m", "memory": "32Mi" } });
+        json!({
+            "name": self.name,
+            "image": settings.image,
+            "imagePullPolicy": "IfNotPresent",
+            "args": [
+                self.name,
+                format!("--metrics-bind-address=:{METRICS_PORT}"),
+                format!("--health-probe-bind-address=:{HEALTH_PORT}"),
+            ],
+            "env": from_pod.into_iter().chain(literal).collect::<Value>(),
+            "ports": [
+                { "name": "metrics", "containerPort": METRICS_PORT, "protocol": "TCP" },
+                { "name": "health", "containerPort": HEALTH_PORT, "protocol": "TCP" },
+            ],
+            // An agent is ready for good once it has started, so no probe need wake it every few seconds.
+            "startupProbe": probe("/readyz", 1, 600),
+            "livenessProbe": probe("/healthz", 60, 3),
+            "resources": settings.resources.as_ref().map_or_else(default_resources, |resources| json!(resources)),
+            "securityContext": { "privileged": true, "runAsUser": 0, "runAsGroup": 0, "readOnlyRootFilesystem": true },
+            "volumeMounts": mounts.collect::<Value>(),
+            "terminationMessagePath": "/dev/termination-log",
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        })
+    }
+}
+
+fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, without_nulls(value)))
+            .collect(),
+        other => other,
+    }
+}

@@ -1,0 +1,147 @@
+//! What each role may do. The controller's RBAC in `deploy/` is generated from this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+
+use crate::objects::{MONITORING_GROUP, OUR_GROUP, RBAC_GROUP};
+
+const WATCH: &[&str] = &["list", "watch"];
+const KEEP: &[&str] = &["list", "watch", "create", "patch", "delete"];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rights {
+    pub cluster: Vec<PolicyRule>,
+    /// In the operator's namespace.
+    pub namespace: Vec<PolicyRule>,
+}
+
+pub(crate) fn allow(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
+    let owned = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
+    PolicyRule {
+        api_groups: Some(owned(&[group])),
+        resources: Some(owned(resources)),
+        verbs: owned(verbs),
+        ..PolicyRule::default()
+    }
+}
+
+/// On OpenShift, the right to run a privileged pod. It means nothing elsewhere.
+pub(crate) fn privileged_scc() -> PolicyRule {
+    PolicyRule {
+        resource_names: Some(vec!["privileged".to_owned()]),
+        ..allow("security.openshift.io", &["securitycontextconstraints"], &["use"])
+    }
+}
+
+pub(crate) fn diskmaker() -> Rights {
+    Rights {
+        cluster: vec![
+            allow("", &["nodes"], WATCH),
+            allow("", &["persistentvolumes"], &["get", "list", "watch", "create", "patch", "delete"]),
+            allow("", &["persistentvolumeclaims"], &["list"]),
+            allow("", &["events"], &["create"]),
+            allow("storage.k8s.io", &["storageclasses"], WATCH),
+            allow("storage.k8s.io", &["volumeattachments"], &["list"]),
+        ],
+        namespace: vec![
+            allow("", &["pods"], WATCH),
+            allow("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "delete"]),
+            allow(OUR_GROUP, &["localvolumes", "localvolumesets"], WATCH),
+            allow(OUR_GROUP, &["localvolumenodes"], &["list", "watch", "create", "patch"]),
+            allow(OUR_GROUP, &["localvolumedevicelinks"], KEEP),
+            allow(OUR_GROUP, &["localvolumenodes/status", "localvolumedevicelinks/status"], &["patch"]),
+            privileged_scc(),
+        ],
+    }
+}
+
+pub(crate) fn discovery() -> Rights {
+    Rights {
+        cluster: Vec::new(),
+        namespace: vec![
+            allow("", &["events"], &["create"]),
+            allow(OUR_GROUP, &["localvolumediscoveries", "localvolumenodes"], WATCH),
+            allow(OUR_GROUP, &["localvolumediscoveryresults"], &["list", "watch", "create"]),
+            allow(OUR_GROUP, &["localvolumediscoveryresults/status"], &["patch"]),
+            privileged_scc(),
+        ],
+    }
+}
+
+/// The controller holds every right that it grants, so it needs neither `escalate` nor `bind`.
+pub fn controller() -> Rights {
+    let own = Rights {
+        cluster: vec![
+            allow("", &["nodes"], WATCH),
+            allow("", &["persistentvolumes"], &["list", "watch", "patch", "delete"]),
+            allow("", &["persistentvolumeclaims"], &["delete"]),
+            allow("", &["events"], &["create"]),
+            allow("apiextensions.k8s.io", &["customresourcedefinitions"], WATCH),
+            allow(RBAC_GROUP, &["clusterroles", "clusterrolebindings"], KEEP),
+            allow("storage.k8s.io", &["storageclasses"], KEEP),
+        ],
+        namespace: vec![
+            allow("", &["pods"], &["get"]),
+            allow("", &["serviceaccounts", "services"], KEEP),
+            allow("apps", &["daemonsets"], KEEP),
+            allow("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch", "delete"]),
+            allow(MONITORING_GROUP, &["servicemonitors", "prometheusrules"], KEEP),
+            allow(RBAC_GROUP, &["roles", "rolebindings"], KEEP),
+            allow(OUR_GROUP, &["localvolumes", "localvolumesets"], &["list", "watch", "patch"]),
+            allow(OUR_GROUP, &["localvolumediscoveries"], WATCH),
+            allow(OUR_GROUP, &["localvolumenodes", "localvolumediscoveryresults"], &["list", "watch", "delete"]),
+            allow(OUR_GROUP, &["localvolumedevicelinks"], &["delete"]),
+            allow(
+                OUR_GROUP,
+                &["localvolumes/status", "localvolumesets/status", "localvolumediscoveries/status"],
+                &["patch"],
+            ),
+        ],
+    };
+    let all = [own, diskmaker(), discovery()];
+    Rights {
+        cluster: union(all.iter().flat_map(|rights| &rights.cluster)),
+        namespace: union(all.iter().flat_map(|rights| &rights.namespace)),
+    }
+}
+
+/// The same rights, with each resource in one rule.
+fn union<'a>(rules: impl Iterator<Item = &'a PolicyRule>) -> Vec<PolicyRule> {
+    let mut verbs_by_resource = BTreeMap::<_, BTreeSet<_>>::new();
+    for rule in rules {
+        for resource in rule.resources.iter().flatten() {
+            let verbs = verbs_by_resource.entry((&rule.api_groups, &rule.resource_names, resource)).or_default();
+            verbs.extend(&rule.verbs);
+        }
+    }
+    let mut resources_by_verbs = BTreeMap::<_, Vec<String>>::new();
+    for ((groups, names, resource), verbs) in verbs_by_resource {
+        resources_by_verbs.entry((groups, names, verbs)).or_default().push(resource.clone());
+    }
+    let rules = resources_by_verbs.into_iter().map(|((groups, names, verbs), resources)| PolicyRule {
+        api_groups: groups.clone(),
+        resource_names: names.clone(),
+        resources: Some(resources),
+        verbs: verbs.into_iter().cloned().collect(),
+        ..PolicyRule::default()
+    });
+    rules.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_role_has_a_wildcard_a_secret_or_a_way_to_escalate() {
+        let Rights { cluster, namespace } = controller();
+        for rule in cluster.iter().chain(&namespace) {
+            let words =
+                rule.verbs.iter().chain(rule.resources.iter().flatten()).chain(rule.api_groups.iter().flatten());
+            for word in words {
+                assert!(!["*", "secrets", "escalate", "bind", "impersonate"].contains(&word.as_str()), "{rule:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! What an admin can set.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{ResourceRequirements, Toleration};
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub leader_elect: bool,
+    /// The name of the controller's own pod.
+    pub pod_name: String,
+    /// How long a deleted Node may take to come back before its volumes count as lost.
+    pub node_grace_period: Duration,
+    /// Whether to make ServiceMonitors and alerting rules where their CRDs exist.
+    pub monitoring: bool,
+    pub agents: AgentSettings,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct AgentSettings {
+    /// Empty means the controller's own image.
+    pub image: String,
+    pub image_pull_secrets: Vec<String>,
+    pub priority_class: Option<String>,
+    pub resources: Option<ResourceRequirements>,
+    /// Added to those of the resources.
+    pub tolerations: Vec<Toleration>,
+    /// Labels that a node needs, whatever the resources select.
+    pub node_selector: BTreeMap<String, String>,
+    pub link_root: String,
+    pub state_dir: String,
+    pub settle_time: Duration,
+    pub log_format: String,
+}

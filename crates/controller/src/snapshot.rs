@@ -1,0 +1,268 @@
+//! Everything that a pass decides from. Each part keeps only the fields that it uses.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::api::storage::v1::StorageClass;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use kube::core::DynamicObject;
+use lso_api::condition::{self, Condition};
+use lso_api::names::{self, annotation, finalizer, label};
+use lso_api::owner::{Owner, OwnerId, OwnerKind, read_spec};
+use lso_api::scheduling::NodeFacts;
+use lso_api::volume::{ClaimRef, Usage, Volume};
+use lso_api::{LocalVolumeNodeStatus, OwnerReport, Reason, Scheduling};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::objects::{Key, Kind};
+use crate::settings::Settings;
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub now: Timestamp,
+    pub namespace: String,
+    pub settings: Settings,
+    /// In order of precedence.
+    pub owners: Vec<Arc<OwnerObject>>,
+    pub discovery: Option<Arc<Discovery>>,
+    pub classes: Vec<Arc<Class>>,
+    pub volumes: Vec<Arc<VolumeFacts>>,
+    pub nodes: BTreeMap<String, Arc<NodeFacts>>,
+    pub reports: BTreeMap<String, Arc<Report>>,
+    pub discovery_results: Vec<Arc<NodeObject>>,
+    pub leases: Vec<Arc<NodeLease>>,
+    /// The live state of the kinds that we render.
+    pub objects: BTreeMap<Key, Arc<Value>>,
+    /// Those of the kinds that this cluster has.
+    pub kinds: Vec<Kind>,
+    /// Since when each node that something still refers to has had no Node.
+    pub absent_since: BTreeMap<String, Timestamp>,
+    /// Why objects could not be written in the last pass.
+    pub failures: BTreeMap<Key, String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OwnerObject {
+    pub owner: Owner,
+    pub version: String,
+    pub finalizers: Vec<String>,
+    pub status: Value,
+}
+
+impl OwnerObject {
+    pub fn read(kind: OwnerKind, mut object: DynamicObject) -> Self {
+        OwnerObject {
+            owner: Owner::read(kind, &object),
+            version: object.resource_version().unwrap_or_default(),
+            finalizers: object.finalizers().to_vec(),
+            status: object.data["status"].take(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Discovery {
+    pub uid: String,
+    pub generation: i64,
+    pub scheduling: Result<Scheduling, String>,
+    pub status: Value,
+}
+
+impl Discovery {
+    pub fn read(mut object: DynamicObject) -> Option<Self> {
+        object.metadata.deletion_timestamp.is_none().then(|| Discovery {
+            uid: object.uid().unwrap_or_default(),
+            generation: object.metadata.generation.unwrap_or_default(),
+            scheduling: read_spec(&object).and_then(|spec: Scheduling| spec.validate().map(|()| spec)),
+            status: object.data["status"].take(),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Class {
+    pub name: String,
+    pub uid: String,
+    pub labels: BTreeMap<String, String>,
+    /// We made it, or upstream did, and no user has since declared it as theirs.
+    pub made_by_operator: bool,
+    pub deletes_lost_claims: bool,
+}
+
+impl From<StorageClass> for Class {
+    fn from(class: StorageClass) -> Self {
+        // Upstream labels users' classes too, so only the record of who set the provisioner tells them apart.
+        let makers = (class.managed_fields().iter())
+            .filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| fields.0.get("f:provisioner").is_some()))
+            .map(|entry| matches!(entry.manager.as_deref(), Some(names::FIELD_MANAGER | names::OPERATOR)));
+        let opt_in = class.annotations().get(annotation::DELETE_LOST_CLAIMS);
+        Class {
+            name: class.name_any(),
+            uid: class.uid().unwrap_or_default(),
+            made_by_operator: makers.reduce(|all, one| all && one).unwrap_or(false),
+            deletes_lost_claims: opt_in.is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
+            labels: class.metadata.labels.unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct VolumeFacts {
+    pub class: String,
+    /// Set if one of our agents made it. Any other PV matters only as a user of its class.
+    pub ours: Option<Box<OurVolume>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OurVolume {
+    pub name: String,
+    pub uid: String,
+    pub version: String,
+    pub node: String,
+    pub hostname: Option<String>,
+    pub owner: Option<OwnerId>,
+    pub usage: Usage,
+    pub claim: Option<ClaimRef>,
+    pub capacity: u64,
+    pub deleted_on_release: bool,
+    pub deleting: bool,
+    /// What its finalizers would be without ours, while it is being deleted and has ours.
+    pub other_finalizers: Option<Vec<String>>,
+    pub flagged_lost: bool,
+}
+
+impl VolumeFacts {
+    pub fn read(volume: PersistentVolume, namespace: &str) -> Option<Self> {
+        // Most PVs of a large cluster are CSI volumes, which cannot be in a class of ours.
+        if volume.spec.as_ref()?.csi.is_some() {
+            return None;
+        }
+        let volume = Volume::from(volume);
+        let ours = volume.diskmaker_node(namespace).map(|node| Box::new(OurVolume::on(node, &volume)));
+        Some(VolumeFacts { class: volume.class, ours })
+    }
+}
+
+impl OurVolume {
+    fn on(node: &str, volume: &Volume) -> Self {
+        let (ours, others): (Vec<_>, _) = volume.finalizers.iter().cloned().partition(|name| name == finalizer::VOLUME);
+        let problem = volume.annotations.get(annotation::PROBLEM);
+        OurVolume {
+            name: volume.name.clone(),
+            uid: volume.uid.clone(),
+            version: volume.version.clone(),
+            node: node.to_owned(),
+            hostname: volume.hostname.clone(),
+            owner: volume.owner().map(|(owner, _)| owner),
+            usage: volume.usage,
+            claim: volume.claim.clone(),
+            capacity: volume.capacity,
+            deleted_on_release: volume.is_deleted_on_release(),
+            deleting: volume.deleting,
+            other_finalizers: (volume.deleting && !ours.is_empty()).then_some(others),
+            flagged_lost: problem.is_some_and(|problem| problem.starts_with(&Reason::NodeLost.to_string())),
+        }
+    }
+}
+
+/// A LocalVolumeNode, without its disks.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    pub node: String,
+    pub uid: String,
+    pub needs_agent: bool,
+    /// Why the agent cannot work.
+    pub trouble: Option<String>,
+    pub owners: Vec<OwnerReport>,
+}
+
+impl From<DynamicObject> for Report {
+    fn from(object: DynamicObject) -> Self {
+        let status = LocalVolumeNodeStatus::deserialize(&object.data["status"]);
+        // A report that cannot be read may list anything, so its agent stays.
+        let needs_agent = status.as_ref().map_or(!object.data["status"].is_null(), LocalVolumeNodeStatus::needs_agent);
+        let status = status.unwrap_or_default();
+        let is_trouble = |condition: &&Condition| condition.kind == condition::READY && !condition.holds();
+        Report {
+            node: object.name_any(),
+            uid: object.uid().unwrap_or_default(),
+            needs_agent,
+            trouble: status
+                .conditions
+                .iter()
+                .find(is_trouble)
+                .map(|ready| format!("{}: {}", ready.reason, ready.message)),
+            owners: status.owners,
+        }
+    }
+}
+
+/// An object that is about one node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeObject {
+    pub name: String,
+    pub uid: String,
+    pub node: String,
+}
+
+impl From<DynamicObject> for NodeObject {
+    fn from(object: DynamicObject) -> Self {
+        let node = object.data["spec"]["nodeName"].as_str().unwrap_or_default().to_owned();
+        NodeObject { name: object.name_any(), uid: object.uid().unwrap_or_default(), node }
+    }
+}
+
+/// A node's lock on a disk, or our farewell to a node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeLease {
+    pub object: NodeObject,
+    pub created: Timestamp,
+    /// Set for a farewell.
+    pub withdrawn_volumes: Option<Vec<String>>,
+}
+
+impl NodeLease {
+    pub fn read(lease: Lease) -> Option<Self> {
+        lease.labels().get(label::NODE)?;
+        let withdrawn = lease.annotations().get(annotation::WITHDRAWN_VOLUMES);
+        Some(NodeLease {
+            withdrawn_volumes: withdrawn.map(|uids| uids.split(',').map(str::to_owned).collect()),
+            created: lease.creation_timestamp()?.0,
+            object: NodeObject { name: lease.name_any(), uid: lease.uid()?, node: lease.spec?.holder_identity? },
+        })
+    }
+}
+
+impl Snapshot {
+    pub fn owners(&self) -> impl Iterator<Item = &Owner> {
+        self.owners.iter().map(|object| &object.owner)
+    }
+
+    /// Our PVs, each with its class.
+    pub fn our_volumes(&self) -> impl Iterator<Item = (&str, &OurVolume)> {
+        self.volumes.iter().filter_map(|volume| Some((volume.class.as_str(), volume.ours.as_deref()?)))
+    }
+
+    /// The PVs of an owner. A PV from 2020 has no labels until its node adopts it, and counts by its class.
+    pub fn volumes_of<'a>(&'a self, owner: &'a Owner) -> impl Iterator<Item = &'a OurVolume> {
+        let by_class = |class| owner.id.kind == OwnerKind::LocalVolumeSet && owner.names_class(class);
+        (self.our_volumes())
+            .filter(move |(class, volume)| volume.owner.as_ref().map_or_else(|| by_class(class), |id| *id == owner.id))
+            .map(|(_, volume)| volume)
+    }
+
+    /// Every node name that a volume, report or lease refers to.
+    pub fn referenced_nodes(&self) -> impl Iterator<Item = &String> {
+        let of_volumes = self.our_volumes().map(|(_, volume)| &volume.node);
+        of_volumes.chain(self.reports.keys()).chain(self.leases.iter().map(|lease| &lease.object.node))
+    }
+
+    /// Whether the Node was deleted and its grace period is over.
+    pub fn is_lost(&self, node: &str) -> bool {
+        self.absent_since.get(node).is_some_and(|since| *since + self.settings.node_grace_period <= self.now)
+    }
+}

@@ -1,0 +1,77 @@
+//! The policy that keeps each agent to its own node's objects. RBAC cannot say that.
+
+use lso_api::names::{self, annotation, label};
+use lso_controller::render::AGENT_ACCOUNTS;
+use serde_json::{Value, json};
+
+const API_VERSION: &str = "admissionregistration.k8s.io/v1";
+/// The API server copies the pod's node from the token to here, since Kubernetes 1.30.
+const NODE_CLAIM: &str = "authentication.kubernetes.io/node-name";
+
+pub fn policy(namespace: &str) -> Vec<Value> {
+    let name = format!("local-storage-own-node.{namespace}");
+    let agents = json!(AGENT_ACCOUNTS.map(|account| format!("system:serviceaccount:{namespace}:{account}")));
+    let writes = |group: &str, resources: &[&str]| json!({ "apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE", "DELETE"], "resources": resources });
+    let ours = ["localvolumenodes", "localvolumedevicelinks", "localvolumediscoveryresults"];
+    let with_status = ours.map(|resource| format!("{resource}/status"));
+    let policy = json!({
+        "apiVersion": API_VERSION,
+        "kind": "ValidatingAdmissionPolicy",
+        "metadata": { "name": name },
+        "spec": {
+            "failurePolicy": "Fail",
+            "matchConstraints": {
+                "resourceRules": [
+                    writes("", &["persistentvolumes"]),
+                    writes("coordination.k8s.io", &["leases"]),
+                    writes("local.storage.openshift.io", &[ours, with_status.each_ref().map(String::as_str)].concat()),
+                ],
+            },
+            "matchConditions": [{ "name": "agents", "expression": format!("request.userInfo.username in {agents}") }],
+            "variables": [
+                { "name": "node", "expression": format!("request.userInfo.?extra[?'{NODE_CLAIM}'][?0].orValue('')") },
+                { "name": "versions", "expression": "[object, oldObject].filter(o, o != null)" },
+            ],
+            "validations": validations(),
+        },
+    });
+    let binding = json!({
+        "apiVersion": API_VERSION,
+        "kind": "ValidatingAdmissionPolicyBinding",
+        "metadata": { "name": name },
+        "spec": { "policyName": name, "validationActions": ["Deny"] },
+    });
+    vec![policy, binding]
+}
+
+fn validations() -> Vec<Value> {
+    let own = |resources: &[&str], test: &str| {
+        json!({
+            "expression": format!("!(request.resource.resource in {}) || variables.versions.all(o, {test})", json!(resources)),
+            "messageExpression": "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'",
+            "reason": "Forbidden",
+        })
+    };
+    // A PV names its node in provisioned-by, where upstream once appended the Node's UID.
+    let provisioner = format!("o.metadata.?annotations[?'{}'].orValue('')", annotation::PROVISIONED_BY);
+    let expected = format!("('{}' + variables.node)", names::provisioner(""));
+    let is_own_disk = format!(
+        "has(o.spec.local) && {provisioner}.startsWith({expected}) && \
+         {provisioner}.substring(size({expected})).matches('^(-[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}})?$')"
+    );
+    let is_own_lease = format!(
+        "o.spec.?holderIdentity.orValue('') == variables.node && o.metadata.?labels[?'{}'].hasValue()",
+        label::NODE
+    );
+    vec![
+        json!({
+            "expression": "variables.node != ''",
+            "message": "an agent's token must be bound to a pod on a node",
+            "reason": "Forbidden",
+        }),
+        own(&["persistentvolumes"], &is_own_disk),
+        own(&["leases"], &is_own_lease),
+        own(&["localvolumenodes"], "o.metadata.name == variables.node"),
+        own(&["localvolumedevicelinks", "localvolumediscoveryresults"], "o.spec.nodeName == variables.node"),
+    ]
+}

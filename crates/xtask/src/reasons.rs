@@ -1,0 +1,17 @@
+//! The manual page of reasons.
+
+use lso_api::Reason;
+
+use crate::generate::NOTICE;
+
+pub fn page() -> String {
+    let mut page = format!(
+        "<!-- {NOTICE} -->\n# Reasons\n\nConditions, events, metrics and the nodes' reports use the same words. \
+         Each comes with a message that has the particulars.\n"
+    );
+    for (topic, reasons) in Reason::MANUAL {
+        page += &format!("\n## {topic}\n\n| Reason | Meaning and mend |\n|---|---|\n");
+        page.extend(reasons.iter().map(|(reason, help)| format!("| `{reason}` | {help} |\n")));
+    }
+    page
+}

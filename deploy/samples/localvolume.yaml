@@ -1,0 +1,12 @@
+# The listed disks become raw PersistentVolumes of the class local-block, on whichever node has them.
+apiVersion: local.storage.openshift.io/v1
+kind: LocalVolume
+metadata:
+  name: local-block
+  namespace: openshift-local-storage
+spec:
+  storageClassDevices:
+    - storageClassName: local-block
+      volumeMode: Block
+      devicePaths:
+        - /dev/disk/by-id/wwn-0x5000c500a0b1c2d3
