@@ -64,7 +64,7 @@ pub struct Loops {
 impl Loops {
     pub fn claim(dir: &Path) -> Result<Self> {
         let anchor = dir.join("loops.anchor");
-        write(&anchor, [0; 512])?;
+        write(&anchor, vec![0; 1 << 16])?;
         for first in (1..=RANGES).map(|index| index * RANGE) {
             if Loop(first).create(&File::open(&anchor)?, 512)? {
                 return Ok(Self::at(first, dir));
