@@ -1,10 +1,9 @@
 # shellcheck shell=bash
-sample=deploy/samples/localvolumeset.yaml
-
-say "Apply the sample set. The test bed's disks are loop devices, so it gets that type"
-sed 's/\bdisk\]/loop]/' "$sample" | grep -v '^ *#' | tee /dev/stderr | kubectl apply --filename -
-await 'jsonpath={.status.totalProvisionedDeviceCount}=3' --filename "$sample"
-await condition=Available --filename "$sample"
+say 'Apply the sample set'
+show cat deploy/samples/localvolumeset.yaml
+show kubectl apply -f deploy/samples/localvolumeset.yaml
+await 'jsonpath={.status.totalProvisionedDeviceCount}=3' lvset/local-disks
+await condition=Available lvset/local-disks
 show kubectl get lvset
 show kubectl get pv
 

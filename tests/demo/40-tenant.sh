@@ -1,8 +1,6 @@
 # shellcheck shell=bash
-class=$(kubectl get lvset --output 'jsonpath={.items[0].spec.storageClassName}')
-
 say 'One pod writes to a volume, and another reads from it'
-claim notes "$class"
+claim notes local-disks
 run_pod writer notes 'echo hello from the first pod >/data/note'
 run_pod reader notes 'cat /data/note'
 volume=$(kubectl get pvc notes --output 'jsonpath={.spec.volumeName}')
@@ -17,4 +15,4 @@ until is_back; do
   sleep 0.5
 done
 show kubectl get pv "$volume"
-show kubectl events --for "lvset/$(kubectl get lvset --output 'jsonpath={.items[0].metadata.name}')"
+show kubectl events --for lvset/local-disks
