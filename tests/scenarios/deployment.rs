@@ -54,7 +54,7 @@ fn upstreams_deployment_works_with_only_its_images_changed() {
         "command": [OPERATOR],
         "args": ["--leader-elect"],
         "ports": [{"name": "metrics", "containerPort": 60000}],
-        "securityContext": {"runAsNonRoot": true, "readOnlyRootFilesystem": true},
+        "securityContext": {"readOnlyRootFilesystem": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
         "env": [
             {"name": "WATCH_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
             {"name": "DISKMAKER_IMAGE", "value": agent_image},
@@ -65,7 +65,12 @@ fn upstreams_deployment_works_with_only_its_images_changed() {
     });
     let template = json!({
         "metadata": {"labels": {"name": OPERATOR}},
-        "spec": {"serviceAccountName": OPERATOR, "priorityClassName": "openshift-user-critical", "containers": [container]},
+        "spec": {
+            "serviceAccountName": OPERATOR,
+            "priorityClassName": "openshift-user-critical",
+            "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+            "containers": [container],
+        },
     });
     let spec = json!({"selector": {"matchLabels": {"name": OPERATOR}}, "template": template});
     s.create(DEPLOYMENT, json!({"metadata": {"name": OPERATOR}, "spec": spec}));

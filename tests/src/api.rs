@@ -64,9 +64,15 @@ impl Api {
             Call::Get(name) => collection.get(name, &GetParams::default()),
             Call::List(labels) => collection.list(&ListParams::default().labels(labels)),
             Call::Create(object) => collection.create(&PostParams::default(), typed(object).to_string().into()),
-            Call::Apply { object, dry_run } => {
-                let options = PatchParams { dry_run, ..PatchParams::apply("scenario").force().validation_strict() };
-                collection.patch(object.name(), &options, &Patch::Apply(typed(object)))
+            Call::DryRun(object) => {
+                let options = PostParams { dry_run: true, ..PostParams::default() };
+                collection.create(&options, typed(object).to_string().into()).map(|mut request| {
+                    *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse().expect("a URI");
+                    request
+                })
+            }
+            Call::Apply(object) => {
+                collection.patch(object.name(), &PatchParams::apply("scenario").force(), &Patch::Apply(typed(object)))
             }
             Call::Patch(name, changes) => collection.patch(name, &PatchParams::default(), &Patch::Merge(changes)),
             Call::PatchStatus(name, status) => {
@@ -109,9 +115,9 @@ impl Api {
         unless_absent(self.send(kind, Call::Delete(name, options))).map(drop)
     }
 
-    /// What the API server would say to applying the object.
+    /// What the API server would say to a plain `kubectl apply` of a new object.
     pub fn dry_run(&self, kind: Kind, object: Value) -> Result<Value, Refusal> {
-        self.send(kind, Call::Apply { object: &object, dry_run: true })
+        self.send(kind, Call::DryRun(&object))
     }
 
     #[track_caller]
@@ -138,7 +144,7 @@ impl Api {
     /// Server-side apply. `kind` fills in the type.
     #[track_caller]
     pub fn apply(&self, kind: Kind, object: Value) -> Value {
-        self.send(kind, Call::Apply { object: &object, dry_run: false }).expect("applying an object")
+        self.send(kind, Call::Apply(&object)).expect("applying an object")
     }
 
     /// A JSON merge patch.
@@ -208,7 +214,8 @@ enum Call<'a> {
     Get(&'a str),
     List(&'a str),
     Create(&'a Value),
-    Apply { object: &'a Value, dry_run: bool },
+    DryRun(&'a Value),
+    Apply(&'a Value),
     Patch(&'a str, &'a Value),
     PatchStatus(&'a str, &'a Value),
     Delete(&'a str, &'a DeleteParams),
