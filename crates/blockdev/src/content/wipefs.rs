@@ -2,6 +2,7 @@
 //! device from a blank one.
 
 use std::io::{self, Read};
+use std::path::Path;
 use std::process::{ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,8 @@ use serde::Deserialize;
 use super::Signature;
 use crate::medium::Medium;
 
+/// It is not on every user's PATH.
+const USUAL_PLACE: &str = "/usr/sbin/wipefs";
 const TIME_LIMIT: Duration = Duration::from_secs(25);
 
 #[derive(Deserialize)]
@@ -31,13 +34,13 @@ struct Entry {
 
 pub(super) fn list(medium: &Medium) -> io::Result<Vec<Signature>> {
     // The child reopens our descriptor, so it reads the device that we checked whatever the path means by now.
-    let mut child = Command::new("wipefs")
+    let mut child = Command::new(if Path::new(USUAL_PLACE).exists() { USUAL_PLACE } else { "wipefs" })
         .args(["--no-act", "--json", "--output", "TYPE,UUID,USAGE,OFFSET", "/proc/self/fd/0"])
         .stdin(medium.file.try_clone()?)
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
-        .map_err(|error| io::Error::new(error.kind(), format!("{error}; util-linux must be on the PATH")))?;
+        .map_err(|error| io::Error::new(error.kind(), format!("{error}; install util-linux")))?;
     let listing = child.stdout.take().map_or(Ok(Vec::new()), read_in_time);
     if listing.is_err() {
         child.kill()?;

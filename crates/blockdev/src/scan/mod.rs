@@ -4,6 +4,8 @@ mod describe;
 mod hardware;
 mod inventory;
 mod loops;
+#[cfg(test)]
+mod machine_tests;
 mod mounts;
 mod slot;
 mod sysfs;

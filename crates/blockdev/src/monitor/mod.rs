@@ -150,3 +150,6 @@ fn outdates_probe(before: &Disk, now: &Disk) -> bool {
     let freed = !before.uses.is_empty() && now.uses.is_empty();
     freed || before.size != now.size || before.identity != now.identity
 }
+
+#[cfg(test)]
+mod tests;
