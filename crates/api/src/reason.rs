@@ -33,7 +33,8 @@ macro_rules! reasons {
 }
 
 reasons! {
-    "A disk does not match" {
+    "A disk is free, or does not match" {
+        Free: "It is blank and idle. Discovery says this of a disk that a set could take.",
         NotSelected("not selected"): "No LocalVolume or LocalVolumeSet selects this node or disk.",
         WrongType("of another type"): "Its type is not in `deviceTypes`, which defaults to `disk`.",
         TooSmall("too small"): "It is below `minSize`, which defaults to 1Gi when `deviceInclusionSpec` is present.",

@@ -66,7 +66,7 @@ impl Identity {
             return false;
         }
         if !self.is_strong() {
-            let same_content = self.filesystem.is_none() || self.filesystem == seen.filesystem;
+            let same_content = self.filesystem == seen.filesystem;
             let same_place = self.slot.is_some() && self.slot == seen.slot && self.size == seen.size;
             return agree(&self.attachment, &seen.attachment) == Some(true) || (same_place && same_content);
         }
@@ -79,6 +79,18 @@ impl Identity {
         names.contains(&Some(true))
             && !names.contains(&Some(false))
             && agree(&self.namespace, &seen.namespace) != Some(false)
+    }
+
+    /// This identity, brought up to date from the same disk as it is `seen` now. No name is ever forgotten.
+    pub fn updated(&self, seen: Identity) -> Identity {
+        Identity {
+            wwid: seen.wwid.or_else(|| self.wwid.clone()),
+            serial: seen.serial.or_else(|| self.serial.clone()),
+            namespace: seen.namespace.or(self.namespace),
+            uuid: seen.uuid.or_else(|| self.uuid.clone()),
+            partition_uuid: seen.partition_uuid.or_else(|| self.partition_uuid.clone()),
+            ..seen
+        }
     }
 
     /// Compares two devices of one scan.

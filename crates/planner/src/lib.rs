@@ -1,1 +1,47 @@
-//! Decides what a node does with its disks.
+//! Decides what a node does with its disks: a pure function from a [`Snapshot`] to a [`Plan`].
+//!
+//! The whole node is planned at once, so two resources cannot race for a disk. Each disk of ours has a [`Record`],
+//! whose [`Stage`] moves like this:
+//!
+//! ```text
+//!            +--------------------------------- Wiping <-------+
+//!            v                                     ^           | released under Delete
+//! claim -> Ready <-> Offered <-> Used -------------|-----------+
+//!            ^          |         |                | wipe
+//!            |          +-doubt-> + -----------> Held
+//!            +------------- keep, or erased by hand +
+//! ```
+//!
+//! A plan may come from a stale cache and may be cut short after any step. So every step that relies on the cluster's
+//! state carries a precondition or follows a live read, and a record is saved before what it announces.
+
+mod assign;
+mod attachments;
+mod claims;
+mod discovery;
+mod lifecycle;
+mod links;
+mod manifest;
+mod needs;
+mod obstacles;
+mod pins;
+mod plan;
+mod preview;
+mod record;
+mod report;
+mod snapshot;
+mod step;
+mod survey;
+mod view;
+
+pub use attachments::{Attachment, Attachments};
+pub use discovery::discover;
+pub use lifecycle::Permit;
+pub use needs::Needs;
+pub use pins::Pin;
+pub use plan::{Plan, plan};
+pub use preview::{preview, report_from_discovery};
+pub use record::{Cause, Content, Hold, Ledger, Placement, Record, Stage, Wipe};
+pub use report::warnings;
+pub use snapshot::{Class, DeviceLink, Machine, Reading, Resolution, Seen, Settings, Snapshot};
+pub use step::{Notice, Step, Subject, Task, VolumeRef};

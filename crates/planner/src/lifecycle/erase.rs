@@ -1,0 +1,215 @@
+//! The only ways to a wipe. A [`Permit`] cannot be made anywhere else.
+
+use std::time::Duration;
+
+use lso_api::volume::{Usage, Volume};
+use lso_api::{DiskState, Finding, Reason};
+use lso_disk::Identity;
+
+use super::{Case, Outcome, unlink};
+use crate::needs::Needs;
+use crate::record::{Cause, Hold, Record, Stage, Wipe};
+use crate::snapshot::Seen;
+use crate::step::{Step, Subject, save};
+use crate::survey::{Whereabouts, is_usable, unread};
+use crate::view::View;
+
+/// No event tells of an unmount in another namespace.
+const BUSY_RECHECK: Duration = Duration::from_secs(2);
+
+/// Leave to erase one disk. It comes after the steps that prove and record its cause, in the same task.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Permit {
+    record: String,
+    device: String,
+    identity: Identity,
+    wipe: Wipe,
+}
+
+impl Permit {
+    pub fn record(&self) -> &str {
+        &self.record
+    }
+
+    /// The kernel name to open. It is only a hint: the open descriptor must have [`identity`](Self::identity).
+    pub fn device(&self) -> &str {
+        &self.device
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn wipe(&self) -> &Wipe {
+        &self.wipe
+    }
+}
+
+/// The link goes first, so that whatever happens to the PV, no pod can reach a disk that is being erased.
+fn start(view: &View, record: &Record, seen: &Seen, wipe: &Wipe) -> Vec<Step> {
+    let lock = view.missing_lock(&record.identity).map(|name| Step::Lock { name });
+    let permit = Permit {
+        record: record.id.clone(),
+        device: seen.disk.name.clone(),
+        identity: record.identity.clone(),
+        wipe: wipe.clone(),
+    };
+    lock.into_iter().chain(unlink(view, record)).chain([Step::Wipe(Box::new(permit))]).collect()
+}
+
+fn begin(view: &View, record: &Record, seen: &Seen, cause: Cause) -> Vec<Step> {
+    let wipe = Wipe {
+        cause,
+        policy: record.wipe_policy,
+        volume: record.stage.volume().map(str::to_owned),
+        filesystem: seen.probe().and_then(|probe| probe.uuid.clone()),
+        position: 0,
+    };
+    [save(record.with(Stage::Wiping(wipe.clone())))].into_iter().chain(start(view, record, seen, &wipe)).collect()
+}
+
+/// For a disk that a fresh probe has found idle, that has no PV, and whose pin is not spent.
+pub fn force_wipe(view: &View, record: &Record, seen: &Seen) -> Vec<Step> {
+    begin(view, record, seen, Cause::ForceWipe)
+}
+
+fn erasing<'a>(steps: Vec<Step>) -> Outcome<'a> {
+    Outcome {
+        may_wipe: true,
+        ..Outcome::new(DiskState::Wiping, Reason::Erasing.because("it is being erased")).doing(steps)
+    }
+}
+
+impl<'a> Case<'_, 'a> {
+    /// Why the disk cannot be erased at this moment.
+    fn hindrance(&self, seen: &Seen, needs: &mut Needs) -> Option<Finding> {
+        if self.view.is_adopting() {
+            return Some(Reason::Provisioning.because("existing volumes are being adopted"));
+        }
+        if let Some(activity) = self.view.survey.activity(&seen.disk) {
+            return Some(Reason::StillInUse.because(activity));
+        }
+        if !is_usable(&seen.disk) {
+            return unread(seen)
+                .filter(|why| why.reason == Reason::Unreadable)
+                .or(Some(Reason::Unreadable.because("it is empty")));
+        }
+        if seen.probe().is_some_and(|probe| probe.busy) {
+            needs.poll(seen, BUSY_RECHECK, self.view.now);
+            return Some(
+                Reason::StillInUse.because("a program holds it exclusively, or it is mounted in another namespace"),
+            );
+        }
+        None
+    }
+
+    /// The same, at the start of a wipe, which takes a fresh look at the disk.
+    fn hindrance_to_begin(&self, seen: &Seen, needs: &mut Needs) -> Option<Finding> {
+        // After a failure, the retry must not wait on a probe that would only have gone stale again.
+        let is_retry = self.view.snapshot.failures.contains_key(&self.stored.id) && seen.reading.is_some();
+        self.hindrance(seen, needs).or_else(|| {
+            (!is_retry && needs.fresh(seen, self.view.now).is_none())
+                .then(|| Reason::Probing.because("it is about to be erased"))
+        })
+    }
+
+    /// A PV that this node made or saw bound is released under `Delete`. `Err` is what to report while it waits.
+    pub(super) fn release(
+        &self,
+        volume: &Volume,
+        seen: &Seen,
+        needs: &mut Needs,
+    ) -> Result<Outcome<'a>, Box<Outcome<'a>>> {
+        if self.paused().is_none() && self.view.rival_of(self.stored).is_some() {
+            return Ok(self.confirmed(volume, self.hold(Reason::SharedDisk)));
+        }
+        if let Some(why) = self.paused().or_else(|| self.hindrance_to_begin(seen, needs)) {
+            return Err(Box::new(Outcome::new(DiskState::Released, why)));
+        }
+        // The deletion is the live check that it is still released under Delete, and keeps it from being bound again.
+        // A crash before the record is saved leaves a deleted, released PV, which leads back here.
+        let mut steps = vec![Step::ConfirmUnclaimed { volume: volume.name.clone() }, Step::Delete(volume.into())];
+        steps.extend(begin(
+            self.view,
+            &self.record,
+            seen,
+            Cause::Release { claim: volume.claim_name().unwrap_or_default() },
+        ));
+        let announcement = format!(
+            "erasing {} ({}) with the policy {}",
+            seen.disk.name, self.record.identity, self.record.wipe_policy
+        );
+        steps.push(Subject::volume(volume).tell(Reason::VolumeDelete.because(announcement)));
+        Ok(Outcome { state: DiskState::Released, ..erasing(steps) })
+    }
+
+    /// The user has decided on a hold whose PV is gone.
+    pub(super) fn wipe_by_decision(&self, hold: &Hold, seen: &Seen, needs: &mut Needs) -> Result<Outcome<'a>, Finding> {
+        let shared = self.view.rival_of(self.stored).map(|rival| Reason::SharedDisk.because(rival));
+        match shared.or_else(|| self.hindrance_to_begin(seen, needs)) {
+            Some(why) => Err(why),
+            None => Ok(erasing(begin(self.view, &self.record, seen, Cause::Decision { hold: hold.id.clone() }))),
+        }
+    }
+
+    /// A wipe has begun. It goes on, or resumes, for as long as its cause holds.
+    pub(super) fn wiping(&self, wipe: &Wipe, needs: &mut Needs) -> Outcome<'a> {
+        let confirm = self.volume.map(|volume| Step::Confirm(volume.into()));
+        let interrupt = || {
+            Outcome::changing(confirm.clone().into_iter().chain([save(self.hold(Reason::WipeInterrupted))]).collect())
+        };
+        if self.volume.is_some_and(|volume| volume.usage != Usage::Released || !volume.is_deleted_on_release())
+            || self.view.rival_of(self.stored).is_some()
+        {
+            return interrupt();
+        }
+        let seen = match self.whereabouts {
+            Whereabouts::At(seen) => seen,
+            Whereabouts::Unconfirmed(_, why) => return Outcome::new(DiskState::Wiping, why.clone()),
+            Whereabouts::Ambiguous(_) | Whereabouts::Gone => return self.await_disk(),
+        };
+        if let Some(why) = self.paused().filter(|_| !matches!(wipe.cause, Cause::Decision { .. })) {
+            return Outcome::new(DiskState::Wiping, why);
+        }
+        if wipe.cause == Cause::ForceWipe && !self.view.own_match(self.stored).is_some_and(|by| by.force_wipes()) {
+            return interrupt();
+        }
+        if self.view.snapshot.running_wipes.contains(&self.stored.id) {
+            return erasing(Vec::new());
+        }
+        if let Some(why) = self.hindrance(seen, needs).or_else(|| unread(seen).filter(|_| seen.reading.is_none())) {
+            return Outcome::new(DiskState::Wiping, why);
+        }
+        if seen.probe().is_some_and(|probe| probe.uuid.is_some() && probe.uuid != wipe.filesystem) {
+            return interrupt();
+        }
+        let unclaimed = self.volume.map(|volume| Step::ConfirmUnclaimed { volume: volume.name.clone() });
+        let absent = self
+            .record
+            .placement
+            .as_ref()
+            .filter(|_| self.volume.is_none())
+            .map(|placement| Step::ConfirmAbsent { volume: placement.volume.clone() });
+        erasing(
+            unclaimed
+                .into_iter()
+                .chain(confirm)
+                .chain(absent)
+                .chain(start(self.view, &self.record, seen, wipe))
+                .collect(),
+        )
+    }
+
+    /// The disk went in mid-wipe. Its PV and its name are given up, so that a replacement needs no extra step.
+    fn await_disk(&self) -> Outcome<'a> {
+        match (self.volume, self.absence()) {
+            (Some(volume), _) => Outcome::changing(self.let_go(volume)),
+            (None, Some(why)) if self.record.placement.is_none() => Outcome::new(DiskState::Missing, why),
+            (None, _) => {
+                let mut steps = super::vacate(self.view, self.stored);
+                steps.push(save(Record { placement: None, ..self.record.clone() }));
+                Outcome::changing(steps)
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! A disk that a tenant has, or has had.
+
+use lso_api::volume::{Usage, Volume};
+use lso_api::{DiskState, Reason, VolumeMode};
+
+use super::{Case, Outcome};
+use crate::manifest;
+use crate::needs::Needs;
+use crate::record::{Content, Stage};
+use crate::step::{Subject, save};
+use crate::survey::{Whereabouts, is_usable};
+
+impl<'a> Case<'_, 'a> {
+    pub(super) fn used(&self, volume: &Volume, released: bool, signed: bool, needs: &mut Needs) -> Outcome<'a> {
+        let claim = volume.claim_name().unwrap_or_default();
+        let outcome = match volume.usage {
+            Usage::Bound if released => return self.confirmed(volume, self.bound(volume)),
+            // Clearing the claimRef is how an admin offers a volume again with its data.
+            Usage::Free => {
+                let again = Stage::Offered { content: Content::Kept, volume: volume.uid.clone(), created_here: false };
+                return self.confirmed(volume, self.record.with(again));
+            }
+            Usage::Reserved if volume.deleting => return self.confirmed(volume, self.hold(Reason::RetainedData)),
+            Usage::Bound if self.has_signature() == Some(!signed) => {
+                let stage = Stage::Used { volume: volume.uid.clone(), released, signed: !signed };
+                return Outcome::changing(vec![save(self.record.with(stage))]);
+            }
+            Usage::Bound | Usage::Reserved => {
+                Outcome::new(DiskState::Bound, Reason::Bound.because(format!("{} is bound to {claim}", volume.name)))
+            }
+            Usage::Released if volume.is_deleted_on_release() => match self.whereabouts {
+                // The old disk of a replacement. Should it come back, nobody can say what it has been through.
+                Whereabouts::Gone if volume.deleting => return self.confirmed(volume, self.hold(Reason::RetainedData)),
+                Whereabouts::At(seen) if manifest::has_finalizer(volume) || volume.deleting => {
+                    match self.release(volume, seen, needs) {
+                        Ok(erasing) => return erasing,
+                        Err(waiting) => *waiting,
+                    }
+                }
+                Whereabouts::Unconfirmed(_, why) => Outcome::new(DiskState::Released, why.clone()),
+                _ => Outcome::new(DiskState::Released, Reason::Provisioning.because("it is about to be erased")),
+            },
+            Usage::Released => match self.retain(volume, released, signed, needs) {
+                Some(moving_on) => return moving_on,
+                None => Outcome::new(
+                    DiskState::Released,
+                    Reason::Retained.because(format!("{} keeps the data of {claim}", volume.name)),
+                ),
+            },
+        };
+        self.unless_lost(volume, outcome)
+    }
+
+    /// Under `Retain`, an admin may erase the disk by hand at any time from the release on. To know that for what it
+    /// is, we must first have seen what the tenant left.
+    fn retain(&self, volume: &Volume, released: bool, signed: bool, needs: &mut Needs) -> Option<Outcome<'a>> {
+        if let Some(seen) = self.disk().filter(|seen| !released && is_usable(&seen.disk))
+            && needs.fresh(seen, self.view.now).is_none()
+        {
+            return Some(Outcome::changing(Vec::new()));
+        }
+        // A filesystem volume holds nothing but what is in its filesystem.
+        let has_signature = volume.mode == VolumeMode::Filesystem || self.has_signature() == Some(true);
+        if !released || (has_signature && !signed) {
+            let stage = Stage::Used { volume: volume.uid.clone(), released: true, signed: signed || has_signature };
+            let mut steps = vec![save(self.record.with(stage))];
+            if !released && volume.reclaim_policy == "Recycle" {
+                let unsupported =
+                    Reason::VolumeUnsupportedReclaimPolicy.because("Recycle is not supported, so the data is retained");
+                steps.push(Subject::volume(volume).warn(unsupported));
+            }
+            return Some(Outcome::changing(steps));
+        }
+        volume.deleting.then(|| self.confirmed(volume, self.hold(Reason::RetainedData)))
+    }
+
+    pub(super) fn has_signature(&self) -> Option<bool> {
+        Some(!self.disk()?.probe()?.is_blank())
+    }
+}

@@ -1,0 +1,112 @@
+//! What keeps a disk from being taken, going by the disk alone.
+
+use lso_api::{Finding, Reason};
+use lso_disk::{Disk, Partition, Use};
+
+use crate::snapshot::Seen;
+use crate::survey::{Survey, unread};
+
+/// Types of partitions that firmware or a boot loader uses with no filesystem on them.
+const FIRMWARE_TYPES: [(&str, &str); 9] = [
+    ("21686148-6449-6e6f-744e-656564454649", "BIOS boot"),
+    ("c12a7328-f81f-11d2-ba4b-00a0c93ec93b", "EFI system"),
+    ("9e1a2d38-c612-4316-aa26-8b49521e5a8b", "PReP boot"),
+    ("e3c9e316-0b5c-4db8-817d-f92df00215ae", "Microsoft reserved"),
+    ("fe3a2a5d-4f32-41a7-b725-accc3285a309", "ChromeOS kernel"),
+    ("2e0a753d-9e48-43b0-8337-b15192cb1b5e", "ChromeOS reserved"),
+    ("6a945a3b-1dd2-11b2-99a6-080020736631", "ZFS reserved"),
+    ("0x41", "PReP boot"),
+    ("0xef", "EFI system"),
+];
+/// MBR containers of logical partitions.
+const EXTENDED_TYPES: [&str; 5] = ["0x5", "0x05", "0xf", "0x0f", "0x85"];
+/// Labels of Talos's own partitions, and CoreOS's placeholder.
+const SYSTEM_LABELS: [&str; 5] = ["META", "STATE", "EPHEMERAL", "EFI", "reserved"];
+
+impl<'a> Survey<'a> {
+    /// The gravest first. With `trust_udev`, a signature counts that only udev's record still shows.
+    pub fn obstacles(&self, seen: &'a Seen, trust_udev: bool) -> Vec<Finding> {
+        let disk = &seen.disk;
+        if disk.size == 0 && disk.fault.is_none() {
+            return vec![Reason::TooSmall.because("it is empty")];
+        }
+        if !self.is_primary(seen) {
+            return vec![Reason::DuplicatePath.because(format!("it is a path to {}", self.primary(seen).disk.name))];
+        }
+        let mut found = Vec::from_iter(reserved_by_multipath(disk));
+        found.extend(self.twin(disk).map(|twin| {
+            Reason::AmbiguousIdentity.because(format!("it cannot be told from {twin}: both report {}", disk.identity))
+        }));
+        found.extend(self.uses(disk).into_iter().map(describe_use));
+        found.extend(self.inherited(disk));
+        found.extend(disk.read_only.then(|| Reason::ReadOnly.because("it is read-only")));
+        found.extend(disk.removable.then(|| Reason::Removable.because("it is removable")));
+        found.extend(disk.partition.as_ref().and_then(firmware));
+
+        let by_udev = disk.udev.as_ref().and_then(|udev| udev.signature.as_ref()).filter(|_| trust_udev);
+        found.extend(match (seen.probe().filter(|probe| !probe.is_blank()), by_udev) {
+            (Some(probe), _) => Some(Reason::HasSignature.because(format!("it holds {}", probe.signatures.join(", ")))),
+            (None, by_udev) => {
+                by_udev.map(|signature| Reason::HasSignature.because(format!("udev says that it holds {signature}")))
+            }
+        });
+        if seen.probe().is_some_and(|probe| probe.busy) {
+            found.push(Reason::Busy.because("a program holds it exclusively, or it is mounted in another namespace"));
+        }
+        found.extend(self.awaits_udev(disk).or_else(|| unread(seen)));
+        found.dedup_by_key(|finding| finding.reason);
+        found
+    }
+
+    /// A partition table can show through from inside a RAID member or a multipath leg. Such partitions are not free.
+    fn inherited(&self, disk: &Disk) -> Option<Finding> {
+        let parent = self.primary(self.machine.disks.get(disk.partition.as_ref().and(disk.parents.first())?)?);
+        let is_own = |usage: &&Use| match usage {
+            Use::Partitioned(_) => true,
+            Use::HeldBy(holder) => self.machine.disks.get(holder).is_some_and(|holder| holder.disk.partition.is_some()),
+            _ => false,
+        };
+        let signature = parent.signature().filter(|signature| signature.ends_with("_member"));
+        let finding = (self.uses(&parent.disk).into_iter().find(|usage| !is_own(usage)).map(describe_use))
+            .or_else(|| reserved_by_multipath(&parent.disk))
+            .or_else(|| signature.map(|signature| Reason::HasHolder.because(format!("it holds {signature}"))))?;
+        Some(finding.reason.because(format!("it is a partition of {}, and {}", parent.disk.name, finding.message)))
+    }
+
+    /// What keeps a disk of ours from being erased. A tenant's idle partitions do not.
+    pub fn activity(&self, disk: &Disk) -> Option<String> {
+        let mut family = [disk].into_iter().chain(self.descendants(disk).into_iter().map(|seen| &seen.disk));
+        family.find_map(|member| {
+            let usage = self.uses(member).into_iter().find(|usage| !matches!(usage, Use::Partitioned(_)))?;
+            Some(format!("{}: {}", member.name, describe_use(usage).message))
+        })
+    }
+}
+
+fn describe_use(usage: &Use) -> Finding {
+    match usage {
+        Use::Partitioned(partition) => Reason::HasPartitions.because(format!("it has partitions, such as {partition}")),
+        Use::HeldBy(holder) | Use::BacksLoop(holder) => Reason::HasHolder.because(format!("{holder} is built on it")),
+        Use::Mounted(path) => Reason::Mounted.because(format!("it is mounted at {path}")),
+        Use::Swap => Reason::Mounted.because("it is used as swap"),
+    }
+}
+
+fn reserved_by_multipath(disk: &Disk) -> Option<Finding> {
+    let reserved = disk.udev.as_ref().is_some_and(|udev| udev.multipath_member);
+    reserved.then(|| Reason::DuplicatePath.because("multipath has reserved it as a path"))
+}
+
+fn firmware(partition: &Partition) -> Option<Finding> {
+    let label = partition.label.to_lowercase();
+    let message = if let Some((_, name)) = FIRMWARE_TYPES.iter().find(|(type_id, _)| *type_id == partition.type_id) {
+        format!("its partition type is {name}")
+    } else if EXTENDED_TYPES.contains(&partition.type_id.as_str()) {
+        "it is an extended partition".to_owned()
+    } else if label.contains("bios") || label.contains("boot") || SYSTEM_LABELS.contains(&partition.label.as_str()) {
+        format!("its partition label is {:?}", partition.label)
+    } else {
+        return None;
+    };
+    Some(Reason::FirmwarePartition.because(message))
+}

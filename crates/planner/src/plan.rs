@@ -1,0 +1,163 @@
+//! One pass over the whole node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lso_api::volume::Usage;
+use lso_api::{LocalVolumeNodeStatus, Reason};
+use lso_disk::{Identity, Use};
+
+use crate::claims::Claims;
+use crate::needs::Needs;
+use crate::pins::Pin;
+use crate::record::{Content, Record};
+use crate::snapshot::{Seen, Snapshot};
+use crate::step::{Step, Task, save};
+use crate::survey::{identity_of, is_usable};
+use crate::view::View;
+use crate::{lifecycle, report};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// The new pins, if they have changed. No task may wipe or offer a disk until they are saved.
+    pub pins: Option<Vec<Pin>>,
+    pub tasks: Vec<Task>,
+    /// The records whose wipes may go on. Any other wipe is to be stopped.
+    pub wipes: BTreeSet<String>,
+    /// The records that have a link although their owner no longer selects the disk.
+    pub orphans: BTreeSet<String>,
+    pub needs: Needs,
+    /// The node's report, but for its conditions.
+    pub report: LocalVolumeNodeStatus,
+    /// Whether the report will still hold in a moment.
+    pub settled: bool,
+}
+
+pub fn plan(snapshot: &Snapshot) -> Plan {
+    let mut needs = Needs::default();
+    let view = View::new(snapshot, &mut needs);
+    let mut claims = Claims::new(&view);
+    let mut tasks: BTreeMap<String, Vec<Step>> = BTreeMap::new();
+
+    let records = snapshot.ledger.records.values();
+    let mut outcomes: Vec<_> =
+        records.map(|record| (record, lifecycle::advance(&view, record, &mut claims, &mut needs))).collect();
+    tasks.extend(outcomes.iter_mut().map(|(record, outcome)| (record.id.clone(), std::mem::take(&mut outcome.steps))));
+    // An adoption may take up a record that has no PV, and then comes before anything else that it might do.
+    tasks.extend(
+        view.unadopted
+            .iter()
+            .map(|volume| lifecycle::adopt(&view, volume, &mut claims))
+            .map(|task| (task.key, task.steps)),
+    );
+
+    let mut judged = Vec::new();
+    for seen in view.survey.devices() {
+        request_probe(&view, seen, &mut needs);
+        if view.record_of(&seen.disk).is_some() {
+            continue;
+        }
+        if let Some(record) = damaged_record(&view, seen) {
+            tasks.entry(record.id.clone()).or_insert_with(|| vec![save(record)]);
+            continue;
+        }
+        let claim = claims.judge(seen, None, &mut needs);
+        tasks.extend(claim.task.clone().map(|task| (task.key, task.steps)));
+        judged.push((seen, claim));
+    }
+
+    let holds: BTreeSet<&String> =
+        outcomes.iter().filter_map(|(_, outcome)| Some(&outcome.hold.as_ref()?.id)).collect();
+    tasks.retain(|_, steps| !steps.is_empty());
+    let busy: BTreeSet<String> = tasks.keys().filter(|key| !snapshot.failures.contains_key(*key)).cloned().collect();
+    let (report, settled) = report::build(&view, &outcomes, &judged, &busy);
+    if settled {
+        tasks.extend(leftovers(&view, &claims.locks, &holds).map(|(key, step)| (key.clone(), vec![step])));
+    }
+    Plan {
+        pins: (view.paths.pins != snapshot.ledger.pins).then(|| view.paths.pins.clone()),
+        tasks: tasks.into_iter().map(|(key, steps)| Task { key, steps }).collect(),
+        wipes: outcomes.iter().filter(|(_, outcome)| outcome.may_wipe).map(|(record, _)| record.id.clone()).collect(),
+        orphans: snapshot
+            .ledger
+            .records
+            .values()
+            .filter(|record| record.placement.is_some() && view.own_match(record).is_none())
+            .map(|record| record.id.clone())
+            .collect(),
+        needs,
+        report,
+        settled,
+    }
+}
+
+/// Every disk is read once for each change, so that the report can say what it holds. Left unread are those that
+/// may never answer, and other storage systems' devices that nobody has asked for.
+fn request_probe<'a>(view: &View<'a>, seen: &'a Seen, needs: &mut Needs) {
+    let disk = &seen.disk;
+    let record = view.record_of(disk);
+    if seen.reading.is_some()
+        || !is_usable(disk)
+        || !view.survey.is_primary(seen)
+        || record.is_some_and(|record| view.snapshot.running_wipes.contains(&record.id))
+    {
+        return;
+    }
+    let is_pinned = || {
+        view.paths
+            .pins
+            .iter()
+            .any(|pin| view.survey.disk_at(&pin.path).is_some_and(|there| there.disk.name == disk.name))
+    };
+    let is_wanted = || {
+        record.is_some() || is_pinned() || view.selections(disk, None).iter().any(|(_, selection)| selection.is_ok())
+    };
+    // A tenant's partitions, and the kubelet's loop, are the tenant's business.
+    let is_tenants = || record.is_none() && view.relative_of(disk).is_some();
+    if (disk.transport.is_foreign() && !is_wanted()) || is_tenants() {
+        return;
+    }
+    let has_tenant = record
+        .and_then(|record| view.volume_of(record))
+        .is_some_and(|volume| matches!(volume.usage, Usage::Bound | Usage::Reserved));
+    // While we hold a whole disk exclusively, nobody can mount a partition of it.
+    let is_idle = disk.uses.iter().all(|usage| matches!(usage, Use::Partitioned(_)) && record.is_some());
+    needs.probe(seen, is_idle && !has_tenant);
+}
+
+/// A hold for a disk whose record cannot be read, and that nothing else has rebuilt.
+fn damaged_record(view: &View, seen: &Seen) -> Option<Record> {
+    let snapshot = view.snapshot;
+    if snapshot.damaged_records.is_empty() || view.is_adopting() {
+        return None;
+    }
+    let identity = identity_of(seen, &Identity::default());
+    let id = snapshot.damaged_records.get(&Record::natural_id(&identity))?;
+    Some(Record::new(id.clone(), identity, Content::Kept).held(Reason::RecordLost, None, view.now))
+}
+
+/// Locks, device links and decisions that nothing refers to any more.
+fn leftovers<'a>(
+    view: &View<'a>,
+    locks: &BTreeSet<String>,
+    holds: &BTreeSet<&String>,
+) -> impl Iterator<Item = (&'a String, Step)> {
+    let snapshot = view.snapshot;
+    let placed: BTreeSet<_> =
+        snapshot.ledger.records.values().filter_map(|record| Some(&record.placement.as_ref()?.volume)).collect();
+    let locks = snapshot
+        .locks
+        .iter()
+        .filter(|name| !locks.contains(*name))
+        .map(|name| (name, Step::Unlock { name: name.clone() }));
+    let device_links = (snapshot
+        .device_links
+        .iter()
+        .filter(move |(name, _)| !placed.contains(name) && !snapshot.volumes.contains_key(*name)))
+    .map(|(name, link)| (name, Step::DeleteDeviceLink { name: name.clone(), uid: link.uid.clone() }));
+    let decisions = snapshot
+        .decisions
+        .keys()
+        .filter(|hold| !holds.contains(hold))
+        .map(|hold| (hold, Step::ClearDecision { hold: hold.clone() }));
+    locks.chain(device_links).chain(decisions)
+}

@@ -1,0 +1,210 @@
+//! What a node remembers of each disk that it manages. These types are an on-disk format.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::Timestamp;
+use lso_api::owner::OwnerId;
+use lso_api::{Reason, WipePolicy, is_default, names};
+use lso_disk::Identity;
+use serde::{Deserialize, Serialize};
+
+use crate::pins::Pin;
+
+/// All that a node remembers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    /// By id.
+    pub records: BTreeMap<String, Record>,
+    pub pins: Vec<Pin>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// Names the record's file. It derives from the identity, so even an unreadable file tells whose it was.
+    pub id: String,
+    /// Empty for an adopted PV whose disk has not been seen yet.
+    pub identity: Identity,
+    pub stage: Stage,
+    /// No two records share a PV name or a link.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<OwnerId>,
+    /// The entry of `devicePaths` that selected the disk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// Remembered, since the owner may be edited or gone by the time of the release.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wipe_policy: WipePolicy,
+    /// Found with a PV. A set keeps such a disk although it would not take one on that transport itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopted: bool,
+}
+
+/// Where a disk is offered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub volume: String,
+    pub class: String,
+    pub link: String,
+    pub target: String,
+}
+
+/// Each `volume` is the UID of a PV: a name is reused, and what holds for one PV must not be credited to the next.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Stage {
+    /// May be offered, once the PV that it last had is gone.
+    Ready {
+        content: Content,
+        volume: Option<String>,
+    },
+    Offered {
+        content: Content,
+        volume: String,
+        created_here: bool,
+    },
+    /// Seen bound. `signed` is whether the tenant left a signature, and is final once `released`.
+    Used {
+        volume: String,
+        released: bool,
+        signed: bool,
+    },
+    Wiping(Wipe),
+    Held(Hold),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Content {
+    Blank,
+    /// Data that was there when a LocalVolume named the disk.
+    Found,
+    /// A tenant's data, which the user chose to offer again.
+    Kept,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Wipe {
+    pub cause: Cause,
+    pub policy: WipePolicy,
+    pub volume: Option<String>,
+    /// The UUID on the disk when the wipe began. Any other means that someone has formatted it since.
+    pub filesystem: Option<String>,
+    /// Where a `Zero` wipe resumes.
+    pub position: u64,
+}
+
+/// The only things that erase data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Cause {
+    Release { claim: String },
+    ForceWipe,
+    Decision { hold: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hold {
+    /// Never repeats, so a decision acts once.
+    pub id: String,
+    pub reason: Reason,
+    pub volume: Option<String>,
+    /// Whether a signature was seen. Only then does a blank disk mean that someone erased it by hand.
+    pub signed: bool,
+}
+
+impl Stage {
+    pub fn volume(&self) -> Option<&str> {
+        match self {
+            Stage::Offered { volume, .. } | Stage::Used { volume, .. } => Some(volume),
+            Stage::Ready { volume, .. } | Stage::Wiping(Wipe { volume, .. }) | Stage::Held(Hold { volume, .. }) => {
+                volume.as_deref()
+            }
+        }
+    }
+
+    /// `None` while the disk may hold data that nobody has agreed to hand on.
+    pub fn content(&self) -> Option<Content> {
+        match self {
+            Stage::Ready { content, .. } | Stage::Offered { content, .. } => Some(*content),
+            _ => None,
+        }
+    }
+}
+
+impl Record {
+    pub fn new(id: String, identity: Identity, content: Content) -> Record {
+        Record {
+            id,
+            identity,
+            stage: Stage::Ready { content, volume: None },
+            placement: None,
+            owner: None,
+            path: None,
+            wipe_policy: WipePolicy::default(),
+            adopted: false,
+        }
+    }
+
+    /// The id that a disk's record has unless another record has it already.
+    pub fn natural_id(identity: &Identity) -> String {
+        let lasting = Identity { size: None, filesystem: None, ..identity.clone() };
+        names::digest(&lasting.to_string(), 16)
+    }
+
+    pub fn with(&self, stage: Stage) -> Record {
+        Record { stage, ..self.clone() }
+    }
+
+    /// The record once its PV has been created with this UID.
+    pub fn offered_as(&self, uid: &str) -> Record {
+        let content = self.stage.content().unwrap_or(Content::Kept);
+        self.with(Stage::Offered { content, volume: uid.to_owned(), created_here: true })
+    }
+
+    /// The record once its wipe has finished.
+    pub fn cleaned(&self) -> Record {
+        let mut record =
+            self.with(Stage::Ready { content: Content::Blank, volume: self.stage.volume().map(Into::into) });
+        record.identity.filesystem = None;
+        record
+    }
+
+    pub(crate) fn held(&self, reason: Reason, volume: Option<&str>, now: Timestamp) -> Record {
+        let signed = match &self.stage {
+            Stage::Used { released, signed, .. } => *released && *signed,
+            Stage::Held(hold) => hold.signed,
+            _ => false,
+        };
+        let id = names::digest(&format!("{}/{}", self.id, now.as_nanosecond()), 10);
+        self.with(Stage::Held(Hold { id, reason, volume: volume.map(Into::into), signed }))
+    }
+}
+
+impl Ledger {
+    /// What this ledger lacks of `copy`, the one in the node's report. The copy may be behind, so nothing in it is
+    /// taken as leave to erase, and no decision on an old hold applies again.
+    pub fn lost_records(&self, copy: &Ledger, now: Timestamp) -> Vec<Record> {
+        let is_known = |lost: &Record| {
+            let volume = |record: &Record| record.placement.as_ref().map(|placement| placement.volume.clone());
+            self.records.values().any(|record| {
+                record.id == lost.id
+                    || record.identity.matches(&lost.identity)
+                    || volume(lost).is_some_and(|name| volume(record) == Some(name))
+            })
+        };
+        let restore = |record: &Record| match &record.stage {
+            Stage::Ready { .. } => record.clone(),
+            Stage::Offered { content, volume, .. } => {
+                record.with(Stage::Offered { content: *content, volume: volume.clone(), created_here: false })
+            }
+            Stage::Held(hold) => record.held(hold.reason, hold.volume.as_deref(), now),
+            Stage::Used { .. } | Stage::Wiping(_) => record.held(Reason::RecordLost, record.stage.volume(), now),
+        };
+        copy.records.values().filter(|record| !is_known(record)).map(restore).collect()
+    }
+}

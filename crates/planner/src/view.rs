@@ -1,0 +1,131 @@
+//! A snapshot with what every decision needs worked out once: whose disk is where, and who may ask for one.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::Timestamp;
+use lso_api::names::{self, finalizer};
+use lso_api::owner::Owner;
+use lso_api::volume::{Usage, Volume};
+use lso_disk::{Disk, Identity};
+
+use crate::needs::Needs;
+use crate::pins::Paths;
+use crate::record::{Record, Stage};
+use crate::snapshot::Snapshot;
+use crate::survey::{Survey, Whereabouts};
+
+pub struct View<'a> {
+    pub snapshot: &'a Snapshot,
+    pub now: Timestamp,
+    pub survey: Survey<'a>,
+    /// In order of precedence.
+    pub owners: Vec<&'a Owner>,
+    pub paths: Paths<'a>,
+    /// Our PVs that no record knows yet.
+    pub unadopted: Vec<&'a Volume>,
+    whereabouts: BTreeMap<&'a str, Whereabouts<'a>>,
+    /// By the kernel name of their disk. More than one is a fault that upstream can leave behind.
+    records_by_disk: BTreeMap<&'a str, Vec<&'a Record>>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(snapshot: &'a Snapshot, needs: &mut Needs) -> Self {
+        let survey = Survey::new(&snapshot.machine, needs);
+        let mut owners: Vec<&Owner> = snapshot.owners.iter().collect();
+        owners.sort_by_key(|owner| owner.precedence());
+
+        let (mut whereabouts, mut records_by_disk) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut unadopted: BTreeMap<_, _> =
+            snapshot.volumes.iter().filter(|(_, volume)| snapshot.is_ours(volume) && !is_let_go(volume)).collect();
+        for record in snapshot.ledger.records.values() {
+            let found = survey.locate(&record.identity, matches!(record.stage, Stage::Wiping(_)));
+            if let Some(seen) = found.likely() {
+                records_by_disk.entry(seen.disk.name.as_str()).or_default().push(record);
+            }
+            whereabouts.insert(record.id.as_str(), found);
+            if let Some(placement) = &record.placement {
+                unadopted.remove(&placement.volume);
+            }
+        }
+        let (now, paths, unadopted) = (snapshot.machine.now, Paths::default(), unadopted.into_values().collect());
+        let mut view = View { snapshot, now, survey, owners, paths, unadopted, whereabouts, records_by_disk };
+        view.paths = Paths::resolve(&view);
+        view
+    }
+
+    /// Until every PV has its record, any disk may be a PV's and any PV may be wanted.
+    pub fn is_adopting(&self) -> bool {
+        !self.unadopted.is_empty()
+    }
+
+    pub fn whereabouts(&self, record: &Record) -> &Whereabouts<'a> {
+        self.whereabouts.get(record.id.as_str()).unwrap_or(&Whereabouts::Gone)
+    }
+
+    pub fn records_of(&self, disk: &Disk) -> &[&'a Record] {
+        self.records_by_disk.get(disk.name.as_str()).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn record_of(&self, disk: &Disk) -> Option<&'a Record> {
+        self.records_of(disk).first().copied()
+    }
+
+    pub fn is_being_erased(&self, identity: &Identity) -> bool {
+        !identity.is_strong()
+            && self
+                .snapshot
+                .ledger
+                .records
+                .values()
+                .any(|record| matches!(record.stage, Stage::Wiping(_)) && record.identity.matches(identity))
+    }
+
+    /// The PV that has the record's name. It need not be the one that the record knows.
+    pub fn volume_of(&self, record: &Record) -> Option<&'a Volume> {
+        self.snapshot.volumes.get(&record.placement.as_ref()?.volume).filter(|volume| self.snapshot.is_ours(volume))
+    }
+
+    pub fn owner_of(&self, record: &Record) -> Option<&'a Owner> {
+        self.owners.iter().copied().find(|owner| record.owner.as_ref() == Some(&owner.id))
+    }
+
+    pub fn is_selected_by(&self, owner: &Owner) -> bool {
+        owner.deleted.is_none() && owner.spec.as_ref().is_ok_and(|spec| spec.scheduling.selects(&self.snapshot.node))
+    }
+
+    /// A record of another disk that shares bytes with this one: a parent's, a partition's or a holder's.
+    pub fn relative_of(&self, disk: &Disk) -> Option<(&'a Disk, &'a Record)> {
+        let descendants = if disk.uses.is_empty() { Vec::new() } else { self.survey.descendants(disk) };
+        let mut relatives = self.survey.ancestors(disk).into_iter().chain(descendants);
+        relatives.find_map(|seen| Some((&seen.disk, self.record_of(&seen.disk)?)))
+    }
+
+    /// Says who else has this record's disk, on this node or another.
+    pub fn rival_of(&self, record: &Record) -> Option<String> {
+        if let Some(node) = lock_name(&record.identity).and_then(|lock| self.snapshot.foreign_locks.get(&lock)) {
+            return Some(format!("node {node} also has it"));
+        }
+        let disk = &self.whereabouts(record).likely()?.disk;
+        let same_disk = self.records_of(disk).iter().copied().find(|other| other.id != record.id);
+        let rival = same_disk.or_else(|| self.relative_of(disk).map(|(_, other)| other))?;
+        Some(match &rival.placement {
+            Some(placement) => format!("{} also leads to it", placement.volume),
+            None => "another record also covers it".to_owned(),
+        })
+    }
+
+    /// The lock that the disk needs and this node does not hold yet.
+    pub fn missing_lock(&self, identity: &Identity) -> Option<String> {
+        let snapshot = self.snapshot;
+        lock_name(identity).filter(|lock| !snapshot.locks.contains(lock) && !snapshot.foreign_locks.contains_key(lock))
+    }
+}
+
+pub fn lock_name(identity: &Identity) -> Option<String> {
+    identity.cluster_key().map(|key| names::disk_lock_name(&key))
+}
+
+/// On its way out, with nothing left for us to do.
+fn is_let_go(volume: &Volume) -> bool {
+    volume.deleting && volume.usage != Usage::Bound && !volume.finalizers.iter().any(|name| name == finalizer::VOLUME)
+}
