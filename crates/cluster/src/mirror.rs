@@ -89,6 +89,14 @@ where
         lock(&self.store).entries.values().map(|entry| entry.item.clone()).collect()
     }
 
+    /// The same, as copies.
+    pub fn cloned(&self) -> impl Iterator<Item = T> + use<K, T>
+    where
+        T: Clone,
+    {
+        self.items().into_iter().map(Arc::unwrap_or_clone)
+    }
+
     /// The one object of a mirror that selects by name.
     pub fn only(&self) -> Option<Arc<T>> {
         lock(&self.store).entries.values().next().map(|entry| entry.item.clone())
@@ -102,6 +110,17 @@ where
         if version > store.watched_version {
             store.set(key, version, (self.project)(object));
         }
+    }
+
+    /// Takes in an object that the watch does not select, and that we are about to label so that it does.
+    pub fn put_unwatched(&self, object: K) {
+        let (key, version) = identify(&object);
+        lock(&self.store).set(key, version, (self.project)(object));
+    }
+
+    /// The last state of each object that the watch saw go since the last call. The first call begins the list.
+    pub fn take_departed(&self) -> Vec<T> {
+        lock(&self.store).departed.replace(Vec::new()).unwrap_or_default()
     }
 
     /// Drops an object that we have just deleted, ahead of the watch.
@@ -126,11 +145,12 @@ struct Store<T> {
     /// A list in progress, which replaces `entries` when it is whole.
     listing: BTreeMap<String, Entry<T>>,
     watched_version: u64,
+    departed: Option<Vec<T>>,
 }
 
 impl<T> Default for Store<T> {
     fn default() -> Self {
-        Store { entries: BTreeMap::new(), listing: BTreeMap::new(), watched_version: 0 }
+        Store { entries: BTreeMap::new(), listing: BTreeMap::new(), watched_version: 0, departed: None }
     }
 }
 
@@ -139,7 +159,13 @@ impl<T: PartialEq> Store<T> {
     fn observe<K: Resource>(&mut self, event: watcher::Event<K>, project: &dyn Fn(K) -> Option<T>) -> bool {
         let ((key, version), item) = match event {
             watcher::Event::Apply(object) => (identify(&object), project(object)),
-            watcher::Event::Delete(object) => (identify(&object), None),
+            watcher::Event::Delete(object) => {
+                let identity = identify(&object);
+                if let Some(departed) = &mut self.departed {
+                    departed.extend(project(object));
+                }
+                (identity, None)
+            }
             watcher::Event::Init => {
                 self.listing.clear();
                 return false;

@@ -1,0 +1,98 @@
+//! The diskmaker's gauges: upstream's under their names, and ours.
+
+use std::collections::BTreeSet;
+
+use lso_api::owner::{Owner, Selection};
+use lso_api::{DiskState, OwnerReport, Reason};
+use lso_cluster::{Gauge, Sample};
+use lso_planner::{Plan, Snapshot};
+
+const fn gauge(name: &'static str, help: &'static str) -> Gauge {
+    Gauge { name, help }
+}
+
+const SET_PROVISIONED: Gauge = gauge("lso_lvset_provisioned_PV_count", "Disks that sets have");
+const SET_UNMATCHED: Gauge = gauge("lso_lvset_unmatched_disk_count", "Devices that are not on offer in the class");
+const SET_ORPHANED: Gauge =
+    gauge("lso_lvset_orphaned_symlink_count", "Links to disks that their set no longer selects");
+const SET_DELETION: Gauge = gauge("lso_lvset_deletion_timestamp", "When the set was deleted, in Unix seconds");
+const PROVISIONED: Gauge = gauge("lso_lv_provisioned_PV_count", "Disks that LocalVolumes have");
+const ORPHANED: Gauge = gauge("lso_lv_orphaned_symlink_count", "Links to disks that their LocalVolume no longer lists");
+const MISSING_PATHS: Gauge = gauge("lso_lv_missing_device_path_count", "Listed paths that are not on the node");
+const LINK_MISMATCH: Gauge = gauge("lso_device_link_mismatch", "The link's target is not the preferred one");
+const LINK_UNSTABLE: Gauge = gauge("lso_device_link_without_stable_path", "The disk has no by-id path");
+const CAPACITY: Gauge = gauge("lso_capacity_bytes", "Capacity of PVs, by the state of their disk");
+const HELD: Gauge = gauge("lso_held_disk_count", "Disks that wait for a decision");
+const MISSING: Gauge = gauge("lso_missing_disk_count", "PVs that do not lead to their disk");
+const WIPE_PROGRESS: Gauge = gauge("lso_wipe_progress_percent", "How much of a wipe is done");
+
+pub fn samples(snapshot: &Snapshot, plan: &Plan) -> Vec<Sample> {
+    let node = ("nodeName", snapshot.node.name.as_str());
+    let mut samples = vec![HELD.sample(&[node], 0), MISSING.sample(&[node], 0)];
+    for disk in &plan.report.disks {
+        samples.push(HELD.sample(&[node], (disk.state == DiskState::Held).into()));
+        samples.extend(
+            disk.wipe
+                .iter()
+                .filter(|_| !disk.name.is_empty())
+                .map(|wipe| WIPE_PROGRESS.sample(&[node, ("device", &disk.name)], wipe.percent)),
+        );
+        if let Some(volume) = &disk.volume {
+            let is_lost = disk.state == DiskState::Missing
+                || matches!(disk.verdict.reason, Reason::DiskSwapped | Reason::LinkBroken);
+            samples.push(MISSING.sample(&[node], is_lost.into()));
+            let labels = [node, ("storageClass", &volume.storage_class), ("state", &disk.state.to_string())];
+            samples.push(CAPACITY.sample(&labels, volume.capacity));
+        }
+    }
+    for owner in &snapshot.owners {
+        if let Some(report) = plan.report.owners.iter().find(|report| report.uid == owner.uid) {
+            samples.extend(of_owner(snapshot, plan, owner, report));
+        }
+    }
+    for (name, link) in &snapshot.device_links {
+        let Some(status) = &link.status else { continue };
+        let labels = [("name", name.as_str()), ("persistent_volume", name), ("policy", &format!("{:?}", link.policy))];
+        let is_mismatched =
+            status.preferred_link_target.as_ref().is_some_and(|preferred| *preferred != status.current_link_target);
+        samples.extend(is_mismatched.then(|| LINK_MISMATCH.sample(&labels, 1)));
+        samples.extend(status.valid_link_targets.is_empty().then(|| LINK_UNSTABLE.sample(&labels, 1)));
+    }
+    samples
+}
+
+fn of_owner(snapshot: &Snapshot, plan: &Plan, owner: &Owner, report: &OwnerReport) -> Vec<Sample> {
+    let sample = |gauge: Gauge, class: &str, value: usize| {
+        gauge.sample(&[("nodeName", &snapshot.node.name), ("storageClass", class)], value as u64)
+    };
+    let is_set = owner.id.kind == lso_api::owner::OwnerKind::LocalVolumeSet;
+    let (provisioned, orphaned) = if is_set { (SET_PROVISIONED, SET_ORPHANED) } else { (PROVISIONED, ORPHANED) };
+
+    let mut samples = Vec::new();
+    for rule in owner.rules() {
+        let class = &rule.template.storage_class_name;
+        samples.extend([sample(provisioned, class, 0), sample(orphaned, class, 0)]);
+        samples.push(match &rule.selection {
+            Selection::Paths { paths, .. } => {
+                let missing: BTreeSet<_> = paths.iter().filter(|path| !report.found_paths.contains(path)).collect();
+                sample(MISSING_PATHS, class, missing.len())
+            }
+            Selection::Filter(_) => {
+                let on_offer = plan
+                    .report
+                    .disks
+                    .iter()
+                    .filter(|disk| disk.state == DiskState::Available && disk.owner.as_ref() == Some(&owner.id));
+                sample(SET_UNMATCHED, class, plan.report.counts.disks.saturating_sub(on_offer.count()))
+            }
+        });
+    }
+    for record in snapshot.ledger.records.values().filter(|record| record.owner.as_ref() == Some(&owner.id)) {
+        let Some(placement) = &record.placement else { continue };
+        samples.push(sample(provisioned, &placement.class, snapshot.machine.disk_at(&placement.link).is_some().into()));
+        samples.push(sample(orphaned, &placement.class, plan.orphans.contains(&record.id).into()));
+    }
+    let deleted = owner.deleted.filter(|_| is_set).and_then(|time| u64::try_from(time.as_second()).ok());
+    samples.extend(deleted.map(|second| SET_DELETION.sample(&[("lvSetName", &owner.id.name)], second)));
+    samples
+}

@@ -1,0 +1,346 @@
+//! The diskmaker's loop: observe, plan, apply, report.
+
+mod apply;
+mod attachments;
+mod metrics;
+pub(crate) mod observe;
+mod reporter;
+mod retries;
+mod store;
+mod upstream;
+mod wipes;
+
+use std::cell::RefCell;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use k8s_openapi::jiff::Timestamp;
+use lso_api::text::error_chain;
+use lso_api::{Finding, LogLevel, Reason};
+use lso_blockdev::{OpenError, WipeError};
+use lso_cluster::{Context, Counter, Wake};
+use lso_planner::{Attachments, Ledger, Notice, Permit, Plan, Record, Snapshot, Stage, Step, Subject, Task, Wipe};
+
+use self::apply::Applier;
+use self::observe::Observer;
+use self::reporter::Reporter;
+use self::retries::Retries;
+use self::store::{Store, StoreError};
+use self::wipes::{Failure, News, Wipes};
+use crate::node::Node;
+use crate::{Error, Settings};
+
+const TASKS_AT_ONCE: usize = 16;
+/// For a state whose end nothing announces.
+const POLL: Duration = Duration::from_secs(2);
+/// How long another node is believed to keep a disk before we ask again.
+const FOREIGN_LOCK_MEMORY: Duration = Duration::from_secs(300);
+
+/// Runs until it is dropped.
+pub async fn manage(context: Context, settings: Settings) -> Result<(), Error> {
+    let wake = Wake::default();
+    let node = Node::start(&settings.link_root)?;
+    let planner_settings = lso_planner::Settings {
+        namespace: context.namespace.clone(),
+        link_root: settings.link_root.clone(),
+        settle_time: settings.settle_time,
+        tolerations: settings.tolerations.clone(),
+    };
+    let mut manager = Manager {
+        observer: Observer::start(&context, &settings.node, &wake).await,
+        reporter: Reporter::new(&context, &settings.node),
+        wipes: Wipes::new(node.roots.clone(), wake.clone()),
+        wipe_failures: context.metrics.counter("lso_wipe_failures", "Wipes that failed"),
+        snapshot: Snapshot { settings: planner_settings, ..Snapshot::default() },
+        store: None,
+        retries: Retries::default(),
+        upstream_is_gone: false,
+        foreign_locks_expire: None,
+        log_level: LogLevel::Normal,
+        node,
+        context: context.clone(),
+        settings,
+    };
+    context.health.set_ready();
+    loop {
+        let started = Instant::now();
+        let next = context.health.watch(manager.pass()).await;
+        context.metrics.observe_pass(started.elapsed());
+        if manager.store.as_ref().is_some_and(Store::is_removed) {
+            return Err(Error::StateDirRemoved);
+        }
+        let clock = manager.node.clock;
+        tokio::select! {
+            () = wake.notified() => {}
+            () = manager.node.changed() => {}
+            () = clock.sleep_until(next.into_iter().chain(manager.reporter.due()).min()) => {}
+        }
+    }
+}
+
+struct Manager {
+    context: Context,
+    settings: Settings,
+    node: Node,
+    observer: Observer,
+    reporter: Reporter,
+    /// `None` until the records are loaded.
+    store: Option<Store>,
+    snapshot: Snapshot,
+    wipes: Wipes,
+    wipe_failures: Counter,
+    retries: Retries,
+    upstream_is_gone: bool,
+    foreign_locks_expire: Option<Timestamp>,
+    log_level: LogLevel,
+}
+
+/// The ledger in memory is never ahead of the one on disk.
+fn save(store: &Store, snapshot: &mut Snapshot, record: Record) -> Result<(), StoreError> {
+    store.save(&record)?;
+    snapshot.damaged_records.remove(&record.id);
+    snapshot.ledger.records.insert(record.id.clone(), record);
+    Ok(())
+}
+
+impl Manager {
+    /// Returns when the next pass is due, if nothing changes before then.
+    async fn pass(&mut self) -> Option<Timestamp> {
+        self.take_wipe_news();
+        self.node.update(&mut self.snapshot.machine);
+        let now = self.snapshot.machine.now;
+        if !self.observer.update(&mut self.snapshot) {
+            return Some(now + POLL);
+        }
+        self.follow_log_level();
+        if let Err(trouble) = self.ensure_alone().and_then(|()| self.ensure_records()) {
+            self.wipes.stop_unless(|_| false);
+            // The rest of the report stays as it is: it may be the only copy of the records.
+            let report = self.snapshot.report.clone();
+            self.reporter.publish(&self.observer.report, &self.snapshot, report, Some(trouble), true).await;
+            return Some(now + POLL);
+        }
+
+        let plan = self.plan();
+        self.node.start_probes(&self.snapshot.machine, &plan.needs);
+        self.wipes.stop_unless(|record| plan.wipes.contains(record));
+        self.context.metrics.publish(metrics::samples(&self.snapshot, &plan));
+        let pins_failure = self.save_pins(&plan).err();
+        let has_acted = self.apply(&plan, pins_failure.is_none()).await;
+        let attachments_due = if plan.needs.attachments { Some(self.read_attachments().await) } else { None };
+
+        let link_root_failure = self.node.link_root.prepare().err().map(|error| {
+            Reason::LinkRootUnusable
+                .because(format!("{}; set LOCAL_DISK_LOCATION to a writable host path", error_chain(&error)))
+        });
+        let store_failure =
+            || self.snapshot.failures.values().find(|failure| failure.reason == Reason::RecordsUnusable).cloned();
+        let trouble = link_root_failure.or(pins_failure.clone()).or_else(store_failure);
+        let is_settled = plan.settled && !has_acted && plan.needs.probes.is_empty();
+        self.reporter.publish(&self.observer.report, &self.snapshot, plan.report, trouble, is_settled).await;
+
+        let pins_due = pins_failure.map(|_| now + POLL);
+        let due = [
+            has_acted.then_some(now),
+            plan.needs.wake_at,
+            attachments_due,
+            pins_due,
+            self.retries.next(now),
+            self.foreign_locks_expire,
+        ];
+        due.into_iter().flatten().min()
+    }
+
+    fn plan(&mut self) -> Plan {
+        let snapshot = &mut self.snapshot;
+        let now = snapshot.machine.now;
+        if self.foreign_locks_expire.take_if(|expiry| *expiry <= now).is_some() {
+            snapshot.foreign_locks.clear();
+        } else if !snapshot.foreign_locks.is_empty() {
+            self.foreign_locks_expire.get_or_insert(now + FOREIGN_LOCK_MEMORY);
+        }
+        snapshot.running_wipes = self.wipes.running().cloned().collect();
+        snapshot.failures = self.retries.findings();
+        let paths = snapshot.paths_of_interest();
+        self.node.resolve(&mut snapshot.machine, paths);
+        let plan = lso_planner::plan(snapshot);
+        tracing::debug!(
+            disks = snapshot.machine.disks.len(),
+            tasks = plan.tasks.len(),
+            settled = plan.settled,
+            "planned"
+        );
+        tracing::trace!(?plan.needs, ?plan.report.disks, "planned");
+        plan
+    }
+
+    /// Returns whether the next plan may differ from this one.
+    async fn apply(&mut self, plan: &Plan, pins_are_saved: bool) -> bool {
+        let Some(store) = &self.store else { return false };
+        let (clock, failures_before) = (self.node.clock, self.retries.findings());
+        if plan.needs.probes.is_empty() {
+            self.retries.retain(|key| {
+                plan.tasks.iter().any(|task| task.key == key) || self.snapshot.running_wipes.contains(key)
+            });
+        }
+        let can_run = |step: &Step| match step {
+            Step::Save(_) | Step::Drop { .. } | Step::Offer { .. } | Step::Wipe(_) => pins_are_saved,
+            _ => true,
+        };
+        // A wipe that only waits its turn must not ask the API server again and again.
+        let is_queued =
+            |task: &Task| matches!(task.steps.last(), Some(Step::Wipe(permit)) if !self.wipes.has_room_for(permit));
+        let due = plan.tasks.iter().filter(|task| {
+            task.steps.iter().all(can_run) && !is_queued(task) && self.retries.is_due(task, clock.now())
+        });
+        let due: Vec<&Task> = due.collect();
+
+        let applier = Applier {
+            context: &self.context,
+            observer: &self.observer,
+            store,
+            link_root: &self.node.link_root,
+            announce: &|snapshot, notice| self.reporter.announce(snapshot, notice),
+            snapshot: RefCell::new(&mut self.snapshot),
+            wipes: RefCell::new(&mut self.wipes),
+            claims: tokio::sync::OnceCell::new(),
+        };
+        let running = futures::stream::iter(&due).map(async |task| (*task, applier.run(task).await));
+        for (task, outcome) in running.buffer_unordered(TASKS_AT_ONCE).collect::<Vec<_>>().await {
+            let Err((step, error)) = outcome else {
+                self.retries.complete(task, clock.now());
+                continue;
+            };
+            let finding = error.finding();
+            if finding.is_some() {
+                tracing::warn!(task = task.key, error = error_chain(&error), "step failed");
+                self.context.metrics.count_error();
+            }
+            self.retries.fail(&task.key, step, finding, clock.now());
+        }
+        !due.is_empty() || self.retries.findings() != failures_before
+    }
+
+    fn save_pins(&mut self, plan: &Plan) -> Result<(), Finding> {
+        if let (Some(store), Some(pins)) = (&self.store, &plan.pins) {
+            store.save_pins(pins).map_err(records_unusable)?;
+            self.snapshot.ledger.pins.clone_from(pins);
+        }
+        Ok(())
+    }
+
+    /// Returns when to plan again.
+    async fn read_attachments(&mut self) -> Timestamp {
+        match attachments::read(&self.context.client, &self.settings.node).await {
+            Ok(list) => self.snapshot.attachments.insert(Attachments { read_at: self.node.clock.now(), list }).read_at,
+            Err(error) => {
+                tracing::warn!(error = error_chain(&error), "no set takes a disk until the VolumeAttachments are read");
+                self.context.metrics.count_error();
+                self.node.clock.now() + POLL
+            }
+        }
+    }
+
+    fn ensure_alone(&mut self) -> Result<(), Finding> {
+        let process = || upstream::find_process(&self.node.roots.proc).map(|id| format!("process {id}"));
+        let pod = self.observer.upstream_pod().map(|name| format!("pod {name}"));
+        let found = if pod.is_none() && !self.upstream_is_gone { process() } else { pod };
+        self.upstream_is_gone = found.is_none();
+        found.map_or(Ok(()), |agent| {
+            Err(Reason::UpstreamAgentRunning.because(format!("upstream's {agent} still runs on this node")))
+        })
+    }
+
+    /// Loads the records, and rebuilds any that are lost from the copy in the report, before that is overwritten.
+    fn ensure_records(&mut self) -> Result<(), Finding> {
+        if self.store.is_some() {
+            return Ok(());
+        }
+        let store = Store::open(&self.settings.state_dir).map_err(records_unusable)?;
+        let loaded = store.load().map_err(records_unusable)?;
+        let snapshot = &mut self.snapshot;
+        (snapshot.ledger, snapshot.damaged_records) = (loaded.ledger, loaded.damaged);
+        let copy: Ledger = serde_json::from_str(&snapshot.report.ledger).unwrap_or_default();
+        for record in snapshot.ledger.lost_records(&copy, snapshot.machine.now) {
+            tracing::warn!(record = record.id, disk = %record.identity, "rebuilding a record from the report");
+            save(&store, snapshot, record).map_err(records_unusable)?;
+        }
+        if !loaded.has_pins && !copy.pins.is_empty() {
+            store.save_pins(&copy.pins).map_err(records_unusable)?;
+            snapshot.ledger.pins = copy.pins;
+        }
+        self.store = Some(store);
+        Ok(())
+    }
+
+    fn take_wipe_news(&mut self) {
+        while let Some((permit, news)) = self.wipes.take_news() {
+            if matches!(news, News::Finished(_)) {
+                self.node.disk_written(&mut self.snapshot.machine, permit.device());
+            }
+            if let Err(finding) = self.record_wipe_news(&permit, news) {
+                if let Some(finding) = &finding {
+                    tracing::warn!(disk = permit.device(), error = finding.message, "wipe failed");
+                    self.wipe_failures.inc();
+                }
+                self.retries.fail(
+                    permit.record(),
+                    &Step::Wipe(Box::new((*permit).clone())),
+                    finding,
+                    self.node.clock.now(),
+                );
+            }
+        }
+    }
+
+    /// An error with no finding is one that the next plan will explain better.
+    fn record_wipe_news(&mut self, permit: &Permit, news: News) -> Result<(), Option<Finding>> {
+        let (Some(store), Some(record)) = (&self.store, self.snapshot.ledger.records.get(permit.record()).cloned())
+        else {
+            return Ok(());
+        };
+        // The record has moved on, so this wipe must not be credited to it.
+        let Stage::Wiping(wipe) = &record.stage else { return Ok(()) };
+        let mut save = |record| save(store, &mut self.snapshot, record).map_err(records_unusable);
+        let at = |position| record.with(Stage::Wiping(Wipe { position, ..wipe.clone() }));
+        match news {
+            News::Progress(position) if position <= wipe.position => return Ok(()),
+            News::Progress(position) => save(at(position))?,
+            News::Finished(Ok(how)) => {
+                save(record.cleaned())?;
+                let finding = Reason::DiskErased.because(wipes::describe(permit, how));
+                self.reporter
+                    .announce(&self.snapshot, &Notice { about: Subject::owner_of(&record), warning: false, finding });
+            }
+            News::Finished(Err(Failure::Wipe(WipeError::Stopped))) => {}
+            News::Finished(Err(Failure::Open(OpenError::InUse(_) | OpenError::Missing))) => return Err(None),
+            News::Finished(Err(failure)) => {
+                if matches!(failure, Failure::Wipe(WipeError::NotZero { .. })) {
+                    save(at(0))?;
+                }
+                return Err(Some(Reason::WipeFailed.because(format!(
+                    "cannot erase {}: {}",
+                    permit.device(),
+                    error_chain(&failure)
+                ))));
+            }
+        }
+        self.retries.succeed(permit.record());
+        Ok(())
+    }
+
+    fn follow_log_level(&mut self) {
+        let specs = self.snapshot.owners.iter().filter_map(|owner| owner.spec.as_ref().ok());
+        let levels = specs.filter(|spec| spec.scheduling.selects(&self.snapshot.node)).map(|spec| spec.log_level);
+        let level = levels.max().unwrap_or_default();
+        if level != self.log_level {
+            self.log_level = level;
+            (self.context.set_log_level)(level);
+            tracing::info!(?level, "log level changed");
+        }
+    }
+}
+
+fn records_unusable(error: StoreError) -> Finding {
+    Reason::RecordsUnusable.because(error_chain(&error))
+}

@@ -1,0 +1,123 @@
+//! Tells the cluster: the node's report, and events.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::jiff::Timestamp;
+use kube::core::DynamicObject;
+use kube::{Resource, ResourceExt};
+use lso_api::condition::{self, Condition, READY, UDEV_AVAILABLE};
+use lso_api::owner::OwnerKind;
+use lso_api::text::error_chain;
+use lso_api::{Finding, LocalVolumeNode, LocalVolumeNodeSpec, LocalVolumeNodeStatus, Reason, volume};
+use lso_cluster::{self as cluster, Backoff, Context, Event, Events, Mirror};
+use lso_planner::{Notice, Snapshot, Subject};
+use serde_json::json;
+
+use super::observe::StoredReport;
+
+/// How long a report waits for the node to settle, so that states that last a moment cost no write.
+const PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+
+pub struct Reporter {
+    node: String,
+    events: Events,
+    /// When the next write is due, settled or not. `None` while the stored report is current.
+    due: Option<Timestamp>,
+    /// Set after a failed write.
+    backoff: Option<Backoff>,
+}
+
+impl Reporter {
+    pub fn new(context: &Context, node: &str) -> Self {
+        let events = Events::start(context.client.clone(), Some(node.to_owned()));
+        Reporter { node: node.to_owned(), events, due: None, backoff: None }
+    }
+
+    pub fn due(&self) -> Option<Timestamp> {
+        self.due
+    }
+
+    /// Writes the report if it differs from the stored one. `trouble` is why the agent cannot work.
+    pub async fn publish(
+        &mut self,
+        mirror: &Mirror<DynamicObject, StoredReport>,
+        snapshot: &Snapshot,
+        mut status: LocalVolumeNodeStatus,
+        trouble: Option<Finding>,
+        settled: bool,
+    ) {
+        let now = snapshot.machine.now;
+        let udev = match snapshot.machine.has_udev {
+            true => Reason::UdevFound.because("disks are followed through udev"),
+            false => Reason::NoUdev
+                .because("/run/udev/data is missing, so disks have no stable names and writes to them go unnoticed"),
+        };
+        status.conditions = vec![
+            Condition::new(
+                READY,
+                trouble.is_none(),
+                &trouble.unwrap_or_else(|| Reason::AgentReady.because("the agent is at work")),
+            ),
+            Condition::new(UDEV_AVAILABLE, snapshot.machine.has_udev, &udev),
+        ];
+        condition::stamp(&mut status.conditions, &snapshot.report.conditions, now);
+        if status == snapshot.report {
+            (self.due, self.backoff) = (None, None);
+            return;
+        }
+        if now < *self.due.get_or_insert(now + PATIENCE) && (!settled || self.backoff.is_some()) {
+            return;
+        }
+        match self.write(mirror, &status).await {
+            Ok(()) => {
+                (self.due, self.backoff) = (None, None);
+                lso_planner::warnings(snapshot, &status).iter().for_each(|notice| self.announce(snapshot, notice));
+            }
+            Err(error) => {
+                tracing::warn!(error = error_chain(&error), "report not written");
+                self.due = Some(now + self.backoff.get_or_insert_default().fail(LONGEST_RETRY));
+            }
+        }
+    }
+
+    /// The report has no owner: it must outlive a Node that is deleted for a reinstall.
+    async fn write(
+        &self,
+        mirror: &Mirror<DynamicObject, StoredReport>,
+        status: &LocalVolumeNodeStatus,
+    ) -> Result<(), cluster::Error> {
+        let uid = match mirror.only() {
+            Some(stored) => stored.uid.clone(),
+            None => {
+                let empty = json!(LocalVolumeNode::new(&self.node, LocalVolumeNodeSpec {}));
+                cluster::create(mirror.api(), &empty).await?.uid().unwrap_or_default()
+            }
+        };
+        mirror.put(cluster::write_status(mirror.api(), &self.node, &uid, status).await?);
+        Ok(())
+    }
+
+    pub fn announce(&self, snapshot: &Snapshot, Notice { about, warning, finding }: &Notice) {
+        let namespace = &snapshot.settings.namespace;
+        let owner = snapshot.owners.iter().find(|owner| matches!(about, Subject::Owner(id) if *id == owner.id));
+        let (about, kind) = match (about, owner) {
+            (Subject::Volume { name, uid, owner_kind }, _) => (volume::reference(name, uid), *owner_kind),
+            (_, Some(owner)) => (owner.reference(namespace), Some(owner.id.kind)),
+            (_, None) => (self.reference(namespace), None),
+        };
+        // Upstream's components and prefix, which users filter on.
+        let component = match kind {
+            Some(OwnerKind::LocalVolume) => "localvolume-symlink-controller",
+            _ => "localvolumeset-symlink-controller",
+        };
+        let message = format!("{} - {}", self.node, finding.message);
+        self.events.publish(Event { about, component, warning: *warning, reason: finding.reason.to_string(), message });
+    }
+
+    fn reference(&self, namespace: &str) -> ObjectReference {
+        let report = LocalVolumeNode::new(&self.node, LocalVolumeNodeSpec {});
+        ObjectReference { namespace: Some(namespace.to_owned()), ..report.object_ref(&()) }
+    }
+}

@@ -1,0 +1,130 @@
+//! Wipes as threads beside the loop.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use lso_api::WipePolicy;
+use lso_blockdev::{Exclusive, OpenError, Roots, WipeError};
+use lso_cluster::Wake;
+use lso_planner::{Cause, Permit};
+
+/// Each report of progress costs a synced record and a status write.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+/// Bounds our memory, as each wipe has a thread and a buffer. A Quick wipe never waits for a Zero.
+const AT_ONCE_PER_POLICY: usize = 8;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Open(OpenError),
+    #[error(transparent)]
+    Wipe(WipeError),
+}
+
+pub enum News {
+    /// Everything before this position is durably done.
+    Progress(u64),
+    /// How the disk was erased, in words.
+    Finished(Result<&'static str, Failure>),
+}
+
+struct Job {
+    permit: Arc<Permit>,
+    stop: Arc<AtomicBool>,
+}
+
+pub struct Wipes {
+    roots: Roots,
+    wake: Wake,
+    /// By record.
+    jobs: BTreeMap<String, Job>,
+    sender: mpsc::Sender<(Arc<Permit>, News)>,
+    receiver: mpsc::Receiver<(Arc<Permit>, News)>,
+}
+
+impl Wipes {
+    pub fn new(roots: Roots, wake: Wake) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        Wipes { roots, wake, jobs: BTreeMap::new(), sender, receiver }
+    }
+
+    pub fn has_room_for(&self, permit: &Permit) -> bool {
+        self.jobs.values().filter(|job| job.permit.wipe().policy == permit.wipe().policy).count() < AT_ONCE_PER_POLICY
+    }
+
+    /// Without room this does nothing. The record says that a wipe is due, so a later plan asks again.
+    pub fn start(&mut self, permit: Permit) {
+        if !self.has_room_for(&permit) || self.jobs.contains_key(permit.record()) {
+            return;
+        }
+        let (permit, stop) = (Arc::new(permit), Arc::new(AtomicBool::new(false)));
+        self.jobs.insert(permit.record().to_owned(), Job { permit: permit.clone(), stop: stop.clone() });
+        let (roots, wake, sender) = (self.roots.clone(), self.wake.clone(), self.sender.clone());
+        tokio::task::spawn_blocking(move || {
+            let tell = |news| {
+                // The receiver goes only when the agent stops.
+                let _ = sender.send((permit.clone(), news));
+                wake.notify_one();
+            };
+            let mut told: Option<Instant> = None;
+            let outcome = erase(&roots, &permit, &mut |position| {
+                if told.is_none_or(|told| told.elapsed() >= PROGRESS_INTERVAL) {
+                    told = Some(Instant::now());
+                    tell(News::Progress(position));
+                }
+                if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            });
+            tell(News::Finished(outcome));
+        });
+    }
+
+    pub fn stop_unless(&self, may_go_on: impl Fn(&str) -> bool) {
+        let doomed = self.jobs.iter().filter(|(record, _)| !may_go_on(record));
+        doomed.for_each(|(_, job)| job.stop.store(true, Ordering::Relaxed));
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &String> {
+        self.jobs.keys()
+    }
+
+    pub fn take_news(&mut self) -> Option<(Arc<Permit>, News)> {
+        let (permit, news) = self.receiver.try_recv().ok()?;
+        if matches!(news, News::Finished(_)) {
+            self.jobs.remove(permit.record());
+        }
+        Some((permit, news))
+    }
+}
+
+/// The only place that writes to a disk. The open checks the identity on the descriptor that is then written to.
+fn erase(
+    roots: &Roots,
+    permit: &Permit,
+    progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
+) -> Result<&'static str, Failure> {
+    let mut disk = Exclusive::open(roots, permit.device(), permit.identity()).map_err(Failure::Open)?;
+    let how = match permit.wipe().policy {
+        WipePolicy::Quick => disk.wipe_quick().map(|outcome| match outcome.discarded {
+            true => "Quick: signatures cleared, and the rest discarded",
+            false => "Quick: signatures cleared; the device could not discard the rest, which stays readable (wipePolicy: Zero clears it)",
+        }),
+        WipePolicy::Zero => disk.wipe_zero(permit.wipe().position, progress).map(|outcome| match outcome.offloaded {
+            true => "Zero: every byte zeroed by the device, and verified",
+            false => "Zero: every byte overwritten, and verified",
+        }),
+    };
+    how.map_err(Failure::Wipe)
+}
+
+/// Which disk was erased, how, and why.
+pub fn describe(permit: &Permit, how: &str) -> String {
+    let why = match &permit.wipe().cause {
+        Cause::Release { claim } => format!("claim {claim} released it"),
+        Cause::ForceWipe => "forceWipeDevicesAndDestroyAllData is set".to_owned(),
+        Cause::Decision { hold } => format!("that was decided on hold {hold}"),
+    };
+    format!("erased {} ({}) because {why}. {how}", permit.device(), permit.identity())
+}

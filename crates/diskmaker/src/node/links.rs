@@ -1,0 +1,175 @@
+//! The link root: `<root>/<class>/<link>`. Nothing is written anywhere else, and no link in it is followed.
+
+use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use futures::{FutureExt, StreamExt};
+use inotify::{EventStream, Inotify, WatchMask};
+use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags};
+use rustix::io::Errno;
+
+/// Upstream's name for a link that is about to replace another.
+const TEMPORARY: &str = ".tmp";
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {}", path.display())]
+pub struct LinkError {
+    action: &'static str,
+    path: PathBuf,
+    source: io::Error,
+}
+
+pub struct LinkRoot {
+    path: PathBuf,
+    events: EventStream<[u8; 1024]>,
+}
+
+impl LinkRoot {
+    pub fn watch(path: &str) -> io::Result<Self> {
+        Ok(LinkRoot { path: path.into(), events: Inotify::init()?.into_event_stream([0; 1024])? })
+    }
+
+    /// Cancel-safe.
+    pub async fn changed(&mut self) {
+        self.events.next().await;
+    }
+
+    /// Every link with its literal target. Watches each directory before it reads it, so that no change is missed.
+    pub fn read(&mut self) -> BTreeMap<String, String> {
+        while let Some(Some(Ok(_))) = self.events.next().now_or_never() {}
+        let entries = |directory: &Path| {
+            // A directory that is not there has no links, and its parent's watch tells when it appears.
+            let _ = self.events.watches().add(directory, WatchMask::CREATE | WatchMask::DELETE | WatchMask::MOVE);
+            fs::read_dir(directory).into_iter().flatten().flatten()
+        };
+        self.path.parent().map(entries);
+        let classes = entries(&self.path).filter(|class| class.file_type().is_ok_and(|kind| kind.is_dir()));
+        let links = classes.flat_map(|class| entries(&class.path())).filter_map(|entry| {
+            let target = fs::read_link(entry.path()).ok()?;
+            Some((entry.path().into_os_string().into_string().ok()?, target.into_os_string().into_string().ok()?))
+        });
+        links.filter(|(link, _)| !link.ends_with(TEMPORARY)).collect()
+    }
+
+    /// Makes the root, and finds out whether links can be made in it.
+    pub fn prepare(&self) -> Result<(), LinkError> {
+        let prepare = || Ok(rustix::fs::access(&self.path, Access::WRITE_OK)?);
+        fs::create_dir_all(&self.path).and_then(|()| prepare()).map_err(failed("write to the link root", &self.path))
+    }
+
+    /// Creates or replaces a link atomically. It is not synced: a link that a crash loses is restored.
+    pub fn link(&self, link: &str, target: &str) -> Result<(), LinkError> {
+        self.prepare()?;
+        let link_it = || {
+            let (root, class, name) = self.open(link)?;
+            ignoring(Errno::EXIST, rustix::fs::mkdirat(&root, class, Mode::from_raw_mode(0o755)))?;
+            let directory = open_directory(&root, class)?;
+            refuse_other_than_link(&directory, name)?;
+            let temporary = format!("{name}{TEMPORARY}");
+            ignoring(Errno::NOENT, rustix::fs::unlinkat(&directory, &temporary, AtFlags::empty()))?;
+            rustix::fs::symlinkat(target, &directory, &temporary)?;
+            Ok(rustix::fs::renameat(&directory, &temporary, &directory, name)?)
+        };
+        link_it().map_err(failed("make the link", Path::new(link)))
+    }
+
+    /// Removes a link, and its class directory if that leaves it empty.
+    pub fn unlink(&self, link: &str) -> Result<(), LinkError> {
+        let unlink_it = || {
+            let (root, class, name) = self.open(link)?;
+            let directory = open_directory(&root, class)?;
+            refuse_other_than_link(&directory, name)?;
+            rustix::fs::unlinkat(&directory, name, AtFlags::empty())?;
+            let _ = rustix::fs::unlinkat(&root, class, AtFlags::REMOVEDIR);
+            io::Result::Ok(())
+        };
+        match unlink_it() {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(failed("remove the link", Path::new(link))(error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn open<'a>(&self, link: &'a str) -> io::Result<(OwnedFd, &'a str, &'a str)> {
+        let beneath = Path::new(link).strip_prefix(&self.path).map(|rest| rest.components().collect::<Vec<_>>());
+        if let Ok([Component::Normal(class), Component::Normal(name)]) = beneath.as_deref()
+            && let (Some(class), Some(name)) = (class.to_str(), name.to_str())
+        {
+            return Ok((
+                rustix::fs::open(&self.path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?,
+                class,
+                name,
+            ));
+        }
+        Err(io::Error::other("it is not in a class directory of the link root"))
+    }
+}
+
+fn open_directory(root: &OwnedFd, class: &str) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::openat(root, class, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+fn refuse_other_than_link(directory: &OwnedFd, name: &str) -> io::Result<()> {
+    match rustix::fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW) {
+        Ok(stat) if FileType::from_raw_mode(stat.st_mode) != FileType::Symlink => {
+            Err(io::Error::other("something else is in its place"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn ignoring(harmless: Errno, outcome: Result<(), Errno>) -> Result<(), Errno> {
+    outcome.or_else(|errno| if errno == harmless { Ok(()) } else { Err(errno) })
+}
+
+fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> LinkError {
+    move |source| LinkError { action, path: path.to_owned(), source }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn root() -> (tempfile::TempDir, String, LinkRoot) {
+        let host = tempfile::tempdir().unwrap();
+        let path = format!("{}/links", host.path().display());
+        let root = LinkRoot::watch(&path).unwrap();
+        (host, path, root)
+    }
+
+    #[tokio::test]
+    async fn a_link_is_made_replaced_and_removed_with_its_directory() {
+        let (_host, path, mut root) = root();
+        let link = format!("{path}/fast/wwn-1");
+        root.link(&link, "/dev/a").unwrap();
+        root.link(&link, "/dev/b").unwrap();
+        assert_eq!(root.read(), BTreeMap::from([(link.clone(), "/dev/b".to_owned())]));
+
+        fs::remove_file(&link).unwrap();
+        root.changed().await;
+        root.link(&link, "/dev/b").unwrap();
+        root.unlink(&link).unwrap();
+        root.unlink(&link).unwrap();
+        assert_eq!(fs::read_dir(&path).unwrap().count(), 0);
+    }
+
+    #[tokio::test]
+    async fn nothing_is_written_outside_the_root_or_over_a_file() {
+        let (host, path, root) = root();
+        let outside = host.path().join("outside");
+        fs::create_dir_all(format!("{path}/fast")).unwrap();
+        fs::create_dir(&outside).unwrap();
+        std::os::unix::fs::symlink(&outside, format!("{path}/planted")).unwrap();
+        fs::write(format!("{path}/fast/file"), "data").unwrap();
+
+        for link in ["../outside/x", "fast/../../outside/x", "planted/x", "x", "fast/deeper/x", "fast/file"] {
+            assert!(root.link(&format!("{path}/{link}"), "/dev/a").is_err(), "{link}");
+        }
+        assert!(root.unlink(&format!("{path}/fast/file")).is_err());
+        assert_eq!(fs::read_dir(&outside).unwrap().count(), 0);
+        assert_eq!(fs::read_to_string(format!("{path}/fast/file")).unwrap(), "data");
+    }
+}

@@ -1,0 +1,119 @@
+//! The node itself, kept current in a [`Machine`] for the planner.
+
+mod links;
+mod probes;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+pub use links::{LinkError, LinkRoot};
+use lso_blockdev::{Monitor, ResolveError, Roots};
+use lso_planner::{Machine, Needs, Resolution, Seen};
+use probes::Probes;
+
+use crate::Error;
+
+/// The time of day as it would be had nobody set the clock since we started, so that no wait is cut short or stretched.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    started: Instant,
+    started_at: Timestamp,
+}
+
+impl Clock {
+    pub fn now(self) -> Timestamp {
+        self.started_at + self.started.elapsed()
+    }
+
+    /// Never ends if there is no `time`.
+    pub async fn sleep_until(self, time: Option<Timestamp>) {
+        match time {
+            Some(time) => {
+                tokio::time::sleep(Duration::try_from(time.duration_since(self.now())).unwrap_or_default()).await
+            }
+            None => std::future::pending().await,
+        }
+    }
+}
+
+pub struct Node {
+    pub clock: Clock,
+    pub roots: Roots,
+    pub link_root: LinkRoot,
+    monitor: Monitor,
+    probes: Probes,
+}
+
+impl Node {
+    pub fn start(link_root: &str) -> Result<Self, Error> {
+        let (roots, clock) = (Roots::default(), Clock { started: Instant::now(), started_at: Timestamp::now() });
+        Ok(Node {
+            clock,
+            monitor: Monitor::start(roots.clone()).map_err(Error::Disks)?,
+            link_root: LinkRoot::watch(link_root).map_err(Error::Links)?,
+            probes: Probes::new(roots.clone(), clock),
+            roots,
+        })
+    }
+
+    /// Returns when a disk or a link has changed, or probes have finished. Cancel-safe.
+    pub async fn changed(&mut self) {
+        tokio::select! {
+            () = self.monitor.changed() => {}
+            () = self.link_root.changed() => {}
+            () = self.probes.finished() => {}
+        }
+    }
+
+    /// Brings all but `machine.paths` up to date.
+    pub fn update(&mut self, machine: &mut Machine) {
+        machine.now = self.clock.now();
+        machine.has_udev = self.monitor.has_udev();
+        machine.links = self.link_root.read();
+        let disks = self.monitor.disks();
+        machine.disks.retain(|name, _| disks.contains_key(name));
+        for (name, disk) in disks {
+            let old = machine.disks.get(name);
+            if old.is_some_and(|old| old.disk == *disk) {
+                continue;
+            }
+            let is_same_arrival =
+                |old: &&Seen| old.disk.identity == disk.identity && old.disk.udev.is_some() == disk.udev.is_some();
+            let since = old.filter(is_same_arrival).map_or(machine.now, |old| old.since);
+            machine.disks.insert(name.clone(), Seen { disk: disk.clone(), since, reading: None });
+        }
+        for (disk, reading) in self.probes.take() {
+            if let Some(seen) = machine.disks.get_mut(&disk.name).filter(|seen| seen.disk == disk) {
+                seen.reading = Some(reading);
+            }
+        }
+    }
+
+    pub fn resolve(&self, machine: &mut Machine, paths: BTreeSet<String>) {
+        let resolve = |path: String| match lso_blockdev::resolve(&self.roots, Path::new(&path)) {
+            Ok(name) => Some((path, Resolution::Disk(name))),
+            Err(ResolveError::NotBlockDevice) => Some((path, Resolution::NotBlockDevice)),
+            Err(ResolveError::Missing | ResolveError::Other(_)) => None,
+        };
+        machine.paths = paths.into_iter().filter_map(resolve).collect();
+    }
+
+    pub fn start_probes(&mut self, machine: &Machine, needs: &Needs) {
+        for (name, check_busy) in &needs.probes {
+            if let Some(seen) = machine.disks.get(name) {
+                self.probes.start(&seen.disk, *check_busy);
+            }
+        }
+    }
+
+    /// Forgets what was read of a disk that we have written to, ahead of the events that will say so.
+    pub fn disk_written(&mut self, machine: &mut Machine, name: &str) {
+        let Some(seen) = machine.disks.get_mut(name) else { return };
+        seen.reading = None;
+        if !seen.disk.uses.is_empty() {
+            self.monitor.refresh();
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Flags and environment variables. Those that upstream has keep their names and meanings.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, Args, Parser, Subcommand};
+use k8s_openapi::api::core::v1::{ResourceRequirements, Toleration};
+use lso_api::names;
+use lso_controller::AgentSettings;
+use serde::de::DeserializeOwned;
+use tracing::level_filters::LevelFilter;
+
+use crate::logging;
+
+/// Turns a node's own disks into PersistentVolumes. With no command, this is the controller.
+#[derive(Debug, Parser)]
+#[command(name = names::OPERATOR, version, args_conflicts_with_subcommands = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub role: Option<Role>,
+    #[command(flatten)]
+    pub common: Common,
+    #[command(flatten)]
+    pub controller: ControllerFlags,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Role {
+    /// The node agent that links, offers and erases disks. The controller runs it.
+    DiskmakerManager(DiskmakerFlags),
+    /// The node agent that lists disks and never writes to one. The controller runs it.
+    DiskmakerDiscovery(DiscoveryFlags),
+}
+
+#[derive(Debug, Args)]
+pub struct Common {
+    /// The namespace of the resources and agents
+    #[arg(long, global = true, env = "WATCH_NAMESPACE")]
+    namespace: Option<String>,
+    /// For running outside a cluster
+    #[arg(long, global = true)]
+    pub kubeconfig: Option<PathBuf>,
+    /// Where /metrics is served; 0 for nowhere
+    #[arg(long, global = true, default_value = ":8080")]
+    pub metrics_bind_address: String,
+    /// Where /healthz and /readyz are served; 0 for nowhere
+    #[arg(long, global = true, default_value = ":8081")]
+    pub health_probe_bind_address: String,
+    /// Also used by the agents
+    #[arg(long, global = true, env = "LOG_FORMAT", default_value = "text", ignore_case = true)]
+    pub log_format: logging::Format,
+    /// error, warn, info, debug or trace
+    #[arg(long, global = true, env = "LOG_LEVEL", default_value = "info")]
+    pub log_level: LevelFilter,
+}
+
+impl Common {
+    pub fn namespace(&self) -> anyhow::Result<String> {
+        let namespace = self.namespace.as_deref().map(str::trim).filter(|name| names::is_subdomain(name));
+        namespace.map(str::to_owned).context("set WATCH_NAMESPACE to one namespace, such as openshift-local-storage")
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct ControllerFlags {
+    /// Act only while holding the leader lease
+    #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(default_value = "false", value_parser = BoolishValueParser::new())]
+    leader_elect: bool,
+    /// The controller's own pod [default: the host name]
+    #[arg(long, env = "POD_NAME")]
+    pod_name: Option<String>,
+    /// The agents' image [default: the controller's own]
+    #[arg(long, env = "DISKMAKER_IMAGE")]
+    diskmaker_image: Option<String>,
+    /// The agents' priority class
+    #[arg(long, env = "PRIORITY_CLASS_NAME")]
+    priority_class_name: Option<String>,
+    /// Names of the agents' pull secrets, separated by commas [default: the controller's own, with its image]
+    #[arg(long, env = "AGENT_IMAGE_PULL_SECRETS", value_delimiter = ',')]
+    agent_image_pull_secrets: Vec<String>,
+    /// The agents' resource requests and limits, as JSON
+    #[arg(long, env = "AGENT_RESOURCES", value_parser = json::<ResourceRequirements>)]
+    agent_resources: Option<ResourceRequirements>,
+    /// Labels that a node needs for any agent to run on it, as a JSON object
+    #[arg(long, env = "AGENT_NODE_SELECTOR", value_parser = json::<BTreeMap<String, String>>, default_value = "{}")]
+    agent_node_selector: BTreeMap<String, String>,
+    /// How long a deleted Node may take to come back before its volumes count as lost
+    #[arg(long, env = "NODE_GRACE_PERIOD", value_parser = humantime::parse_duration, default_value = "15m")]
+    node_grace_period: Duration,
+    /// Make ServiceMonitors and alerting rules where their CRDs exist
+    #[arg(long, env = "MONITORING", action = ArgAction::Set, value_parser = BoolishValueParser::new(), default_value = "true")]
+    monitoring: bool,
+    #[command(flatten)]
+    links: LinkFlags,
+    #[command(flatten)]
+    disks: DiskFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct DiskmakerFlags {
+    #[command(flatten)]
+    node: NodeFlags,
+    #[command(flatten)]
+    links: LinkFlags,
+    #[command(flatten)]
+    disks: DiskFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct DiscoveryFlags {
+    #[command(flatten)]
+    pub node: NodeFlags,
+    #[command(flatten)]
+    pub links: LinkFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct NodeFlags {
+    /// The Node that this agent runs on
+    #[arg(long, env = "MY_NODE_NAME")]
+    pub node_name: String,
+}
+
+#[derive(Debug, Args)]
+pub struct LinkFlags {
+    /// The host directory for the links that PersistentVolumes name
+    #[arg(long, env = "LOCAL_DISK_LOCATION", value_parser = host_directory, default_value = names::DEFAULT_LINK_ROOT)]
+    pub link_root: String,
+}
+
+#[derive(Debug, Args)]
+struct DiskFlags {
+    /// The host directory for the agents' records. It must survive a reboot
+    #[arg(long, env = "STATE_DIR", value_parser = host_directory, default_value = names::DEFAULT_STATE_DIR)]
+    state_dir: String,
+    /// How long a new disk waits, after udev has seen it, before a set takes it
+    #[arg(long, env = "SETTLE_TIME", value_parser = humantime::parse_duration, default_value = "1s")]
+    settle_time: Duration,
+    /// Tolerations that agents have beside those of the resources, as a JSON list
+    #[arg(long, env = "AGENT_TOLERATIONS", value_parser = json::<Box<[Toleration]>>, default_value = "[]")]
+    agent_tolerations: Box<[Toleration]>,
+}
+
+impl ControllerFlags {
+    pub fn settings(self, common: &Common) -> lso_controller::Settings {
+        // Manifests leave a setting out by giving its variable no value.
+        let given = |value: String| Some(value.trim().to_owned()).filter(|value| !value.is_empty());
+        let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+        lso_controller::Settings {
+            leader_elect: self.leader_elect,
+            pod_name: self.pod_name.and_then(given).unwrap_or_else(host_name),
+            node_grace_period: self.node_grace_period,
+            monitoring: self.monitoring,
+            agents: AgentSettings {
+                image: self.diskmaker_image.and_then(given).unwrap_or_default(),
+                image_pull_secrets: self.agent_image_pull_secrets.into_iter().filter_map(given).collect(),
+                priority_class: self.priority_class_name.and_then(given),
+                resources: self.agent_resources,
+                tolerations: self.disks.agent_tolerations.into(),
+                node_selector: self.agent_node_selector,
+                link_root: self.links.link_root,
+                state_dir: self.disks.state_dir,
+                settle_time: self.disks.settle_time,
+                log_format: format!("{:?}", common.log_format).to_lowercase(),
+            },
+        }
+    }
+}
+
+impl DiskmakerFlags {
+    pub fn settings(self) -> lso_diskmaker::Settings {
+        lso_diskmaker::Settings {
+            node: self.node.node_name,
+            link_root: self.links.link_root,
+            state_dir: self.disks.state_dir.into(),
+            settle_time: self.disks.settle_time,
+            tolerations: self.disks.agent_tolerations.into(),
+        }
+    }
+}
+
+/// Go programs, upstream among them, also take long flags with one dash.
+pub fn with_double_dashes(arguments: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+    arguments.map(|argument| match argument.to_str() {
+        Some(flag) if flag.len() > 2 && flag.starts_with('-') && !flag.starts_with("--") => format!("-{flag}").into(),
+        _ => argument,
+    })
+}
+
+fn json<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_str(text)
+}
+
+/// In the one spelling that PVs' paths are compared with.
+fn host_directory(text: &str) -> Result<String, &'static str> {
+    let parts: Vec<&str> = text.trim().split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    if !text.trim().starts_with('/') || parts.is_empty() || parts.contains(&"..") {
+        return Err("give an absolute path below /, without ..");
+    }
+    Ok(format!("/{}", parts.join("/")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<Cli, clap::Error> {
+        Cli::try_parse_from(with_double_dashes(line.split(' ').map(OsString::from)))
+    }
+
+    #[test]
+    fn upstreams_flags_start_the_controller_in_every_go_spelling() {
+        for (line, elects) in [
+            ("lso", false),
+            ("lso --leader-elect", true),
+            ("lso -leader-elect=true -metrics-bind-address :9090", true),
+            ("lso --leader-elect=false --health-probe-bind-address=0 --kubeconfig=config", false),
+        ] {
+            let cli = parse(line).unwrap();
+            assert_eq!((cli.role.is_none(), cli.controller.leader_elect), (true, elects), "{line}");
+        }
+    }
+
+    #[test]
+    fn an_agent_takes_the_common_flags_after_its_name() {
+        let cli = parse("lso diskmaker-manager --node-name=n1 --metrics-bind-address=:8383").unwrap();
+        assert_eq!(cli.common.metrics_bind_address, ":8383");
+    }
+
+    #[test]
+    fn a_host_directory_has_one_spelling() {
+        assert_eq!(host_directory(" /var//mnt/./links/ ").as_deref(), Ok("/var/mnt/links"));
+        for path in ["", "/", "links", "/mnt/../etc"] {
+            assert!(host_directory(path).is_err(), "{path:?}");
+        }
+    }
+}
