@@ -92,7 +92,8 @@ impl Observer {
     }
 
     fn watch_rendered(&mut self, kind: Kind) {
-        let selection = if kind == DAEMON_SET { everything() } else { labelled(&render::selector(&self.namespace)) };
+        let may_be_upstreams = [DAEMON_SET, objects::SERVICE_MONITOR].contains(&kind);
+        let selection = if may_be_upstreams { everything() } else { labelled(&render::selector(&self.namespace)) };
         let mirror =
             Mirror::start(kind.api(&self.client, &self.namespace), selection, &self.wake, move |mut object| {
                 object.metadata.managed_fields = None;

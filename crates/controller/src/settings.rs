@@ -14,6 +14,8 @@ pub struct Settings {
     pub node_grace_period: Duration,
     /// Whether to make ServiceMonitors and alerting rules where their CRDs exist.
     pub monitoring: bool,
+    /// More labels for those.
+    pub monitoring_labels: BTreeMap<String, String>,
     pub agents: AgentSettings,
 }
 
@@ -21,6 +23,7 @@ pub struct Settings {
 pub struct AgentSettings {
     /// Empty means the controller's own image.
     pub image: String,
+    pub image_pull_policy: Option<String>,
     pub image_pull_secrets: Vec<String>,
     pub priority_class: Option<String>,
     pub resources: Option<ResourceRequirements>,

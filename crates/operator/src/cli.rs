@@ -80,6 +80,9 @@ pub struct ControllerFlags {
     /// The agents' priority class
     #[arg(long, env = "PRIORITY_CLASS_NAME")]
     priority_class_name: Option<String>,
+    /// The agents' image pull policy [default: IfNotPresent]
+    #[arg(long, env = "AGENT_IMAGE_PULL_POLICY", value_parser = ["Always", "IfNotPresent", "Never"])]
+    agent_image_pull_policy: Option<String>,
     /// Names of the agents' pull secrets, separated by commas [default: the controller's own, with its image]
     #[arg(long, env = "AGENT_IMAGE_PULL_SECRETS", value_delimiter = ',')]
     agent_image_pull_secrets: Vec<String>,
@@ -95,6 +98,9 @@ pub struct ControllerFlags {
     /// Make ServiceMonitors and alerting rules where their CRDs exist
     #[arg(long, env = "MONITORING", action = ArgAction::Set, value_parser = BoolishValueParser::new(), default_value = "true")]
     monitoring: bool,
+    /// More labels for those, as a JSON object
+    #[arg(long, env = "MONITORING_LABELS", value_parser = json::<BTreeMap<String, String>>, default_value = "{}")]
+    monitoring_labels: BTreeMap<String, String>,
     #[command(flatten)]
     links: LinkFlags,
     #[command(flatten)]
@@ -156,8 +162,10 @@ impl ControllerFlags {
             pod_name: self.pod_name.and_then(given).unwrap_or_else(host_name),
             node_grace_period: self.node_grace_period,
             monitoring: self.monitoring,
+            monitoring_labels: self.monitoring_labels,
             agents: AgentSettings {
                 image: self.diskmaker_image.and_then(given).unwrap_or_default(),
+                image_pull_policy: self.agent_image_pull_policy,
                 image_pull_secrets: self.agent_image_pull_secrets.into_iter().filter_map(given).collect(),
                 priority_class: self.priority_class_name.and_then(given),
                 resources: self.agent_resources,

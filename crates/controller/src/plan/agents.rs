@@ -86,6 +86,7 @@ pub fn render(snapshot: &Snapshot, coverage: &Coverage) -> Vec<Rendered> {
     let agents = diskmaker.into_iter().chain(discovery);
     let mut objects: Vec<_> = agents.flat_map(|agent| agent.render(&snapshot.namespace, settings)).collect();
     objects.extend(monitoring::of_controller(&snapshot.namespace));
+    monitoring::add_labels(&mut objects, &snapshot.settings.monitoring_labels);
     objects
 }
 

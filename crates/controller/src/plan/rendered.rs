@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::{Sequence, Step, delete};
 use crate::drift::{covers, same_template};
-use crate::objects::{DAEMON_SET, Key, Rendered};
+use crate::objects::{DAEMON_SET, Key, Rendered, SERVICE_MONITOR};
+use crate::render::monitoring;
 use crate::snapshot::Snapshot;
 
 /// Set by `kubectl rollout restart`. Taking it out again would restart the agents a second time.
@@ -43,12 +44,17 @@ fn repair(mut object: Rendered, live: &Value) -> Option<Step> {
     (!covers(live, &object.body)).then_some(Step::Apply(object))
 }
 
-/// Other kinds are watched by our label. All DaemonSets are watched, to find upstream's.
+/// Other kinds are watched by our label. All DaemonSets and ServiceMonitors are watched, to find upstream's.
 fn is_ours(key: &Key, live: &Value) -> bool {
     let labels = &live["metadata"]["labels"];
     let app = labels[label::APP].as_str().unwrap_or_default();
-    let is_upstreams =
-        [names::DISKMAKER, names::DISCOVERY_AGENT].contains(&key.name.as_str()) || names::is_legacy_agent(app);
+    let is_upstreams = match key.kind {
+        DAEMON_SET => {
+            [names::DISKMAKER, names::DISCOVERY_AGENT].contains(&key.name.as_str()) || names::is_legacy_agent(app)
+        }
+        SERVICE_MONITOR => key.name == monitoring::UPSTREAMS_LEFTOVER,
+        _ => false,
+    };
     let is_rendered = labels[label::MANAGED_BY] == names::OPERATOR;
-    live["metadata"].get("deletionTimestamp").is_none() && (is_rendered || (key.kind == DAEMON_SET && is_upstreams))
+    live["metadata"].get("deletionTimestamp").is_none() && (is_rendered || is_upstreams)
 }

@@ -141,7 +141,7 @@ impl Agent {
         json!({
             "name": self.name,
             "image": settings.image,
-            "imagePullPolicy": "IfNotPresent",
+            "imagePullPolicy": settings.image_pull_policy.as_deref().unwrap_or("IfNotPresent"),
             "args": [
                 self.name,
                 format!("--metrics-bind-address=:{METRICS_PORT}"),

@@ -1,6 +1,7 @@
 //! The objects that the controller keeps, as pure functions of what is asked for.
 
 pub(crate) mod agent;
+pub mod alerts;
 pub(crate) mod disk_agents;
 pub(crate) mod monitoring;
 pub mod rights;

@@ -1,0 +1,149 @@
+//! The alerting rules. Upstream's keep their names, groups, timing and severity, so that routes and silences hold.
+
+use serde_json::{Value, json};
+
+struct Alert {
+    name: &'static str,
+    expression: &'static str,
+    /// How long the expression must hold.
+    lasting: &'static str,
+    summary: &'static str,
+    description: &'static str,
+}
+
+const UPSTREAMS: [(&str, Alert); 5] = [
+    (
+        "local-storage-operator.rules",
+        Alert {
+            name: "LSONoDiskManagerReplicas",
+            expression: r#"max_over_time(kube_daemonset_status_desired_number_scheduled{daemonset="diskmaker-manager"}[5m]) == 0"#,
+            lasting: "10m",
+            summary: "No node runs the disk agent",
+            description: "No node matches a LocalVolume or LocalVolumeSet in {{ $labels.namespace }}. Check their nodeSelector and tolerations.",
+        },
+    ),
+    (
+        "lvset_deletion_alerts",
+        Alert {
+            name: "LvSetDeletionAlert",
+            expression: "time() - min by (namespace, lvSetName) (lso_lvset_deletion_timestamp) > 72 * 3600",
+            lasting: "1m",
+            summary: "A LocalVolumeSet has waited three days to be deleted",
+            description: "{{ $labels.lvSetName }} still has bound or retained volumes. Delete their claims, then the retained PVs.",
+        },
+    ),
+    (
+        "lso_no_stable_volume_path",
+        Alert {
+            name: "LSONoStableLocalVolumePath",
+            expression: r#"min_over_time(lso_device_link_without_stable_path{policy="None"}[5m]) == 1"#,
+            lasting: "10m",
+            summary: "A volume's disk has no stable name",
+            description: "The disk of {{ $labels.persistent_volume }} has no /dev/disk/by-id link. Give it a serial, or set the policy of its LocalVolumeDeviceLink to CurrentLinkTarget.",
+        },
+    ),
+    (
+        "lso_device_link_mismatch",
+        Alert {
+            name: "LSODeviceLinkMismatch",
+            expression: r#"min_over_time(lso_device_link_mismatch{policy="None"}[5m]) == 1"#,
+            lasting: "10m",
+            summary: "A volume's link does not use its disk's best name",
+            description: "Set the policy of the LocalVolumeDeviceLink {{ $labels.name }} to PreferredLinkTarget or CurrentLinkTarget.",
+        },
+    ),
+    (
+        "lso_lv_missing_device_path",
+        Alert {
+            name: "LSOLocalVolumeMissingDevicePath",
+            expression: "min_over_time(lso_lv_missing_device_path_count[5m]) > 0",
+            lasting: "10m",
+            summary: "A LocalVolume lists a path that a node lacks",
+            description: "Paths of the class {{ $labels.storageClass }} lead nowhere on {{ $labels.nodeName }}. Mend them, or narrow the nodeSelector.",
+        },
+    ),
+];
+
+/// Grouped by node and not by pod, so that an agent's restart does not make a new alert.
+const OURS: [Alert; 5] = [
+    Alert {
+        name: "LSODiskHeld",
+        expression: "max by (namespace, nodeName) (lso_held_disk_count) > 0",
+        lasting: "15m",
+        summary: "A disk waits for a decision",
+        description: "{{ $labels.nodeName }} holds a disk that it neither offers nor erases. Run: kubectl local-storage status",
+    },
+    Alert {
+        name: "LSODiskMissing",
+        expression: "max by (namespace, nodeName) (lso_missing_disk_count) > 0",
+        lasting: "5m",
+        summary: "A disk is gone from its node",
+        description: "{{ $labels.nodeName }} has lost a disk that it managed. Run: kubectl local-storage status",
+    },
+    Alert {
+        name: "LSOVolumesLost",
+        expression: "max by (namespace, nodeName, storageClass) (lso_lost_volume_count) > 0",
+        lasting: "5m",
+        summary: "Volumes are on a node that was deleted",
+        description: "{{ $labels.nodeName }} had volumes of {{ $labels.storageClass }}, whose pods cannot start. Run: kubectl local-storage status",
+    },
+    Alert {
+        name: "LSOWipeFailing",
+        // The window is shorter than the wait, so one failure that a retry mends never fires.
+        expression: "increase(lso_wipe_failures_total[20m]) > 0",
+        lasting: "30m",
+        summary: "A disk cannot be erased",
+        description: "{{ $labels.pod }} keeps failing to erase a disk, which is not offered meanwhile. Run: kubectl local-storage status",
+    },
+    Alert {
+        name: "LSOReconcileFailing",
+        expression: "increase(lso_reconcile_errors_total[10m]) > 0",
+        lasting: "30m",
+        summary: "The operator keeps failing a step",
+        description: "The cause is in the log: kubectl -n {{ $labels.namespace }} logs {{ $labels.pod }}",
+    },
+];
+
+const OF_DIRECTORIES: [Alert; 3] = [
+    Alert {
+        name: "LSODirectoryBaseFilling",
+        expression: "lso_directory_base_available_bytes / lso_directory_base_size_bytes < 0.1",
+        lasting: "15m",
+        summary: "A base directory has under 10% free",
+        description: "{{ $labels.path }} on {{ $labels.nodeName }} is nearly full. Its volumes share the space, and their sizes are not enforced.",
+    },
+    Alert {
+        name: "LSODirectoryBaseUnusable",
+        expression: "min by (namespace, nodeName, path) (lso_directory_base_usable) == 0",
+        lasting: "10m",
+        summary: "A base directory cannot be used",
+        description: "No volume is made or deleted in {{ $labels.path }} on {{ $labels.nodeName }}. Check that its disk is mounted and writable.",
+    },
+    Alert {
+        name: "LSODirectoryConfigInvalid",
+        expression: "max by (namespace) (lso_directory_config_invalid) == 1",
+        lasting: "10m",
+        summary: "The local-path ConfigMap is not valid",
+        description: "The last good configuration is still in force. The ConfigMap's events have the cause.",
+    },
+];
+
+/// The content of a Prometheus rule file, which is also the spec of a PrometheusRule.
+pub fn rules() -> Value {
+    let upstreams = UPSTREAMS.iter().map(|(name, alert)| group(name, std::slice::from_ref(alert)));
+    let ours = [group("lso_health", &OURS), group("lso_directories", &OF_DIRECTORIES)];
+    json!({ "groups": upstreams.chain(ours).collect::<Value>() })
+}
+
+fn group(name: &str, alerts: &[Alert]) -> Value {
+    let rules = alerts.iter().map(|alert| {
+        json!({
+            "alert": alert.name,
+            "expr": alert.expression,
+            "for": alert.lasting,
+            "labels": { "severity": "warning" },
+            "annotations": { "summary": alert.summary, "description": alert.description },
+        })
+    });
+    json!({ "name": name, "rules": rules.collect::<Value>() })
+}
