@@ -5,6 +5,10 @@ use lso_controller::render::rights;
 use serde_json::{Value, json};
 
 pub const NAMESPACE: &str = "openshift-local-storage";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The first to have ValidatingAdmissionPolicy, and `optionalOldSelf` in CRDs.
+pub const MIN_KUBERNETES: &str = "1.30.0";
+pub const SUMMARY: &str = "Turns the disks and directories of Kubernetes nodes into PersistentVolumes";
 pub const IMAGE: &str = concat!("localhost/local-storage-operator:", env!("CARGO_PKG_VERSION"));
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -42,6 +46,24 @@ pub fn rbac() -> Vec<Value> {
         }));
     }
     objects
+}
+
+/// Lets OpenShift's own Prometheus find the metrics endpoints.
+pub fn openshift_monitoring() -> Vec<Value> {
+    let name = "local-storage-metrics";
+    let (api_version, metadata) = (format!("{RBAC}/v1"), json!({ "name": name, "namespace": NAMESPACE }));
+    let rule =
+        json!({ "apiGroups": [""], "resources": ["endpoints", "pods", "services"], "verbs": ["get", "list", "watch"] });
+    vec![
+        json!({ "apiVersion": api_version, "kind": "Role", "metadata": metadata, "rules": [rule] }),
+        json!({
+            "apiVersion": api_version,
+            "kind": "RoleBinding",
+            "metadata": metadata,
+            "roleRef": { "apiGroup": RBAC, "kind": "Role", "name": name },
+            "subjects": [{ "kind": "ServiceAccount", "name": "prometheus-k8s", "namespace": "openshift-monitoring" }],
+        }),
+    ]
 }
 
 pub fn deployment() -> Value {

@@ -1,6 +1,9 @@
 //! The project's own build steps: `cargo xtask --help`.
 
 mod admission;
+mod bundle;
+mod chart;
+mod dashboard;
 mod generate;
 mod install;
 mod reasons;

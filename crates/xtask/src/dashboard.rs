@@ -1,0 +1,118 @@
+//! The Grafana dashboard.
+
+use serde_json::{Value, json};
+
+/// Grafana's grid is this many columns wide.
+const COLUMNS: usize = 24;
+
+/// A title and a query. Any value above zero needs a person.
+const ALARMS: [(&str, &str); 4] = [
+    ("Held disks", "sum(lso_held_disk_count{NODES}) or vector(0)"),
+    ("Missing disks", "sum(lso_missing_disk_count{NODES}) or vector(0)"),
+    ("Volumes on deleted nodes", "sum(lso_lost_volume_count) or vector(0)"),
+    ("Failed wipes, last hour", "round(sum(increase(lso_wipe_failures_total[1h]))) or vector(0)"),
+];
+
+/// A title, a unit, a query and its legend.
+const GRAPHS: [(&str, &str, &str, &str); 10] = [
+    (
+        "Capacity by class and state",
+        "bytes",
+        "sum by (storageClass, state) (lso_capacity_bytes{NODES})",
+        "{{storageClass}} {{state}}",
+    ),
+    (
+        "Share of each class that is bound",
+        "percentunit",
+        r#"sum by (storageClass) (lso_capacity_bytes{NODES,state="Bound"}) / sum by (storageClass) (lso_capacity_bytes{NODES})"#,
+        "{{storageClass}}",
+    ),
+    (
+        "Free capacity by node",
+        "bytes",
+        r#"sum by (nodeName) (lso_capacity_bytes{NODES,state="Available"})"#,
+        "{{nodeName}}",
+    ),
+    (
+        "Disks by class",
+        "none",
+        r#"sum by (storageClass) ({__name__=~"lso_lvset_provisioned_PV_count|lso_lv_provisioned_PV_count",NODES})"#,
+        "{{storageClass}}",
+    ),
+    (
+        "Wipes under way",
+        "percent",
+        "max by (nodeName, device) (lso_wipe_progress_percent{NODES})",
+        "{{nodeName}} {{device}}",
+    ),
+    ("Disks that discovery lists", "none", "max by (nodeName) (lso_discovery_disk_count{NODES})", "{{nodeName}}"),
+    (
+        "Free space for directories",
+        "bytes",
+        "max by (nodeName, path) (lso_directory_base_available_bytes{NODES})",
+        "{{nodeName}} {{path}}",
+    ),
+    (
+        "Directory volumes by class",
+        "none",
+        "sum by (storageClass) (lso_directory_volume_count{NODES})",
+        "{{storageClass}}",
+    ),
+    (
+        "Time of a pass, 99th percentile",
+        "s",
+        "histogram_quantile(0.99, sum by (job, le) (rate(lso_reconcile_duration_seconds_bucket[5m])))",
+        "{{job}}",
+    ),
+    ("Failed steps in five minutes", "none", "sum by (job) (increase(lso_reconcile_errors_total[5m]))", "{{job}}"),
+];
+
+pub fn dashboard() -> Value {
+    let source = json!({ "type": "prometheus", "uid": "${datasource}" });
+    let panel = |kind: &str, title: &str, query: &str, legend: &str, defaults: Value, [x, y, w, h]: [usize; 4]| {
+        json!({
+            "type": kind,
+            "title": title,
+            "datasource": source,
+            "gridPos": { "x": x, "y": y, "w": w, "h": h },
+            "fieldConfig": { "defaults": defaults, "overrides": [] },
+            "targets": [{ "refId": "A", "expr": query.replace("NODES", r#"nodeName=~"$node""#), "legendFormat": legend }],
+        })
+    };
+    let alarms = ALARMS.iter().enumerate().map(|(index, (title, query))| {
+        let width = COLUMNS / ALARMS.len();
+        let steps = json!([{ "color": "green", "value": null }, { "color": "red", "value": 1 }]);
+        let defaults = json!({ "thresholds": { "mode": "absolute", "steps": steps } });
+        panel("stat", title, query, title, defaults, [index * width, 0, width, 4])
+    });
+    let graphs = GRAPHS.iter().enumerate().map(|(index, (title, unit, query, legend))| {
+        let place = [index % 2 * COLUMNS / 2, 4 + index / 2 * 8, COLUMNS / 2, 8];
+        panel("timeseries", title, query, legend, json!({ "unit": unit, "min": 0 }), place)
+    });
+    let numbered = alarms.chain(graphs).zip(1..).map(|(mut panel, id)| {
+        panel["id"] = json!(id);
+        panel
+    });
+    let node = json!({
+        "name": "node",
+        "label": "Node",
+        "type": "query",
+        "datasource": source,
+        "query": r#"label_values({__name__=~"lso_.+"}, nodeName)"#,
+        "refresh": 2,
+        "multi": true,
+        "includeAll": true,
+        "allValue": ".*",
+        "current": { "text": "All", "value": "$__all" },
+    });
+    json!({
+        "uid": "local-storage-operator",
+        "title": "Local storage",
+        "tags": ["kubernetes", "storage"],
+        "schemaVersion": 39,
+        "refresh": "1m",
+        "time": { "from": "now-6h", "to": "now" },
+        "templating": { "list": [{ "name": "datasource", "label": "Prometheus", "type": "datasource", "query": "prometheus" }, node] },
+        "panels": numbered.collect::<Value>(),
+    })
+}

@@ -1,0 +1,4 @@
+# Cluster API replaces machines under new names, so a deleted Node is not coming back.
+nodeGracePeriod: 2m
+# Flatcar and other images keep parts of the root read-only. /var is writable in all of them.
+linkRoot: /var/mnt/local-storage

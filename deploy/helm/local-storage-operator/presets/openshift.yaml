@@ -1,0 +1,4 @@
+# The agents' right to the privileged SCC is part of every install.
+priorityClassName: openshift-user-critical
+monitoring:
+  openshift: true

@@ -1,0 +1,103 @@
+global:
+  # A mirror. It replaces image.registry, also when this is a subchart.
+  imageRegistry: ""
+
+# One image runs the controller and the agents.
+image:
+  registry: localhost
+  repository: local-storage-operator
+  # The chart's appVersion if empty.
+  tag: ""
+  # Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+# As in a pod: [{name: my-secret}]. The agents use them too.
+imagePullSecrets: []
+
+# The host directory for the links that PersistentVolumes name. Choose it before the first volume exists.
+linkRoot: /mnt/local-storage
+# The host directory for the agents' records. It must survive a reboot.
+stateDir: /var/lib/local-storage-operator
+# How long a new disk waits, after udev has seen it, before a set takes it.
+settleTime: 1s
+# How long a deleted Node may take to come back before its volumes count as lost.
+nodeGracePeriod: 15m
+# text or json, for the controller and the agents.
+logFormat: text
+# The controller's: error, warn, info, debug or trace.
+logLevel: info
+# For the controller and the agents.
+priorityClassName: ""
+
+# The controller's pod. Replicas beyond the first stand by.
+replicas: 1
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  capabilities:
+    drop: [ALL]
+  readOnlyRootFilesystem: true
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+
+# The agents' pods. They are always privileged, and run on the nodes that the custom resources select.
+agents:
+  # Requests of 10m and 32Mi if empty.
+  resources: {}
+  # Labels that a node needs, whatever the custom resources select.
+  nodeSelector: {}
+  # Added to those of the custom resources.
+  tolerations: []
+  # Wins over priorityClassName.
+  priorityClassName: ""
+
+# Volumes as directories, in place of local-path-provisioner.
+directories:
+  enabled: false
+  # namespace/name of a ConfigMap to use in place of the four values after this one.
+  existingConfigMap: ""
+  # config.json
+  config:
+    nodePathMap:
+      - node: DEFAULT_PATH_FOR_NON_LISTED_NODES
+        paths: [/opt/local-path-provisioner]
+  # Your own scripts, and the pod that runs them. Without them the agent does the work itself.
+  setup: ""
+  teardown: ""
+  helperPod: {}
+  allowUnsafeHelperPodTemplate: false
+  provisionerName: rancher.io/local-path
+  storageClass:
+    create: true
+    name: local-path
+    default: false
+    reclaimPolicy: Delete
+
+monitoring:
+  # ServiceMonitors and a PrometheusRule, once their CRDs exist. Metrics are served either way.
+  enabled: true
+  # For those objects, such as {release: kube-prometheus-stack}.
+  labels: {}
+  # Let OpenShift's own Prometheus find the endpoints.
+  openshift: false
+
+crds:
+  # They are upgraded with the release, and stay when it is uninstalled.
+  install: true
+rbac:
+  # The controller's service account and roles.
+  create: true
+admissionPolicy:
+  # Keeps each agent to its own node's objects.
+  enabled: true

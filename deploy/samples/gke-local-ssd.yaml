@@ -1,0 +1,18 @@
+# The NVMe local SSDs of GKE nodes, by the names that Google gives them on every node. List as many as a node has.
+# A filter on the model would not do: `nvme_card` is also a part of a persistent disk's model, `nvme_card-pd`.
+apiVersion: local.storage.openshift.io/v1
+kind: LocalVolume
+metadata:
+  name: local-ssd
+  namespace: openshift-local-storage
+spec:
+  nodeSelector:
+    nodeSelectorTerms:
+      - matchExpressions:
+          - {key: cloud.google.com/gke-local-nvme-ssd, operator: In, values: ["true"]}
+  storageClassDevices:
+    - storageClassName: local-ssd
+      fsType: ext4
+      devicePaths:
+        - /dev/disk/by-id/google-local-nvme-ssd-0
+        - /dev/disk/by-id/google-local-nvme-ssd-1

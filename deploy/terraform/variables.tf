@@ -1,0 +1,51 @@
+variable "image_registry" {
+  description = "The registry, with any path, that holds the image local-storage-operator."
+  type        = string
+}
+
+variable "image_tag" {
+  description = "The image's tag. By default, the chart's version."
+  type        = string
+  default     = ""
+}
+
+variable "namespace" {
+  description = "The operator's namespace. It is created if absent, and never destroyed."
+  type        = string
+  default     = "openshift-local-storage"
+}
+
+variable "platform" {
+  description = "One of the chart's presets."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.platform == null || contains(["cluster-api-openstack", "gke", "openshift", "talos"], coalesce(var.platform, "none"))
+    error_message = "The platform must be cluster-api-openstack, gke, openshift or talos, or be left out."
+  }
+}
+
+variable "local_path" {
+  description = "Serve the StorageClass local-path, whose volumes are directories."
+  type        = bool
+  default     = false
+}
+
+variable "local_path_is_default" {
+  description = "Make local-path the cluster's default StorageClass."
+  type        = bool
+  default     = false
+}
+
+variable "monitoring" {
+  description = "Make ServiceMonitors and alerting rules, once their CRDs exist."
+  type        = bool
+  default     = true
+}
+
+variable "values" {
+  description = "More chart values. They win over the platform and the switches."
+  type        = any
+  default     = {}
+}

@@ -1,0 +1,150 @@
+# `promtool test rules`. Each alert fires on time and no sooner, once, and only for the series that calls for it.
+rule_files: [../deploy/monitoring/rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: LSONoDiskManagerReplicas
+    interval: 1m
+    input_series:
+      - {series: 'kube_daemonset_status_desired_number_scheduled{daemonset="diskmaker-manager"}', values: 0x60}
+      - {series: 'kube_daemonset_status_desired_number_scheduled{daemonset="other"}', values: 0x60}
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 10m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSONoDiskManagerReplicas",alertstate="firing",severity="warning",daemonset="diskmaker-manager"}'}
+  - name: LSONoStableLocalVolumePath
+    interval: 1m
+    input_series:
+      - {series: 'lso_device_link_without_stable_path{policy="None"}', values: 1x60}
+      - {series: 'lso_device_link_without_stable_path{policy="CurrentLinkTarget"}', values: 1x60}
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 10m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSONoStableLocalVolumePath",alertstate="firing",severity="warning",policy="None"}'}
+  - name: LSODeviceLinkMismatch
+    interval: 1m
+    input_series:
+      - {series: 'lso_device_link_mismatch{policy="None"}', values: 1x60}
+      - {series: 'lso_device_link_mismatch{policy="CurrentLinkTarget"}', values: 1x60}
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 10m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSODeviceLinkMismatch",alertstate="firing",severity="warning",policy="None"}'}
+  - name: LSOLocalVolumeMissingDevicePath
+    interval: 1m
+    input_series:
+      - {series: 'lso_lv_missing_device_path_count{nodeName="a"}', values: 2x60}
+      - {series: 'lso_lv_missing_device_path_count{nodeName="b"}', values: 0x60}
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 10m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSOLocalVolumeMissingDevicePath",alertstate="firing",severity="warning",nodeName="a"}'}
+  - name: LSODiskHeld
+    interval: 1m
+    input_series:
+      - {series: 'lso_held_disk_count{nodeName="a",pod="old"}', values: 1x7 stale}
+      - {series: 'lso_held_disk_count{nodeName="a",pod="new"}', values: _x8 1x60}
+      - {series: 'lso_held_disk_count{nodeName="b"}', values: 0x60}
+    promql_expr_test:
+      - {eval_time: 14m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 15m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSODiskHeld",alertstate="firing",severity="warning",nodeName="a"}'}
+  - name: LSODiskMissing
+    interval: 1m
+    input_series:
+      - {series: 'lso_missing_disk_count{nodeName="a"}', values: 1x60}
+      - {series: 'lso_missing_disk_count{nodeName="b"}', values: 1x2 0x60}
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 5m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSODiskMissing",alertstate="firing",severity="warning",nodeName="a"}'}
+  - name: LSOVolumesLost
+    interval: 1m
+    input_series:
+      - {series: 'lso_lost_volume_count{nodeName="a"}', values: 3x60}
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 5m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSOVolumesLost",alertstate="firing",severity="warning",nodeName="a"}'}
+  - name: LSOWipeFailing
+    interval: 1m
+    input_series:
+      - {series: 'lso_wipe_failures_total{pod="always"}', values: 0+1x60}
+      - {series: 'lso_wipe_failures_total{pod="once"}', values: 0 1x60}
+    promql_expr_test:
+      - {eval_time: 30m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 31m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSOWipeFailing",alertstate="firing",severity="warning",pod="always"}'}
+  - name: LSOReconcileFailing
+    interval: 1m
+    input_series:
+      - {series: 'lso_reconcile_errors_total{pod="always"}', values: 0+1x60}
+      - {series: 'lso_reconcile_errors_total{pod="once"}', values: 0 1x60}
+    promql_expr_test:
+      - {eval_time: 30m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 31m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSOReconcileFailing",alertstate="firing",severity="warning",pod="always"}'}
+  - name: LSODirectoryBaseFilling
+    interval: 1m
+    input_series:
+      - {series: 'lso_directory_base_available_bytes{path="/a"}', values: 9x60}
+      - {series: 'lso_directory_base_size_bytes{path="/a"}', values: 100x60}
+      - {series: 'lso_directory_base_available_bytes{path="/b"}', values: 11x60}
+      - {series: 'lso_directory_base_size_bytes{path="/b"}', values: 100x60}
+    promql_expr_test:
+      - {eval_time: 14m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 15m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSODirectoryBaseFilling",alertstate="firing",severity="warning",path="/a"}'}
+  - name: LSODirectoryBaseUnusable
+    interval: 1m
+    input_series:
+      - {series: 'lso_directory_base_usable{path="/a"}', values: 0x60}
+      - {series: 'lso_directory_base_usable{path="/b"}', values: 1x60}
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 10m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSODirectoryBaseUnusable",alertstate="firing",severity="warning",path="/a"}'}
+  - name: LSODirectoryConfigInvalid
+    interval: 1m
+    input_series:
+      - {series: 'lso_directory_config_invalid{namespace="a"}', values: 1x60}
+      - {series: 'lso_directory_config_invalid{namespace="b"}', values: 0x60}
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 10m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSODirectoryConfigInvalid",alertstate="firing",severity="warning",namespace="a"}'}
+  - name: LvSetDeletionAlert
+    interval: 1m
+    input_series:
+      - {series: 'lso_lvset_deletion_timestamp{lvSetName="a",pod="one"}', values: 0x4400}
+      - {series: 'lso_lvset_deletion_timestamp{lvSetName="a",pod="two"}', values: 0x4400}
+      - {series: 'lso_lvset_deletion_timestamp{lvSetName="b"}', values: 3600x4400}
+    promql_expr_test:
+      - {eval_time: 4321m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 4322m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LvSetDeletionAlert",alertstate="firing",severity="warning",lvSetName="a"}'}
