@@ -21,7 +21,7 @@ all_it_can := --include-ignored $(if $(CORPUS),,--skip corpus_)
 scenarios = --test e2e -- $(all_it_can) --test-threads 32 $(TEST)
 
 .NOTPARALLEL:
-.PHONY: help image rootfs testbed demo up reload down lint test unit e2e e2e-fresh
+.PHONY: help image rootfs testbed plugin demo up reload down lint test unit e2e e2e-fresh
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -37,7 +37,10 @@ rootfs:
 testbed:
 	$(call build,testbed)
 
-demo: image testbed ## Show the operator at work on a cluster of its own
+plugin: ## Build the kubectl plugin and its completer, into target/debug
+	$(call build,kubectl-local_storage) --bin kubectl_complete-local_storage
+
+demo: image testbed plugin ## Show the operator at work on a cluster of its own
 	@$(testbed) run -- tests/demo/run.sh
 
 up: image testbed ## Start a cluster with the operator, and keep it in the directory TESTBED
@@ -51,11 +54,13 @@ reload: image testbed ## Put a new image and manifests on the kept cluster
 down: testbed ## Remove the kept cluster
 	$(testbed) down
 
-lint: ## Check formatting, lints, shell scripts and generated files
+lint: ## Check formatting, lints, shell scripts, generated files and alerts
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	find .ci crates deploy tests -type f \( -name '*.sh' -o -path .ci/run \) -exec shellcheck {} +
 	cargo xtask generate --check
+	promtool check rules deploy/monitoring/rules.yaml
+	promtool test rules tests/alerts.yaml
 
 test: lint unit e2e-fresh test-hardware ## Run every check; CORPUS=DIR adds the tests of public files
 	$(if $(CORPUS),,cargo test --workspace --tests corpus_ # without CORPUS, to report them as skipped)
@@ -63,8 +68,8 @@ test: lint unit e2e-fresh test-hardware ## Run every check; CORPUS=DIR adds the 
 unit: ## Run the tests that need no cluster, those that need root included
 	$(call test_through,$(as_root)) -- $(all_it_can) --skip scenarios::
 
-e2e: $(if $(wildcard $(TESTBED)),testbed,e2e-fresh) ## Run the scenarios (TEST=name picks), on the kept cluster if any
+e2e: $(if $(wildcard $(TESTBED)),testbed plugin,e2e-fresh) ## Run the scenarios (TEST=name picks), on the kept cluster if any
 	$(if $(wildcard $(TESTBED)),$(call test_through,$(testbed) net control) $(scenarios))
 
-e2e-fresh: image testbed
+e2e-fresh: image testbed plugin
 	$(call test_through,$(testbed) run -- $(with_operator)) $(scenarios)

@@ -8,6 +8,5 @@ show kubectl get lvset
 show kubectl get pv
 
 say 'Each node reports every disk. The one with data was skipped'
-show kubectl get lvnode
-kubectl get lvnode node2 \
-  --output 'jsonpath={range .status.disks[*]}{.paths[0]}{"\t"}{.state}{"\t"}{.reason}{"\t"}{.message}{"\n"}{end}'
+show kubectl local-storage disks
+show kubectl local-storage status

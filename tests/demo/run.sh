@@ -48,6 +48,9 @@ YAML
 
 export -f say show await run_pod claim
 
+# Where kubectl finds the plugin.
+PATH=$PWD/target/debug:$PATH
+
 # A copy, as the cluster's own components read the original.
 cp "$KUBECONFIG" "$TESTBED/demo-kubeconfig"
 export KUBECONFIG=$TESTBED/demo-kubeconfig

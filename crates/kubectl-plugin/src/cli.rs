@@ -1,0 +1,84 @@
+//! The command line. Flags that kubectl has keep its names and meanings.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::output::Format;
+
+/// See what local-storage-operator does with each disk, and decide where it will not.
+#[derive(Debug, Parser)]
+#[command(name = "kubectl-local_storage", bin_name = "kubectl local-storage", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) target: Target,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// List every disk of every node, with its volume or why it has none
+    Disks {
+        /// Only this node
+        node: Option<String>,
+        #[command(flatten)]
+        format: FormatFlag,
+    },
+    /// Show which disks a LocalVolumeSet or LocalVolume would take, without applying it
+    Preview {
+        /// A YAML or JSON manifest, or - for standard input
+        #[arg(short, long)]
+        filename: PathBuf,
+        #[command(flatten)]
+        format: FormatFlag,
+    },
+    /// Show capacity by class, wipes under way, and whatever needs a person
+    Status {
+        #[command(flatten)]
+        format: FormatFlag,
+    },
+    /// Erase a held disk
+    Wipe(HeldDisk),
+    /// Use a held disk as it is, with its data
+    Keep(HeldDisk),
+    /// Drop what a node knows of a held or missing disk, without writing to it
+    Forget(HeldDisk),
+    /// Write objects, reports and logs to one archive, for a bug report
+    Gather {
+        /// The archive to make [default: local-storage-TIME.tar.gz]
+        file: Option<PathBuf>,
+    },
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Target {
+    /// The kubeconfig file
+    #[arg(long, global = true)]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, global = true)]
+    pub context: Option<String>,
+    /// The namespace that the operator watches [default: looked up]
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct FormatFlag {
+    /// The output format
+    #[arg(short, long, ignore_case = true)]
+    pub output: Option<Format>,
+}
+
+#[derive(Debug, Args)]
+pub struct HeldDisk {
+    /// The disk's node
+    pub node: String,
+    /// Its kernel name, path, serial or PV, or the id of its hold
+    pub disk: String,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+}

@@ -1,0 +1,135 @@
+//! `wipe`, `keep` and `forget`. Each only annotates the node's report with the id of the hold that the user was shown,
+//! so it cannot act on a disk that has taken that one's name since.
+
+use std::io;
+
+use anyhow::{Context, bail, ensure};
+use kube::Api;
+use lso_api::names::{self, annotation::DECISION_PREFIX};
+use lso_api::{Decision, DiskReport, DiskState, HoldReport, LocalVolumeNode, text};
+use serde_json::json;
+
+use crate::cli::HeldDisk;
+use crate::connection::Connection;
+use crate::disks::{brief, size};
+use crate::output::{line, note};
+
+pub async fn run(connection: &Connection, decision: Decision, wanted: &HeldDisk) -> anyhow::Result<()> {
+    let (node, namespace) = (&wanted.node, &connection.namespace);
+    ensure!(names::is_subdomain(node), "{node:?} is not the name of a node; give the node first, then the disk");
+    let api = Api::<LocalVolumeNode>::namespaced(connection.client.clone(), namespace);
+    let report = lso_cluster::get(&api, node).await?.with_context(|| {
+        format!("no node {node} reports in the namespace {namespace}; see `kubectl local-storage status`")
+    })?;
+    let disks = report.status.unwrap_or_default().disks;
+    let (disk, hold) = find(&disks, &wanted.disk, decision).with_context(|| format!("cannot {decision} on {node}"))?;
+
+    eprint!("{}", describe(node, disk));
+    note(consequence(decision, disk));
+    if !wanted.yes {
+        eprint!("Type \"{decision}\" to go on: ");
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+        ensure!(
+            Decision::parse(&answer) == Some(decision),
+            "not confirmed, so nothing was changed; scripts can pass --yes"
+        );
+    }
+    let annotations = json!({ format!("{DECISION_PREFIX}{}", hold.id): decision });
+    lso_cluster::merge(&api, node, &json!({ "metadata": { "uid": report.metadata.uid, "annotations": annotations } }))
+        .await?;
+    note(&format!("Recorded. The agent on {node} acts on it; `kubectl local-storage disks {node}` shows the outcome."));
+    Ok(())
+}
+
+fn find<'a>(
+    disks: &'a [DiskReport],
+    name: &str,
+    decision: Decision,
+) -> anyhow::Result<(&'a DiskReport, &'a HoldReport)> {
+    let named = Vec::from_iter(disks.iter().filter(|disk| answers_to(disk, name.trim())));
+    let held = Vec::from_iter(named.iter().filter_map(|disk| Some((*disk, disk.hold.as_ref()?))));
+    match (&held[..], named.first()) {
+        ([(disk, hold)], _) if hold.decisions.contains(&decision) => Ok((disk, hold)),
+        ([(disk, hold)], _) => {
+            let choices = Vec::from_iter(hold.decisions.iter().map(Decision::to_string));
+            bail!("{name} is {} ({}), which allows only: {}", disk.state, disk.verdict.reason, choices.join(", "))
+        }
+        ([], Some(disk)) => bail!("{name} waits for no decision: it is {} ({})", disk.state, disk.verdict),
+        ([], None) => bail!("it has no disk {name:?}; see `kubectl local-storage disks -o wide`"),
+        (several, _) => {
+            let holds = Vec::from_iter(several.iter().map(|(disk, hold)| format!("{} ({})", hold.id, disk.identity)));
+            bail!("{name} names several disks; give one of the holds {}", text::sample(&holds, ", "))
+        }
+    }
+}
+
+pub fn answers_to(disk: &DiskReport, name: &str) -> bool {
+    let others = [
+        disk.volume.as_ref().map(|pv| &pv.name),
+        disk.hold.as_ref().map(|hold| &hold.id),
+        disk.identity.serial.as_ref(),
+    ];
+    let is_kernel_name = !disk.name.is_empty() && name.strip_prefix("/dev/").unwrap_or(name) == disk.name;
+    is_kernel_name || disk.paths.iter().chain(others.into_iter().flatten()).any(|known| known == name)
+}
+
+fn describe(node: &str, disk: &DiskReport) -> String {
+    let volume = disk.volume.clone().unwrap_or_default();
+    let facts = [
+        ("Node", node.to_owned()),
+        ("Disk", disk.name.clone()),
+        ("Model", format!("{} {}", disk.vendor, disk.model).trim().to_owned()),
+        ("Size", size(disk.size)),
+        ("Identity", disk.identity.to_string()),
+        ("Path", disk.paths.first().cloned().unwrap_or_default()),
+        ("Holds", disk.signature.clone().unwrap_or_default()),
+        ("Volume", volume.name),
+        ("Claim", volume.claim.unwrap_or_default()),
+        ("State", format!("{}, {}", disk.state, brief(&disk.verdict))),
+    ];
+    let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
+    known.map(|(fact, value)| line(&format!("{:<10}{value}", format!("{fact}:")))).collect()
+}
+
+pub fn consequence(decision: Decision, disk: &DiskReport) -> &'static str {
+    match decision {
+        Decision::Wipe => "This erases the disk for good.",
+        Decision::Keep if disk.state == DiskState::Missing => {
+            "This takes the disk that is now in its place for the right one."
+        }
+        Decision::Keep => "This keeps the data, which whoever claims the disk can read.",
+        Decision::Forget => "This drops the node's record of the disk, and its PV. Nothing is written to the disk.",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::snapshot;
+
+    #[test]
+    fn a_held_disk_is_found_by_any_of_its_names() {
+        let disks = &snapshot().reports["n1"].disks;
+        for name in ["sdd", "/dev/sdd", "/dev/disk/by-id/ata-sdd", "S-sdd", "h1"] {
+            assert_eq!(find(disks, name, Decision::Wipe).unwrap().1.id, "h1", "{name}");
+        }
+    }
+
+    #[test]
+    fn anything_but_one_hold_that_allows_the_decision_is_refused() {
+        let mut disks = snapshot().reports["n1"].disks.clone();
+        let hold = HoldReport { id: "h2".into(), decisions: vec![Decision::Forget] };
+        disks.push(DiskReport { name: String::new(), hold: Some(hold), ..disks[3].clone() });
+        for (name, complaint) in [
+            ("sdc", "waits for no decision: it is Bound"),
+            ("h2", "allows only: forget"),
+            ("S-sdd", "names several disks"),
+            ("sd", "no disk"),
+            ("", "no disk"),
+        ] {
+            let message = find(&disks, name, Decision::Wipe).unwrap_err().to_string();
+            assert!(message.contains(complaint), "{name}: {message}");
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! `kubectl local-storage`. It needs only the API server: each command reads a snapshot of what the nodes report,
+//! and derives its answer from that with a pure function.
+
+mod cli;
+mod completion;
+mod connection;
+mod decide;
+mod disks;
+#[cfg(test)]
+mod fixture;
+mod gather;
+pub mod output;
+mod preview;
+mod snapshot;
+mod status;
+
+pub use cli::Cli;
+pub use completion::complete;
+use lso_api::Decision;
+
+use crate::cli::Command;
+use crate::connection::Connection;
+use crate::snapshot::Snapshot;
+
+pub async fn run(Cli { command, target }: Cli) -> anyhow::Result<()> {
+    let connect = || Connection::open(&target, None);
+    match command {
+        Command::Disks { node, format } => {
+            let snapshot = Snapshot::take(&connect().await?).await?.narrowed_to(node.as_deref())?;
+            snapshot.caveats()?.iter().for_each(|caveat| output::note(caveat));
+            output::print(&disks::list(&snapshot), format.output)
+        }
+        Command::Preview { filename, format } => output::print(&preview::run(&target, &filename).await?, format.output),
+        Command::Status { format } => {
+            output::print(&status::summarize(&Snapshot::take(&connect().await?).await?), format.output)
+        }
+        Command::Wipe(disk) => decide::run(&connect().await?, Decision::Wipe, &disk).await,
+        Command::Keep(disk) => decide::run(&connect().await?, Decision::Keep, &disk).await,
+        Command::Forget(disk) => decide::run(&connect().await?, Decision::Forget, &disk).await,
+        Command::Gather { file } => gather::run(&connect().await?, file).await,
+    }
+}

@@ -1,0 +1,137 @@
+//! From a user's file to the resources as the API server would store them.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use kube::api::{DynamicObject, PostParams};
+use kube::core::Request;
+use lso_api::owner::OwnerKind;
+use serde_json::{Value, json};
+
+use crate::connection::Connection;
+use crate::output::note;
+
+/// The API server takes no larger request.
+const MAX_BYTES: u64 = 3 << 20;
+
+pub struct Manifest {
+    pub kind: OwnerKind,
+    pub name: String,
+    pub namespace: Option<String>,
+    object: Value,
+}
+
+pub fn read(path: &Path) -> anyhow::Result<Vec<Manifest>> {
+    let complaint = || format!("cannot read {}", path.display());
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path).with_context(complaint)?)
+    };
+    parse(source).with_context(complaint)
+}
+
+fn parse(source: impl Read) -> anyhow::Result<Vec<Manifest>> {
+    let mut bytes = Vec::new();
+    let length = source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(length as u64 <= MAX_BYTES, "it is over 3 MiB; give only the LocalVolumeSet or LocalVolume");
+    let mut objects = Vec::new();
+    for document in serde_saphyr::read::<_, Value>(&mut bytes.as_slice()) {
+        let document = document?;
+        // What `kubectl get -o yaml` prints.
+        objects.extend(document["items"].as_array().cloned().unwrap_or_else(|| vec![document]));
+    }
+    let mut manifests = Vec::<Manifest>::new();
+    for object in objects {
+        let written = object["kind"].as_str().unwrap_or_default();
+        let Some(kind) = OwnerKind::ALL.into_iter().find(|kind| kind.to_string().eq_ignore_ascii_case(written.trim()))
+        else {
+            continue;
+        };
+        ensure!(written == kind.to_string(), "write the kind {written:?} as {kind}");
+        let version = kind.resource().api_version;
+        ensure!(object["apiVersion"] == version, "a {kind} needs `apiVersion: {version}`");
+        let name =
+            object["metadata"]["name"].as_str().with_context(|| format!("a {kind} needs a metadata.name"))?.to_owned();
+        ensure!(
+            !manifests.iter().any(|other| (other.kind, &other.name) == (kind, &name)),
+            "it has {kind} {name} twice"
+        );
+        let namespace = object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).map(str::to_owned);
+        manifests.push(Manifest { kind, name, namespace, object });
+    }
+    ensure!(!manifests.is_empty(), "it has no object with `kind: LocalVolumeSet` or `kind: LocalVolume`");
+    Ok(manifests)
+}
+
+impl Manifest {
+    /// Has the API server check it, in a dry run. A misspelt filter would otherwise read as no filter.
+    pub async fn checked(&self, connection: &Connection, exists: bool) -> anyhow::Result<DynamicObject> {
+        let named = |metadata| {
+            let mut object = self.object.clone();
+            object["metadata"] = metadata;
+            object
+        };
+        // Always a create: a patch would be judged together with the stored spec.
+        let trial = named(if exists { json!({ "generateName": "preview-" }) } else { json!({ "name": self.name }) });
+        let collection = Request::new(connection.api(&self.kind.resource()).resource_url());
+        let mut request =
+            collection.create(&PostParams { dry_run: true, field_manager: None }, trial.to_string().into())?;
+        *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
+
+        let action = format!("accept {} {}", self.kind, self.name);
+        let mut object: DynamicObject = match lso_cluster::request(action, connection.client.request(request)).await {
+            Err(lso_cluster::Error::Refused { status, .. }) if status.code == 403 => {
+                note(&format!(
+                    "Not checked for misspelt fields, as the API server refused a dry run: {}",
+                    status.message
+                ));
+                serde_json::from_value(named(json!({})))?
+            }
+            outcome => outcome?,
+        };
+        object.metadata.name = Some(self.name.clone());
+        Ok(object)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SET: &str = "apiVersion: local.storage.openshift.io/v1alpha1\nkind: LocalVolumeSet\nmetadata:\n  name: a\n";
+
+    #[test]
+    fn a_file_is_read_however_it_was_saved() {
+        let object: Value = serde_saphyr::from_str(SET).unwrap();
+        let utf16 = format!("\u{feff}{SET}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let texts = [
+            format!("\u{feff}{}", SET.replace('\n', "\r\n")),
+            format!("---\n# nothing\n---\nkind: Namespace\n---\n{SET}---\n"),
+            json!({ "kind": "List", "items": [object] }).to_string(),
+        ];
+        for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+            let manifests = parse(bytes.as_slice()).unwrap();
+            assert_eq!(Vec::from_iter(manifests.iter().map(|manifest| &manifest.object)), [&object]);
+        }
+    }
+
+    #[test]
+    fn a_bad_file_is_refused_with_the_cause() {
+        for (text, cause) in [
+            (String::new(), "no object"),
+            ("just words".to_owned(), "no object"),
+            (format!("{SET}spec: [\n"), "line 5"),
+            (SET.replace("LocalVolumeSet", "localvolumeset"), "as LocalVolumeSet"),
+            (SET.replace("v1alpha1", "v1"), "v1alpha1"),
+            (SET.replace("name:", "Name:"), "metadata.name"),
+            (format!("{SET}---\n{SET}"), "twice"),
+            (" ".repeat(4 << 20), "3 MiB"),
+        ] {
+            let message = parse(text.as_bytes()).err().unwrap().to_string();
+            assert!(message.contains(cause), "{cause}: {message}");
+        }
+    }
+}

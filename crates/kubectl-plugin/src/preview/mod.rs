@@ -1,0 +1,234 @@
+//! `preview`: what the nodes' own planner would do with a resource that is not applied yet.
+
+mod manifest;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Toleration;
+use kube::Api;
+use lso_api::names;
+use lso_api::owner::{Owner, OwnerId, Selection};
+use lso_api::quantity::approximate;
+use lso_api::text::count;
+use lso_api::{DiskReport, DiskState, Finding};
+use serde::Serialize;
+
+use crate::cli::Target;
+use crate::connection::Connection;
+use crate::decide::answers_to;
+use crate::disks::{brief, size};
+use crate::output::{View, line, note, table};
+use crate::snapshot::Snapshot;
+
+#[derive(Serialize)]
+pub struct Preview {
+    items: Vec<Outlook>,
+}
+
+#[derive(Serialize)]
+struct Outlook {
+    #[serde(flatten)]
+    subject: OwnerId,
+    disks: Vec<Prospect>,
+}
+
+#[derive(Serialize)]
+struct Prospect {
+    node: String,
+    /// The kernel name, or the path as a LocalVolume lists it.
+    name: String,
+    action: Action,
+    /// Why it is skipped.
+    #[serde(flatten)]
+    refusal: Option<Finding>,
+    /// The disk as it is now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    disk: Option<DiskReport>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+enum Action {
+    Take,
+    EraseAndTake,
+    /// The resource has it already.
+    Keep,
+    Skip,
+}
+
+pub async fn run(target: &Target, path: &Path) -> anyhow::Result<Preview> {
+    let manifests = manifest::read(path)?;
+    let namespaces = BTreeSet::from_iter(manifests.iter().filter_map(|manifest| manifest.namespace.as_deref()));
+    ensure!(namespaces.len() <= 1, "the file is for several namespaces; preview one at a time");
+    let connection = Connection::open(target, namespaces.first().copied()).await?;
+    let mut snapshot = Snapshot::take(&connection).await?;
+    let tolerations = standing_tolerations(&connection).await?;
+    for node in snapshot.nodes.values_mut() {
+        node.taints = node.untolerated_taints(&tolerations).cloned().collect();
+    }
+
+    let mut subjects = Vec::new();
+    for manifest in manifests {
+        let id = OwnerId { kind: manifest.kind, name: manifest.name.clone() };
+        let exists = snapshot.owners.iter().any(|(owner, _)| owner.id == id);
+        let subject = Owner::read(manifest.kind, &manifest.checked(&connection, exists).await?);
+        subject.spec.clone().map_err(anyhow::Error::msg).with_context(|| format!("cannot accept {id}"))?;
+        subjects.push(subject);
+    }
+    snapshot.caveats()?.iter().for_each(|caveat| note(caveat));
+    Ok(foresee(&snapshot, subjects))
+}
+
+/// What the agents tolerate whatever the resources say. It is a setting of the controller.
+async fn standing_tolerations(connection: &Connection) -> anyhow::Result<Vec<Toleration>> {
+    let api = Api::<Deployment>::namespaced(connection.client.clone(), &connection.namespace);
+    // Without the right to read it, the worst is a tainted node that is shown as skipped.
+    let deployment = lso_cluster::get(&api, names::OPERATOR).await.ok().flatten();
+    let pod = deployment.and_then(|deployment| deployment.spec?.template.spec).unwrap_or_default();
+    let mut variables = pod.containers.into_iter().flat_map(|container| container.env.unwrap_or_default());
+    let value = variables.find(|variable| variable.name == "AGENT_TOLERATIONS").and_then(|variable| variable.value);
+    serde_json::from_str(value.as_deref().unwrap_or("[]")).context("cannot read the controller's AGENT_TOLERATIONS")
+}
+
+/// As if all `subjects` were applied now, so that they compete for disks with each other and with what exists.
+fn foresee(snapshot: &Snapshot, subjects: Vec<Owner>) -> Preview {
+    let mut owners = Vec::from_iter(snapshot.owners.iter().map(|(owner, _)| owner.clone()));
+    let ids = Vec::from_iter(subjects.iter().map(|subject| subject.id.clone()));
+    for subject in subjects {
+        match owners.iter_mut().find(|owner| owner.id == subject.id) {
+            // An edit keeps its age, and with that its precedence.
+            Some(stored) => stored.spec = subject.spec,
+            None => owners.push(Owner { created: None, protected: true, ..subject }),
+        }
+    }
+    let subjects = ids.iter().filter_map(|id| owners.iter().find(|owner| owner.id == *id));
+    Preview { items: subjects.map(|subject| outlook(snapshot, &owners, subject)).collect() }
+}
+
+fn outlook(snapshot: &Snapshot, owners: &[Owner], subject: &Owner) -> Outlook {
+    let mut disks = Vec::new();
+    for (node, report) in snapshot.nodes.values().filter_map(|node| Some((node, snapshot.reports.get(&node.name)?))) {
+        for (name, verdict) in lso_planner::preview(node, report, owners, &subject.id) {
+            let disk = report.disks.iter().find(|disk| answers_to(disk, &name));
+            let action = match verdict {
+                Err(_) => Action::Skip,
+                Ok(()) if disk.is_some_and(|disk| disk.owner.as_ref() == Some(&subject.id)) => Action::Keep,
+                Ok(()) if force_wipes(subject, &name) => Action::EraseAndTake,
+                Ok(()) => Action::Take,
+            };
+            disks.push(Prospect { node: node.name.clone(), name, action, refusal: verdict.err(), disk: disk.cloned() });
+        }
+    }
+    Outlook { subject: subject.id.clone(), disks }
+}
+
+fn force_wipes(owner: &Owner, path: &String) -> bool {
+    (owner.rules().iter())
+        .any(|rule| matches!(&rule.selection, Selection::Paths { paths, force_wipe: true } if paths.contains(path)))
+}
+
+impl Prospect {
+    fn row(&self) -> [String; 8] {
+        let disk = self.disk.clone().unwrap_or_default();
+        let why = match (&self.refusal, self.action, &disk.signature) {
+            (Some(refusal), ..) => brief(refusal).to_string(),
+            (_, Action::Keep, _) => "it has this disk already".to_owned(),
+            (_, Action::EraseAndTake, Some(signature)) => format!("its {signature} would be DESTROYED"),
+            (_, _, Some(signature)) => format!("its {signature} stays, and goes to whoever claims it"),
+            _ if disk.state == DiskState::Unknown => "if it proves blank: the node has not read it yet".to_owned(),
+            _ => String::new(),
+        };
+        let (serial, path) =
+            (disk.identity.serial.unwrap_or_default(), disk.paths.first().cloned().unwrap_or_default());
+        [
+            self.node.clone(),
+            self.name.clone(),
+            size(disk.size),
+            disk.model,
+            serial,
+            path,
+            format!("{:?}", self.action),
+            why,
+        ]
+    }
+}
+
+impl Outlook {
+    fn summary(&self) -> String {
+        let with = |actions: &'static [Action]| self.disks.iter().filter(|disk| actions.contains(&disk.action));
+        let taken = || with(&[Action::Take, Action::EraseAndTake]);
+        let bytes =
+            taken().filter_map(|taken| taken.disk.as_ref()).fold(0, |sum: u64, disk| sum.saturating_add(disk.size));
+        let nodes = BTreeSet::from_iter(taken().map(|disk| &disk.node)).len();
+        let mut summary = match taken().count() {
+            0 => format!("{} would take no disk", self.subject),
+            disks => format!(
+                "{} would take {} ({}) on {}",
+                self.subject,
+                count(disks, "disk"),
+                approximate(bytes),
+                count(nodes, "node")
+            ),
+        };
+        for (number, remark) in
+            [(with(&[Action::EraseAndTake]).count(), "ERASE"), (with(&[Action::Keep]).count(), "keep")]
+        {
+            if number > 0 {
+                summary += &format!(", and {remark} {}", count(number, "disk"));
+            }
+        }
+        line(&format!("{summary}. Nothing was applied."))
+    }
+}
+
+impl View for Preview {
+    fn text(&self, wide: bool) -> std::io::Result<String> {
+        let headings = ["NODE", "DISK", "SIZE", "MODEL", "+SERIAL", "+PATH", "ACTION", "WHY"];
+        let mut sections = Vec::new();
+        for outlook in &self.items {
+            sections.extend([table(headings, outlook.disks.iter().map(Prospect::row), wide)?, outlook.summary()]);
+        }
+        Ok(sections.join("\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lso_api::owner::OwnerKind;
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+    use crate::fixture::snapshot;
+
+    fn owner(kind: OwnerKind, name: &str, spec: Value) -> Owner {
+        Owner::read(kind, &from_value(json!({ "metadata": { "name": name }, "spec": spec })).unwrap())
+    }
+
+    fn actions(outlook: &Outlook, names: &[&str]) -> Vec<Action> {
+        names.iter().map(|name| outlook.disks.iter().find(|disk| disk.name == *name).unwrap().action).collect()
+    }
+
+    #[test]
+    fn an_edit_keeps_its_disks_and_wins_over_a_new_set() {
+        let set = |name: &str, spec: Value| owner(OwnerKind::LocalVolumeSet, name, spec);
+        let mut snapshot = snapshot();
+        let stored = set("fast", json!({ "storageClassName": "fast", "maxDeviceCount": 0 }));
+        snapshot.owners.push((Owner { created: Some(Default::default()), ..stored }, Vec::new()));
+        let subjects = ["another", "fast"].map(|name| set(name, json!({ "storageClassName": name })));
+        let preview = foresee(&snapshot, subjects.into());
+        assert_eq!(actions(&preview.items[0], &["sda", "sdb", "sdc"]), [Action::Skip; 3]);
+        assert_eq!(actions(&preview.items[1], &["sda", "sdb", "sdc"]), [Action::Take, Action::Skip, Action::Keep]);
+    }
+
+    #[test]
+    fn a_listed_disk_that_holds_data_says_what_becomes_of_it() {
+        for (force, fate) in [(false, "its xfs stays"), (true, "its xfs would be DESTROYED")] {
+            let entry = json!({ "storageClassName": "a", "devicePaths": ["/dev/sdb"], "forceWipeDevicesAndDestroyAllData": force });
+            let subject = owner(OwnerKind::LocalVolume, "a", json!({ "storageClassDevices": [entry] }));
+            let text = foresee(&snapshot(), vec![subject]).text(false).unwrap();
+            assert!(text.contains(fate) && text.contains("ERASE 1 disk") == force, "{text}");
+        }
+    }
+}

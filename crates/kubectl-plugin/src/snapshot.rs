@@ -1,0 +1,121 @@
+//! What the cluster says, at one moment.
+
+use std::collections::BTreeMap;
+
+use anyhow::ensure;
+use k8s_openapi::api::core::v1::{Node, PersistentVolume};
+use kube::{Api, ResourceExt};
+use lso_api::condition::Condition;
+use lso_api::owner::{Owner, OwnerKind};
+use lso_api::scheduling::NodeFacts;
+use lso_api::volume::Volume;
+use lso_api::{DiskReport, LocalVolumeDiscoveryResult, LocalVolumeNode, LocalVolumeNodeStatus, text};
+use lso_cluster::list_all;
+use serde::Deserialize;
+
+use crate::connection::Connection;
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub namespace: String,
+    pub nodes: BTreeMap<String, NodeFacts>,
+    /// By node. Where no diskmaker runs, what discovery found.
+    pub reports: BTreeMap<String, LocalVolumeNodeStatus>,
+    pub owners: Vec<(Owner, Vec<Condition>)>,
+    pub volumes: Vec<Volume>,
+}
+
+impl Snapshot {
+    pub async fn take(connection: &Connection) -> anyhow::Result<Self> {
+        let Connection { client, namespace } = connection;
+        let (nodes, volumes) = (Api::<Node>::all(client.clone()), Api::<PersistentVolume>::all(client.clone()));
+        let results = Api::<LocalVolumeDiscoveryResult>::namespaced(client.clone(), namespace);
+        let reports = Api::<LocalVolumeNode>::namespaced(client.clone(), namespace);
+        let (nodes, volumes, discovered, reported, local_volumes, sets) = tokio::try_join!(
+            list_all(&nodes, |node| Some((node.name_any(), node.into()))),
+            list_all(&volumes, |volume| Some(volume.into())),
+            list_all(&results, |result| Some((
+                result.spec.node_name,
+                lso_planner::report_from_discovery(&result.status?)
+            ))),
+            list_all(&reports, |report| Some((report.name_any(), report.status?))),
+            owners(connection, OwnerKind::LocalVolume),
+            owners(connection, OwnerKind::LocalVolumeSet),
+        )
+        .map_err(|error| match error.is_not_found() {
+            true => anyhow::anyhow!("{error}; install the operator with all its CRDs"),
+            false => error.into(),
+        })?;
+        Ok(Snapshot {
+            namespace: namespace.clone(),
+            nodes: BTreeMap::from_iter(nodes),
+            reports: discovered.into_iter().chain(reported).collect(),
+            owners: [local_volumes, sets].concat(),
+            volumes,
+        })
+    }
+
+    pub fn narrowed_to(mut self, node: Option<&str>) -> anyhow::Result<Self> {
+        let Some(node) = node else { return Ok(self) };
+        let names = Vec::from_iter(self.nodes.keys());
+        let is_known = self.nodes.contains_key(node) || self.reports.contains_key(node);
+        ensure!(is_known, "there is no node {node:?}; there are {}", text::sample(&names, ", "));
+        self.nodes.retain(|name, _| name == node);
+        self.reports.retain(|name, _| name == node);
+        Ok(self)
+    }
+
+    /// What a list of disks leaves out or may have wrong. It is an error if there is no list at all.
+    pub fn caveats(&self) -> anyhow::Result<Vec<String>> {
+        let manifest = r#"{"apiVersion": "local.storage.openshift.io/v1alpha1", "kind": "LocalVolumeDiscovery", "metadata": {"name": "auto-discover-devices"}}"#;
+        ensure!(
+            !self.reports.is_empty(),
+            "no disks are reported in the namespace {namespace}. To list them without writing to any, apply a \
+             LocalVolumeDiscovery, as in deploy/samples/localvolumediscovery.yaml:\n  \
+             echo '{manifest}' | kubectl -n {namespace} apply -f -",
+            namespace = self.namespace,
+        );
+        let silent = Vec::from_iter(self.nodes.keys().filter(|node| !self.reports.contains_key(*node)));
+        let down = Vec::from_iter(self.reports.keys().filter(|node| !self.is_up(node)));
+        let caveats = [
+            (silent, "Left out, as no agent reports from there (a LocalVolumeDiscovery can cover them)"),
+            (down, "Not Ready, and shown as last reported"),
+        ];
+        let caveats = caveats.into_iter().filter(|(nodes, _)| !nodes.is_empty());
+        Ok(caveats.map(|(nodes, caveat)| format!("{caveat}: {}", text::sample(&nodes, ", "))).collect())
+    }
+
+    /// Each disk, with its node.
+    pub fn disks(&self) -> impl Iterator<Item = (&str, &DiskReport)> {
+        self.reports.iter().flat_map(|(node, report)| report.disks.iter().map(move |disk| (node.as_str(), disk)))
+    }
+
+    pub fn is_up(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| node.ready)
+    }
+}
+
+async fn owners(connection: &Connection, kind: OwnerKind) -> Result<Vec<(Owner, Vec<Condition>)>, lso_cluster::Error> {
+    list_all(&connection.api(&kind.resource()), |object| {
+        let conditions = Vec::deserialize(&object.data["status"]["conditions"]).unwrap_or_default();
+        Some((Owner::read(kind, &object), conditions))
+    })
+    .await
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::snapshot;
+
+    #[test]
+    fn nodes_that_are_silent_or_down_are_named() {
+        let mut snapshot = snapshot();
+        assert_eq!(snapshot.caveats().unwrap(), [""; 0]);
+        snapshot.nodes.get_mut("n1").unwrap().ready = false;
+        snapshot.nodes.insert("n2".into(), Default::default());
+        let caveats = snapshot.caveats().unwrap();
+        assert!(caveats[0].ends_with("them): n2") && caveats[1].ends_with("last reported: n1"), "{caveats:?}");
+        snapshot.reports.clear();
+        assert!(snapshot.caveats().unwrap_err().to_string().contains("kubectl -n storage apply"));
+    }
+}

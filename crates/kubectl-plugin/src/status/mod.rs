@@ -1,0 +1,131 @@
+//! `status`: capacity, wipes, and whatever needs a person.
+
+mod problems;
+
+use std::collections::BTreeMap;
+
+use lso_api::WipeReport;
+use lso_api::quantity::approximate;
+use lso_api::volume::Usage;
+use serde::Serialize;
+
+use self::problems::Problem;
+use crate::output::{View, line, table};
+use crate::snapshot::Snapshot;
+
+const BAR_WIDTH: usize = 20;
+
+#[derive(Serialize)]
+pub struct Status<'a> {
+    classes: BTreeMap<&'a str, Class>,
+    wipes: Vec<Wipe<'a>>,
+    problems: Vec<Problem>,
+}
+
+#[derive(Default, Serialize)]
+struct Class {
+    free: Share,
+    bound: Share,
+    /// Released, reserved, lost or on their way out.
+    other: Share,
+}
+
+#[derive(Default, Serialize)]
+struct Share {
+    volumes: usize,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct Wipe<'a> {
+    node: &'a str,
+    disk: &'a str,
+    #[serde(flatten)]
+    progress: &'a WipeReport,
+}
+
+pub fn summarize(snapshot: &Snapshot) -> Status<'_> {
+    let rules = snapshot.owners.iter().flat_map(|(owner, _)| owner.rules());
+    let mut classes =
+        BTreeMap::from_iter(rules.map(|rule| (rule.template.storage_class_name.as_str(), Class::default())));
+    for volume in snapshot.volumes.iter().filter(|volume| volume.diskmaker_node(&snapshot.namespace).is_some()) {
+        let class = classes.entry(&volume.class).or_default();
+        let share = match volume.usage {
+            Usage::Free if !volume.deleting => &mut class.free,
+            Usage::Bound => &mut class.bound,
+            _ => &mut class.other,
+        };
+        share.volumes += 1;
+        share.bytes = share.bytes.saturating_add(volume.capacity);
+    }
+    let wipes = snapshot
+        .disks()
+        .filter_map(|(node, disk)| Some(Wipe { node, disk: &disk.name, progress: disk.wipe.as_ref()? }));
+    Status { classes, wipes: wipes.collect(), problems: problems::find(snapshot) }
+}
+
+/// Rounds down, so that only what is wholly used or done looks so.
+fn bar(part: u64, whole: u128) -> String {
+    let percent = usize::try_from((u128::from(part) * 100).checked_div(whole).unwrap_or(0)).unwrap_or(100).min(100);
+    format!("[{:.<BAR_WIDTH$}] {percent:>3}%", "#".repeat(percent * BAR_WIDTH / 100))
+}
+
+impl View for Status<'_> {
+    fn text(&self, wide: bool) -> std::io::Result<String> {
+        let classes = self.classes.iter().map(|(name, class)| {
+            let shares = [&class.free, &class.bound, &class.other];
+            let [free, bound, other] = shares.map(|share| format!("{} ({})", approximate(share.bytes), share.volumes));
+            let whole = shares.iter().map(|share| u128::from(share.bytes)).sum();
+            [(*name).to_owned(), free, bound, other, bar(class.bound.bytes, whole)]
+        });
+        let mut sections = vec![match self.classes.is_empty() {
+            true => line("No LocalVolumeSet or LocalVolume asks for disks."),
+            false => table(["CLASS", "FREE", "BOUND", "OTHER", "USAGE"], classes, wide)?,
+        }];
+        if !self.wipes.is_empty() {
+            let wipes = self.wipes.iter().map(|Wipe { node, disk, progress }| {
+                [(*node).to_owned(), (*disk).to_owned(), progress.policy.to_string(), bar(progress.percent, 100)]
+            });
+            sections.push(table(["NODE", "WIPING", "POLICY", "PROGRESS"], wipes, wide)?);
+        }
+        sections.extend(self.problems.iter().map(Problem::text));
+        if self.problems.is_empty() {
+            sections.push(line("Nothing needs attention."));
+        }
+        Ok(sections.join("\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{snapshot, volume};
+
+    #[test]
+    fn capacity_wipes_and_holds_are_shown() {
+        let mut snapshot = snapshot();
+        snapshot.volumes.extend([volume("pv-f", "Available"), volume("pv-g", "Available")]);
+        let expected = "\
+CLASS   FREE        BOUND       OTHER       USAGE
+fast    200Gi (2)   100Gi (1)   100Gi (1)   [#####...............]  25%
+
+NODE   WIPING   POLICY   PROGRESS
+n1     sde      Zero     [########............]  40%
+
+! Disk sdd (serial S-sdd) on n1: RetainedData
+  it holds a tenant's data
+  # This erases the disk for good.
+  kubectl local-storage -n storage wipe n1 h1
+  # This keeps the data, which whoever claims the disk can read.
+  kubectl local-storage -n storage keep n1 h1
+";
+        assert_eq!(summarize(&snapshot).text(false).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_bar_is_full_only_when_all_is_used() {
+        assert_eq!(bar(999, 1000), "[###################.]  99%");
+        assert_eq!(bar(u64::MAX, u64::MAX.into()), "[####################] 100%");
+        assert_eq!(bar(0, 0), "[....................]   0%");
+    }
+}
