@@ -14,9 +14,14 @@ impl Scenario {
     /// One more set, with a class of the same name.
     #[track_caller]
     pub fn apply_set_named(&self, name: &str, changes: Value) -> Value {
+        self.apply(SET, self.set_manifest(name, changes))
+    }
+
+    /// What [`Scenario::apply_set_named`] applies.
+    pub fn set_manifest(&self, name: &str, changes: Value) -> Value {
         let filter = json!({"deviceTypes": ["loop"], "models": [self.name()], "minSize": "1Mi"});
         let spec = merged(json!({"storageClassName": name, "deviceInclusionSpec": filter}), changes);
-        self.apply(SET, json!({"metadata": {"name": name}, "spec": spec}))
+        json!({"apiVersion": SET.api_version, "kind": SET.name, "metadata": {"name": name}, "spec": spec})
     }
 
     /// Applies the scenario's LocalVolume with one entry, into which `changes` are merged.

@@ -70,6 +70,11 @@ pub fn documents(yaml: &str) -> Vec<Value> {
     serde_saphyr::from_multiple(yaml).expect("the YAML should parse")
 }
 
+/// The objects of a YAML file under `deploy/`.
+pub fn deployed(path: &str) -> Vec<Value> {
+    documents(&std::fs::read_to_string(format!("{}/../deploy/{path}", env!("CARGO_MANIFEST_DIR"))).expect(path))
+}
+
 /// A node selector for one node, by name.
 pub fn on_node(name: &str) -> Value {
     json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}]})

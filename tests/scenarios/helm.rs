@@ -1,0 +1,104 @@
+//! The Helm chart.
+
+use lso_tests::*;
+
+fn rendered(s: &Scenario, flags: &[&str]) -> Result<Vec<Value>, String> {
+    let text = s.helm(OPERATOR_NAMESPACE).args(["template", "lso", CHART]).args(flags).run();
+    text.map(|text| documents(&text)).map_err(|error| error.to_string())
+}
+
+fn variable<'a>(pod: &'a Value, name: &str) -> &'a str {
+    let variables = pod["containers"][0]["env"].items();
+    variables.iter().find(|variable| variable["name"] == name).map_or("", |variable| variable["value"].text())
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn the_charts_defaults_are_those_of_the_plain_manifests() {
+    let s = Scenario::shared("chart");
+    let objects = rendered(&s, &[]).unwrap();
+    let mut deployment = objects.into_iter().find(|object| object["kind"] == "Deployment").unwrap();
+
+    // The chart spells out settings that the manifests leave to the binary, whose defaults the agents show.
+    let (pod, agents) = (&mut deployment["spec"]["template"]["spec"], s.await_agents_in(OPERATOR_NAMESPACE, |_| true));
+    for name in ["LOCAL_DISK_LOCATION", "STATE_DIR", "LOG_FORMAT"] {
+        assert_eq!(variable(pod, name), variable(&agents, name), "{name}");
+    }
+    pod["containers"][0]["env"].as_array_mut().unwrap().retain(|variable| variable["value"].is_null());
+    assert_eq!(deployment, deployed("operator.yaml")[0]);
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn every_preset_is_accepted_and_a_mistyped_value_is_not() {
+    let s = Scenario::shared("presets");
+    for preset in std::fs::read_dir(format!("{CHART}/presets")).unwrap() {
+        let preset = preset.unwrap().path().display().to_string();
+        rendered(&s, &["--values", &preset, "--set=directories.enabled=true"]).expect(&preset);
+    }
+    for (value, named) in
+        [("linkroot=/var/x", "linkroot"), ("linkRoot=links", "linkRoot"), ("settleTime=5", "settleTime")]
+    {
+        let complaint = rendered(&s, &["--set", value]).unwrap_err();
+        assert!(complaint.split_once("schema").is_some_and(|(_, cause)| cause.contains(named)), "{complaint}");
+    }
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn a_volume_outlives_an_upgrade_and_an_uninstall() {
+    let s = Scenario::shared("helm");
+    let disk = s.plug(NODE1, s.disk("a"));
+    let (links, _) = s.host_directories();
+    // The CRDs become this release's, so that the uninstall could take them.
+    let adopting = ["--take-ownership", "--force-conflicts"];
+    let values = json!({"linkRoot": links, "crds": {"install": true}, "agents": {"nodeSelector": {"kubernetes.io/hostname": NODE1}}});
+    let namespace = s.install_chart(values.clone(), &adopting);
+    s.apply(SET.within(&namespace), s.set_manifest(s.name(), json!({})));
+    assert!(s.await_volume(&disk)["spec"]["local"]["path"].text().starts_with(&links));
+    s.claim("data", json!({}));
+    s.start_pod("data");
+    s.exec("data", "echo kept >/data/file");
+    let volume = s.await_volumes(1).remove(0);
+
+    let image =
+        s.get(DEPLOYMENT.within(&namespace), OPERATOR)["spec"]["template"]["spec"]["containers"][0]["image"].take();
+    let mirrored = image.text().replace("localhost", &format!("localhost/{}", s.name()));
+    s.on(NODE1, &format!("ctr --namespace k8s.io images tag {} {mirrored}", image.text()));
+    let (tolerations, resources) =
+        (json!([{"key": "storage", "operator": "Exists"}]), json!({"requests": {"memory": "48Mi"}}));
+    let changes = json!({
+        "global": {"imageRegistry": format!("localhost/{}", s.name())},
+        "image": {"pullPolicy": "Never"},
+        "imagePullSecrets": [{"name": "mirror"}],
+        "replicas": 2,
+        "nodeSelector": {"kubernetes.io/hostname": NODE1},
+        "priorityClassName": "system-cluster-critical",
+        "settleTime": "2s",
+        "logFormat": "json",
+        "monitoring": {"labels": {"release": "prometheus"}},
+        "agents": {"tolerations": tolerations, "resources": resources},
+    });
+    s.upgrade_chart(&namespace, merged(values.clone(), changes), &adopting);
+    let agents = s.await_agents_in(&namespace, |pod| pod["containers"][0]["image"] == mirrored);
+    assert_eq!((&agents["tolerations"], &agents["containers"][0]["resources"]), (&tolerations, &resources));
+    assert_eq!(agents["containers"][0]["imagePullPolicy"], "Never");
+    assert_eq!(agents["imagePullSecrets"], json!([{"name": "mirror"}]));
+    assert_eq!(agents["priorityClassName"], "system-cluster-critical");
+    assert_eq!(agents["nodeSelector"], values["agents"]["nodeSelector"]);
+    assert_eq!([variable(&agents, "SETTLE_TIME"), variable(&agents, "LOG_FORMAT")], ["2000ms", "json"]);
+    assert_eq!(s.get(DEPLOYMENT.within(&namespace), OPERATOR)["spec"]["replicas"], 2);
+
+    s.helm(&namespace).args(["uninstall", "--wait", "lso"]).run().unwrap();
+    s.await_list(POD.within(&namespace), &format!("name={OPERATOR}"), "the controller to end", <[Value]>::is_empty);
+    assert!(!s.get(SET.within(&namespace), s.name()).is_deleting());
+    s.remove(POD, "data");
+    s.start_pod("data");
+    assert_eq!(s.exec("data", "cat /data/file"), "kept");
+    s.assert_untouched(&volume, "Bound");
+    // The agents are still there, with their rights.
+    s.release("data");
+    s.await_recycled(&volume);
+
+    s.upgrade_chart(&namespace, values, &adopting);
+}

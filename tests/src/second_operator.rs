@@ -1,0 +1,86 @@
+//! One more operator, in a namespace of its own, for scenarios about the ways to install it.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::operator::is_ready;
+use crate::{
+    AGENTS, CLAIM, DAEMON_SET, DISCOVERY, Fields, Kind, LOCAL_VOLUME, NAMESPACE, POD, PV, Run, SET, Scenario, Scope,
+    merged,
+};
+
+pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/helm/local-storage-operator");
+
+impl Scenario {
+    /// Makes a namespace that is deleted when the scenario ends.
+    #[track_caller]
+    pub fn another_namespace(&self, suffix: &str) -> String {
+        let name = self.named(suffix);
+        self.create(NAMESPACE, json!({"metadata": {"name": name}}));
+        let doomed = name.clone();
+        self.defer(move |s| s.delete(NAMESPACE, &doomed));
+        name
+    }
+
+    /// Host directories that no other operator uses: for links, and for records.
+    pub fn host_directories(&self) -> (String, String) {
+        (format!("/var/mnt/{}", self.name()), format!("/var/lib/{}", self.name()))
+    }
+
+    pub fn helm(&self, namespace: &str) -> Command {
+        let mut helm = self.cluster.control().network_command("helm").expect("the control host");
+        helm.args(["--namespace", namespace]).env("XDG_CACHE_HOME", self.cluster.dir().join("cache"));
+        helm
+    }
+
+    /// Installs the chart in a new namespace, which it returns, and removes it all when the scenario ends.
+    #[track_caller]
+    pub fn install_chart(&self, values: Value, flags: &[&str]) -> String {
+        let namespace = self.another_namespace("operator");
+        self.upgrade_chart(&namespace, values, flags);
+        let released = namespace.clone();
+        self.defer(move |s| {
+            s.wind_down(&released);
+            s.helm(&released).args(["uninstall", "lso"]).run().expect("helm uninstall");
+        });
+        namespace
+    }
+
+    /// Unless `values` say otherwise, the release has its own records, and leaves the CRDs to the first operator.
+    #[track_caller]
+    pub fn upgrade_chart(&self, namespace: &str, values: Value, flags: &[&str]) {
+        let apart = json!({"stateDir": self.host_directories().1, "crds": {"install": false}});
+        let file = self.cluster.dir().join(self.named("values.json"));
+        std::fs::write(&file, merged(apart, values).to_string()).expect("writing values");
+        let mut helm = self.helm(namespace);
+        helm.args(["upgrade", "--install", "--wait", "lso", CHART]).args(flags).arg("--values").arg(file);
+        helm.run().expect("helm upgrade");
+    }
+
+    /// Waits until a namespace's agents `hold` and have rolled out, and returns their pod template's spec.
+    #[track_caller]
+    pub fn await_agents_in(&self, namespace: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let mut daemon_set = self.await_object(DAEMON_SET.within(namespace), AGENTS, "to be as expected", |set| {
+            let wanted = &set["status"]["desiredNumberScheduled"];
+            let is_done = ["updatedNumberScheduled", "numberReady"].iter().all(|count| set["status"][count] == *wanted);
+            set.is_current() && is_done && holds(&set["spec"]["template"]["spec"])
+        });
+        self.await_list(POD.within(namespace), &format!("app={AGENTS}"), "ready agents", |pods| {
+            pods.iter().all(is_ready)
+        });
+        daemon_set["spec"]["template"]["spec"].take()
+    }
+
+    /// Removes the scenario's workloads and a namespace's resources, and waits until its operator has cleared up.
+    #[track_caller]
+    pub fn wind_down(&self, namespace: &str) {
+        for kind in [POD, CLAIM, SET.within(namespace), LOCAL_VOLUME.within(namespace), DISCOVERY.within(namespace)] {
+            self.list(kind, "").iter().for_each(|object| self.remove(kind, object.name()));
+        }
+        self.await_list(PV, "", "the scenario's PVs to go", |_| self.volumes().is_empty());
+        let roles = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole", Scope::Cluster);
+        let rendered = format!("local.storage.openshift.io/owner-namespace={namespace}");
+        self.await_list(roles, &rendered, "the agents' roles to go", <[Value]>::is_empty);
+    }
+}
