@@ -63,10 +63,10 @@ impl Case<'_, '_> {
             return (Vec::new(), None);
         }
         let news = if target == *recorded {
-            Reason::SymlinkRecreated.because(format!("restored the link {link} to {target}"))
+            Reason::SymlinkRecreated.because(format!("restored the link of {}, {link}, to {target}", volume.name))
         } else {
             Reason::PreferredSymlinkChanged
-                .because(format!("the link {link} now leads to {target}, the same disk as {recorded} was"))
+                .because(format!("the link of {} now leads to {target}, the same disk as {recorded} was", volume.name))
         };
         (vec![Step::Link { link: link.clone(), target }, Subject::owner_of(&self.record).tell(news)], None)
     }

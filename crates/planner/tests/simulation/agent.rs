@@ -1,0 +1,291 @@
+//! The agent's side of the model: its caches, which may lag, and its steps, which may fail or never happen.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+use lso_api::names::label;
+use lso_api::volume::Volume;
+use lso_api::{DiskState, Reason};
+use lso_planner::{
+    Attachments, Class, DeviceLink, Ledger, Permit, Plan, Reading, Record, Resolution, Seen, Snapshot, Stage, Step,
+    VolumeRef, plan,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::rules;
+use crate::world::{Pv, World};
+
+#[derive(Default)]
+pub struct Agent {
+    /// `None` until it has started.
+    snapshot: Option<Snapshot>,
+    tasks: VecDeque<VecDeque<Step>>,
+    /// Each with the drive that it has open.
+    wipes: Vec<(Permit, usize)>,
+    /// While set, the watches deliver nothing.
+    pub lagging: bool,
+}
+
+impl Agent {
+    pub fn crash(&mut self) {
+        *self = Agent::default();
+    }
+
+    fn start(world: &mut World) -> Snapshot {
+        let copy: Ledger = serde_json::from_str(&world.report.ledger).unwrap_or_default();
+        for record in world.ledger.lost_records(&copy, world.now) {
+            world.reached.insert("rebuilt record");
+            save(world, record);
+        }
+        if !world.has_pins {
+            (world.ledger.pins, world.has_pins) = (copy.pins, true);
+        }
+        world.departed.clear();
+        let mut snapshot = Snapshot::default();
+        snapshot.settings.namespace = "storage".into();
+        snapshot.settings.link_root = "/links".into();
+        snapshot.settings.settle_time = Duration::from_secs(1);
+        snapshot.node.name = "node".into();
+        snapshot.node.labels.insert(label::HOSTNAME.into(), "host".into());
+        snapshot.machine.has_udev = true;
+        sync(&mut snapshot, world);
+        snapshot
+    }
+
+    /// Finishes the last plan, and makes a new one.
+    pub fn plan(&mut self, world: &mut World) -> Plan {
+        self.run(world, usize::MAX);
+        world.now += Duration::from_millis(100);
+        let snapshot = self.snapshot.get_or_insert_with(|| Agent::start(world));
+        if !self.lagging {
+            sync(snapshot, world);
+        }
+        observe(snapshot, world);
+        snapshot.running_wipes = self.wipes.iter().map(|(permit, _)| permit.record().to_owned()).collect();
+
+        let plan = plan(snapshot);
+        for name in plan.needs.probes.keys() {
+            let reading = Reading { at: world.now, outcome: Ok(world.probe(world.named(name).unwrap())) };
+            snapshot.machine.disks.get_mut(name).unwrap().reading = Some(reading);
+        }
+        if plan.needs.attachments {
+            snapshot.attachments = Some(Attachments { read_at: world.now, list: Vec::new() });
+        }
+        if let Some(pins) = &plan.pins {
+            world.ledger.pins.clone_from(pins);
+        }
+        self.wipes.retain(|(permit, _)| plan.wipes.contains(permit.record()));
+        self.tasks = plan.tasks.iter().map(|task| task.steps.iter().cloned().collect()).collect();
+        if std::env::var_os("TRACE").is_some() {
+            println!(
+                "{:#?}\n{:#?}",
+                plan.tasks,
+                plan.report.disks.iter().map(|disk| (&disk.name, disk.state, &disk.verdict)).collect::<Vec<_>>()
+            );
+        }
+        plan
+    }
+
+    /// Performs up to `count` steps, taking the tasks in turn.
+    pub fn run(&mut self, world: &mut World, count: usize) {
+        for _ in 0..count {
+            let Some(mut task) = self.tasks.pop_front() else { return };
+            let succeeded = task.pop_front().is_some_and(|step| self.perform(world, step, true).is_some());
+            if succeeded && !task.is_empty() {
+                self.tasks.push_back(task);
+            }
+        }
+    }
+
+    /// The next step fails. It may have taken effect all the same, as when an answer is lost.
+    pub fn fail(&mut self, world: &mut World, takes_effect: bool) {
+        let step = self.tasks.pop_front().and_then(|mut task| task.pop_front());
+        if let Some(step) = step.filter(|_| takes_effect) {
+            self.perform(world, step, false);
+        }
+    }
+
+    /// Running wipes get as far as the signature, or to their end.
+    pub fn advance_wipes(&mut self, world: &mut World, to_the_end: bool) {
+        self.run(world, usize::MAX);
+        self.wipes.retain(|(_, drive)| world.drives[*drive].present);
+        for (permit, drive) in &self.wipes {
+            world.drives[*drive].signature = None;
+            world.touch(*drive);
+            let record =
+                world.ledger.records.get(permit.record()).filter(|record| matches!(record.stage, Stage::Wiping(_)));
+            if let Some(cleaned) = record.map(Record::cleaned).filter(|_| to_the_end) {
+                let drive = &mut world.drives[*drive];
+                (drive.private, drive.may_be_erased) = (false, false);
+                save(world, cleaned);
+            }
+        }
+        self.wipes.retain(|_| !to_the_end);
+    }
+
+    pub fn is_wiping(&self, drive: usize) -> bool {
+        self.wipes.iter().any(|(_, open)| *open == drive)
+    }
+
+    /// Runs undisturbed until there is nothing left to do, and checks what must then hold.
+    pub fn settle(&mut self, world: &mut World) {
+        self.lagging = false;
+        for _ in 0..60 {
+            self.advance_wipes(world, true);
+            let plan = self.plan(world);
+            // A claim that names a released PV is asked after for as long as it exists.
+            let is_waiting = |steps: &[Step]| matches!(&steps[0], Step::ConfirmUnclaimed { volume } if world.volumes.get(volume).is_some_and(|pv| pv.is_named));
+            if let Some(time) =
+                plan.needs.wake_at.filter(|time| !plan.settled && *time <= world.now + Duration::from_secs(1))
+            {
+                world.now = time;
+            } else if plan.tasks.iter().all(|task| is_waiting(&task.steps))
+                && plan.pins.is_none()
+                && plan.needs.probes.is_empty()
+                && !plan.needs.attachments
+            {
+                assert!(
+                    plan.settled || !plan.tasks.is_empty(),
+                    "nothing is left to do, yet the report is not final: {:#?}",
+                    plan.report.disks
+                );
+                world
+                    .reached
+                    .extend(plan.report.disks.iter().any(|disk| disk.state == DiskState::Held).then_some("hold"));
+                world.report = plan.report;
+                return rules::check_at_rest(world);
+            }
+        }
+        panic!("rule 7: the node does not converge: {:#?}", self.plan(world));
+    }
+
+    /// `None` if the step failed. Without `answered`, the agent learns nothing of what it did.
+    fn perform(&mut self, world: &mut World, step: Step, answered: bool) -> Option<()> {
+        let snapshot = self.snapshot.as_mut()?;
+        let mut read = |world: &World, name: &str| {
+            if answered {
+                snapshot.volumes.remove(name);
+                snapshot.volumes.extend(world.volumes.get(name).map(|pv| (name.to_owned(), pv.volume.clone())));
+            }
+            world.volumes.get(name).map(|pv| pv.volume.version.clone())
+        };
+        match step {
+            Step::Save(record) => save(world, *record),
+            Step::Drop { record } => drop(world.ledger.records.remove(&record)),
+            Step::Link { link, target } => drop(world.links.insert(link, target)),
+            Step::Unlink { link } => drop(world.links.remove(&link)),
+            Step::Confirm(volume) => (read(world, &volume.name)? == volume.version).then_some(())?,
+            Step::ConfirmAbsent { volume } => read(world, &volume).is_none().then_some(())?,
+            Step::ConfirmUnclaimed { volume } => {
+                world.volumes.get(&volume).is_none_or(|pv| !pv.is_named).then_some(())?
+            }
+            Step::Offer { manifest, record } => {
+                let mut volume = Volume::from(PersistentVolume::deserialize(&manifest).unwrap());
+                let (name, drive) = (volume.name.clone(), world.drive_of(&record.identity).unwrap());
+                read(world, &name).is_none().then_some(())?;
+                rules::check_offer(world, drive);
+                (volume.uid, volume.version) = (format!("pv-{}", world.next()), world.next().to_string());
+                let offered = record.offered_as(&volume.uid);
+                world.volumes.insert(name.clone(), Pv { volume, drive, was_bound: false, is_named: false });
+                read(world, &name);
+                answered.then(|| save(world, offered))?;
+            }
+            Step::Patch(VolumeRef { name, version, .. }, patch) => {
+                (read(world, &name)? == version).then(|| world.update(&name, |pv| merge(&mut pv.volume, &patch)))?;
+                read(world, &name);
+            }
+            Step::Delete(VolumeRef { name, version, .. }) => {
+                (read(world, &name)? == version).then(|| rules::check_deletion(world, &name))?;
+                world.update(&name, |pv| pv.volume.deleting = true);
+                read(world, &name)?;
+            }
+            Step::Lock { name } => drop(world.locks.insert(name)),
+            Step::Unlock { name } => drop(world.locks.remove(&name)),
+            Step::Wipe(permit) => {
+                let drive = world.named(permit.device()).filter(|drive| {
+                    permit.identity().matches(&world.identity(*drive)) && !world.drives[*drive].mounted
+                })?;
+                rules::check_wipe(world, &permit, drive);
+                self.wipes.push((*permit, drive));
+            }
+            Step::ApplyDeviceLink { manifest } => {
+                let owner_uid = manifest["metadata"]["ownerReferences"][0]["uid"].as_str().map(str::to_owned);
+                world
+                    .device_links
+                    .entry(manifest["metadata"]["name"].as_str()?.to_owned())
+                    .or_insert(DeviceLink { owner_uid, ..DeviceLink::default() });
+            }
+            Step::WriteDeviceLinkStatus { name, status, .. } => {
+                world.device_links.get_mut(&name)?.status = Some(*status)
+            }
+            Step::DeleteDeviceLink { name, .. } => drop(world.device_links.remove(&name)),
+            Step::ClearDecision { hold } => drop(world.decisions.remove(&hold)),
+            Step::Announce(notice) => world.reached.extend(match notice.finding.reason {
+                Reason::VolumeWithdrawn => Some("withdrawal"),
+                Reason::PreferredSymlinkChanged => Some("relink"),
+                _ => None,
+            }),
+        }
+        Some(())
+    }
+}
+
+/// Through JSON, as a record is stored.
+fn save(world: &mut World, record: Record) {
+    let record: Record = serde_json::from_slice(&serde_json::to_vec(&record).unwrap()).unwrap();
+    world.damaged.remove(&record.id);
+    world.ledger.records.insert(record.id.clone(), record);
+}
+
+fn sync(snapshot: &mut Snapshot, world: &mut World) {
+    snapshot.owners.clone_from(&world.owners);
+    snapshot.volumes = world.volumes.iter().map(|(name, pv)| (name.clone(), pv.volume.clone())).collect();
+    snapshot.decisions.clone_from(&world.decisions);
+    snapshot.withdrawn_volumes.append(&mut world.departed);
+    let class = Class { reclaim_policy: world.reclaim_policy.clone(), mount_options: Vec::new() };
+    snapshot.classes = ["a", "b"].map(|name| (name.to_owned(), class.clone())).into();
+}
+
+fn observe(snapshot: &mut Snapshot, world: &World) {
+    snapshot.ledger.clone_from(&world.ledger);
+    snapshot.damaged_records.clone_from(&world.damaged);
+    snapshot.device_links.clone_from(&world.device_links);
+    snapshot.locks.clone_from(&world.locks);
+    let machine = &mut snapshot.machine;
+    machine.now = world.now;
+    machine.links.clone_from(&world.links);
+    let mut known = std::mem::take(&mut machine.disks);
+    for disk in world.present().map(|drive| world.describe(drive)) {
+        let seen = match known.remove(&disk.name) {
+            Some(old) if old.disk == disk => old,
+            old => Seen {
+                since: old.filter(|old| old.disk.identity == disk.identity).map_or(world.now, |old| old.since),
+                disk,
+                reading: None,
+            },
+        };
+        machine.disks.insert(seen.disk.name.clone(), seen);
+    }
+    let resolve =
+        |path: String| world.resolve(&path).map(|drive| (path, Resolution::Disk(world.drives[drive].name.clone())));
+    snapshot.machine.paths = snapshot.paths_of_interest().into_iter().filter_map(resolve).collect();
+}
+
+fn merge(volume: &mut Volume, patch: &Value) {
+    let merge_map = |map: &mut BTreeMap<String, String>, patch: &Value| {
+        for (key, value) in patch.as_object().into_iter().flatten() {
+            map.remove(key);
+            map.extend(value.as_str().map(|value| (key.clone(), value.to_owned())));
+        }
+    };
+    merge_map(&mut volume.labels, &patch["metadata"]["labels"]);
+    merge_map(&mut volume.annotations, &patch["metadata"]["annotations"]);
+    if let Ok(finalizers) = Vec::deserialize(&patch["metadata"]["finalizers"]) {
+        volume.finalizers = finalizers;
+    }
+    if let Some(capacity) = patch["spec"]["capacity"]["storage"].as_str() {
+        volume.capacity = lso_api::quantity::parse(capacity).unwrap();
+    }
+}

@@ -1,0 +1,203 @@
+//! The model: disks, the node's files and the cluster as they really are, whatever the agent believes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::jiff::Timestamp;
+use lso_api::LocalVolumeNodeStatus;
+use lso_api::names::finalizer;
+use lso_api::owner::{Owner, OwnerKind};
+use lso_api::volume::{Usage, Volume};
+use lso_disk::{Disk, Identity, Probe, UdevHints, Use};
+use lso_planner::{DeviceLink, Ledger};
+use serde_json::{Value, json};
+
+pub const SLOTS: usize = 4;
+
+/// A physical disk. Its index in [`World::drives`] is its true identity.
+#[derive(Clone, Debug, Default)]
+pub struct Drive {
+    pub slot: usize,
+    pub present: bool,
+    pub name: String,
+    pub by_id: Option<String>,
+    pub attachment: u64,
+    pub revision: u64,
+    /// The UUID of its filesystem.
+    pub signature: Option<String>,
+    pub mounted: bool,
+    /// It holds a tenant's data, which nobody has agreed to hand on.
+    pub private: bool,
+    /// Someone with the right to has asked for it to be erased.
+    pub may_be_erased: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pv {
+    pub volume: Volume,
+    pub drive: usize,
+    pub was_bound: bool,
+    /// A live claim names it.
+    pub is_named: bool,
+}
+
+#[derive(Default)]
+pub struct World {
+    pub now: Timestamp,
+    counter: u64,
+    pub drives: Vec<Drive>,
+    pub links: BTreeMap<String, String>,
+    pub ledger: Ledger,
+    pub has_pins: bool,
+    pub damaged: BTreeSet<String>,
+
+    pub owners: Vec<Owner>,
+    pub volumes: BTreeMap<String, Pv>,
+    pub device_links: BTreeMap<String, DeviceLink>,
+    pub locks: BTreeSet<String>,
+    pub decisions: BTreeMap<String, String>,
+    pub report: LocalVolumeNodeStatus,
+    pub reclaim_policy: String,
+    pub backup: Vec<Pv>,
+    /// UIDs of PVs that the watch will report as deleted while free.
+    pub departed: BTreeSet<String>,
+    /// The drive that each LocalVolume, by UID, has force-wiped through each path.
+    pub force_wiped: BTreeMap<(String, String), usize>,
+    pub reached: BTreeSet<&'static str>,
+}
+
+impl World {
+    pub fn new() -> World {
+        let mut world = World { reclaim_policy: "Delete".into(), ..World::default() };
+        (0..SLOTS).for_each(|slot| world.insert_drive(slot));
+        world.drives[3].signature = Some("found".into());
+        world.put_owner(OwnerKind::LocalVolumeSet, json!({ "storageClassName": "a", "volumeMode": "Block" }));
+        world
+    }
+
+    pub fn next(&mut self) -> u64 {
+        self.counter += 1;
+        self.counter
+    }
+
+    /// Slot 0 takes disks with a WWN, slot 2 disks with no name at all, and the others disks with a serial.
+    pub fn insert_drive(&mut self, slot: usize) {
+        let index = self.drives.len();
+        let by_id = (slot != 2).then(|| format!("/dev/disk/by-id/ata-{index}"));
+        self.drives.push(Drive { slot, by_id, ..Drive::default() });
+        self.plug(index);
+    }
+
+    pub fn plug(&mut self, index: usize) {
+        let mut names = "abcdefgh".chars().map(|letter| format!("sd{letter}"));
+        let name = names.find(|name| self.named(name).is_none()).unwrap();
+        let attachment = self.next();
+        let drive = &mut self.drives[index];
+        (drive.present, drive.name, drive.attachment, drive.revision) = (true, name, attachment, attachment);
+    }
+
+    pub fn touch(&mut self, index: usize) {
+        self.drives[index].revision = self.next();
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = usize> {
+        (0..self.drives.len()).filter(|index| self.drives[*index].present)
+    }
+
+    pub fn named(&self, name: &str) -> Option<usize> {
+        self.present().find(|index| self.drives[*index].name == name)
+    }
+
+    /// The drive that opening `path` would reach.
+    pub fn resolve(&self, path: &str) -> Option<usize> {
+        let path = self.links.get(path).map_or(path, String::as_str);
+        self.present().find(|index| {
+            let drive = &self.drives[*index];
+            drive.by_id.as_deref() == Some(path)
+                || path.strip_prefix("/dev/") == Some(&drive.name)
+                || path == by_path(drive.slot)
+        })
+    }
+
+    pub fn identity(&self, index: usize) -> Identity {
+        let drive = &self.drives[index];
+        match drive.slot {
+            0 => Identity { wwid: Some(format!("naa.5000c500a0b1c2{index:02}")), ..Identity::default() },
+            2 => Identity {
+                slot: Some("pci-2".into()),
+                size: Some(size(index)),
+                attachment: Some(drive.attachment.to_string()),
+                ..Identity::default()
+            },
+            _ => Identity { serial: Some(format!("S{index}")), ..Identity::default() },
+        }
+    }
+
+    /// The drive that a recorded identity was taken from.
+    pub fn drive_of(&self, identity: &Identity) -> Option<usize> {
+        let lasting = |identity: &Identity| (identity.wwid.clone(), identity.serial.clone(), identity.size);
+        (0..self.drives.len()).find(|index| lasting(&self.identity(*index)) == lasting(identity))
+    }
+
+    pub fn describe(&self, index: usize) -> Disk {
+        let drive = &self.drives[index];
+        Disk {
+            name: drive.name.clone(),
+            revision: drive.revision,
+            kind: "disk".into(),
+            size: size(index),
+            identity: self.identity(index),
+            by_id: Vec::from_iter(drive.by_id.clone()),
+            by_path: vec![by_path(drive.slot)],
+            uses: Vec::from_iter(drive.mounted.then(|| Use::Mounted("/data".into()))),
+            udev: Some(UdevHints::default()),
+            ..Disk::default()
+        }
+    }
+
+    pub fn probe(&self, index: usize) -> Probe {
+        let drive = &self.drives[index];
+        Probe {
+            signatures: Vec::from_iter(drive.signature.as_ref().map(|_| "xfs".into())),
+            uuid: drive.signature.clone(),
+            busy: drive.mounted,
+        }
+    }
+
+    /// Creates or edits the one owner of this kind.
+    pub fn put_owner(&mut self, kind: OwnerKind, spec: Value) {
+        let old = self.owners.iter().position(|owner| owner.id.kind == kind).map(|index| self.owners.remove(index));
+        let uid =
+            old.filter(|old| old.deleted.is_none()).map_or_else(|| format!("owner-{}", self.next()), |old| old.uid);
+        let metadata =
+            json!({ "name": "disks", "uid": uid, "generation": self.next(), "finalizers": [finalizer::OWNER] });
+        self.owners
+            .push(Owner::read(kind, &serde_json::from_value(json!({ "metadata": metadata, "spec": spec })).unwrap()));
+    }
+
+    /// Changes a PV as the API server would, and removes it once nothing holds it.
+    pub fn update(&mut self, name: &str, change: impl FnOnce(&mut Pv)) {
+        let version = self.next().to_string();
+        let pv = self.volumes.get_mut(name).unwrap();
+        change(pv);
+        pv.volume.version = version;
+        if pv.volume.deleting && pv.volume.finalizers.is_empty() && pv.volume.usage != Usage::Bound {
+            self.remove(name);
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        let pv = self.volumes.remove(name).unwrap();
+        if !pv.was_bound && pv.volume.usage == Usage::Free {
+            self.departed.insert(pv.volume.uid);
+        }
+    }
+}
+
+pub fn by_path(slot: usize) -> String {
+    format!("/dev/disk/by-path/pci-{slot}")
+}
+
+/// Nameless disks of one size in one slot, with no filesystem, cannot be told apart by anyone. So all sizes differ.
+fn size(index: usize) -> u64 {
+    (index as u64 + 10) << 30
+}
