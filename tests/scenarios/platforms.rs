@@ -79,14 +79,10 @@ fn on_a_gke_layout_local_ssds_keep_their_data_through_a_reboot_that_loses_the_li
     s.patch(NODE, NODE1, json!({"metadata": {"labels": {POOL: "true"}}}));
     s.defer(|s| drop(s.patch(NODE, NODE1, json!({"metadata": {"labels": {POOL: null}}}))));
 
-    // All local SSDs have one model and serial, and so claim one link beside their own.
+    // Beside its own link, every local SSD claims the one that udev makes of their common model and serial.
     let ssds = [0, 1].map(|number| {
         let links = [format!("by-id/google-local-nvme-ssd-{number}"), "by-id/nvme-nvme_card_nvme_card".to_owned()];
-        let (model, wwn) = ("nvme_card".to_owned(), Some(format!("0x6a1b2c3d4e5f600{number}")));
-        s.plug(
-            NODE1,
-            Disk { serial: model.clone(), model, wwn, links: Some(links.into()), ..s.disk(&number.to_string()) },
-        )
+        s.plug(NODE1, Disk { model: "nvme_card".into(), links: Some(links.into()), ..s.disk(&number.to_string()) })
     });
     let namespace = s.install_chart(json!({}), &["--values", &format!("{CHART}/presets/gke.yaml")]);
     let mut spec = deployed("samples/gke-local-ssd.yaml")[0]["spec"].take();

@@ -17,6 +17,11 @@ fn row(table: &str, disk: &Plugged) -> String {
         .expect(table)
 }
 
+/// A loop device is known by its backing file.
+fn identity(disk: &Plugged) -> String {
+    format!("loop:{}", disk.image().display())
+}
+
 /// A disk whose tenant's filesystem is still on it, and whose PV is gone.
 fn held_disk(s: &Scenario) -> Plugged {
     s.create_class(json!({"reclaimPolicy": "Retain"}));
@@ -116,10 +121,7 @@ fn wipe_shows_the_disk_and_erases_it_only_once_confirmed() {
     let wipe = |answer| plugin(&s, &["wipe", NODE1, disk.kernel_name()], answer);
     for answer in ["", "y\n", "keep\n"] {
         let shown = wipe(answer).unwrap_err();
-        assert!(
-            shown.contains(&format!("serial {}", disk.disk().serial)) && shown.contains("nothing was changed"),
-            "{shown}"
-        );
+        assert!(shown.contains(&identity(&disk)) && shown.contains("nothing was changed"), "{shown}");
     }
     s.await_next_pass();
     assert_eq!(s.signatures(&disk), ["ext4"]);
@@ -136,7 +138,7 @@ fn the_keep_command_that_status_gives_offers_a_held_disk_with_its_data() {
     let s = Scenario::shared("keep");
     let disk = held_disk(&s);
     let status = plugin(&s, &["status"], "").unwrap();
-    let problem = status.split("\n\n").find(|problem| problem.contains(&format!("serial {}", disk.disk().serial)));
+    let problem = status.split("\n\n").find(|problem| problem.contains(&identity(&disk)));
     let command = problem.expect(&status).lines().find(|line| line.contains(" keep node1 ")).expect(&status);
     s.kubectl_with_plugin(&Vec::from_iter(command.split_whitespace().skip(1).chain(["--yes"])), "").unwrap();
     s.await_volume(&disk);
@@ -149,9 +151,11 @@ fn forget_drops_a_held_disk_that_was_pulled() {
     let s = Scenario::shared("forget");
     let disk = held_disk(&s);
     disk.unplug().unwrap();
-    let is_it = |entry: &Value| entry["identity"]["serial"] == disk.disk().serial;
-    s.await_report(NODE1, "to miss the disk", |entry| is_it(entry) && entry["state"] == "Missing");
-    plugin(&s, &["forget", NODE1, &disk.disk().serial], "forget\n").unwrap();
+    let is_it = |entry: &Value| entry["identity"]["uuid"] == identity(&disk);
+    let missing = s.await_report(NODE1, "to miss the disk", |entry| is_it(entry) && entry["state"] == "Missing");
+    let hold = missing["hold"]["id"].text();
+    assert!(plugin(&s, &["disks", "-o", "wide"], "").unwrap().contains(hold));
+    plugin(&s, &["forget", NODE1, hold], "forget\n").unwrap();
     s.await_object(REPORT, NODE1, "to forget the disk", |report| !report["status"]["disks"].items().iter().any(is_it));
 }
 

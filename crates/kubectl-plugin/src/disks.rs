@@ -60,11 +60,14 @@ impl View for Disks<'_> {
                 volume.storage_class,
                 volume.name,
                 volume.claim.unwrap_or_default(),
+                disk.hold.as_ref().map(|hold| hold.id.clone()).unwrap_or_default(),
                 why(disk),
             ]
         });
-        let headings =
-            ["NODE", "DISK", "+TYPE", "SIZE", "MODEL", "+SERIAL", "+PATH", "STATE", "+CLASS", "VOLUME", "CLAIM", "WHY"];
+        let headings = [
+            "NODE", "DISK", "+TYPE", "SIZE", "MODEL", "+SERIAL", "+PATH", "STATE", "+CLASS", "VOLUME", "CLAIM",
+            "+HOLD", "WHY",
+        ];
         table(headings, rows, wide)
     }
 }

@@ -67,15 +67,16 @@ impl Snapshot {
 
     /// What a list of disks leaves out or may have wrong. It is an error if there is no list at all.
     pub fn caveats(&self) -> anyhow::Result<Vec<String>> {
+        let silent = Vec::from_iter(self.nodes.keys().filter(|node| !self.reports.contains_key(*node)));
         let manifest = r#"{"apiVersion": "local.storage.openshift.io/v1alpha1", "kind": "LocalVolumeDiscovery", "metadata": {"name": "auto-discover-devices"}}"#;
         ensure!(
             !self.reports.is_empty(),
-            "no disks are reported in the namespace {namespace}. To list them without writing to any, apply a \
+            "no agent of the namespace {namespace} reports the disks of {nodes}. To list them without writing to any, apply a \
              LocalVolumeDiscovery, as in deploy/samples/localvolumediscovery.yaml:\n  \
              echo '{manifest}' | kubectl -n {namespace} apply -f -",
             namespace = self.namespace,
+            nodes = text::sample(&silent, ", "),
         );
-        let silent = Vec::from_iter(self.nodes.keys().filter(|node| !self.reports.contains_key(*node)));
         let down = Vec::from_iter(self.reports.keys().filter(|node| !self.is_up(node)));
         let caveats = [
             (silent, "Left out, as no agent reports from there (a LocalVolumeDiscovery can cover them)"),

@@ -77,8 +77,8 @@ const OURS: [Alert; 5] = [
         name: "LSODiskMissing",
         expression: "max by (namespace, nodeName) (lso_missing_disk_count) > 0",
         lasting: "5m",
-        summary: "A disk is gone from its node",
-        description: "{{ $labels.nodeName }} has lost a disk that it managed. Run: kubectl local-storage status",
+        summary: "A volume has lost its disk",
+        description: "A PV on {{ $labels.nodeName }} does not lead to its disk. Run: kubectl local-storage status",
     },
     Alert {
         name: "LSOVolumesLost",

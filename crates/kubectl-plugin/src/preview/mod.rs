@@ -12,7 +12,7 @@ use kube::Api;
 use lso_api::names;
 use lso_api::owner::{Owner, OwnerId, Selection};
 use lso_api::quantity::approximate;
-use lso_api::text::count;
+use lso_api::text::{count, sample};
 use lso_api::{DiskReport, DiskState, Finding};
 use serde::Serialize;
 
@@ -29,10 +29,12 @@ pub struct Preview {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Outlook {
     #[serde(flatten)]
     subject: OwnerId,
     disks: Vec<Prospect>,
+    unselected_nodes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -121,7 +123,9 @@ fn outlook(snapshot: &Snapshot, owners: &[Owner], subject: &Owner) -> Outlook {
             disks.push(Prospect { node: node.name.clone(), name, action, refusal: verdict.err(), disk: disk.cloned() });
         }
     }
-    Outlook { subject: subject.id.clone(), disks }
+    let is_selected = |node| subject.active_spec().is_some_and(|spec| spec.scheduling.selects(node));
+    let unselected_nodes = snapshot.nodes.values().filter(|node| !is_selected(node)).map(|node| node.name.clone());
+    Outlook { subject: subject.id.clone(), disks, unselected_nodes: unselected_nodes.collect() }
 }
 
 fn force_wipes(owner: &Owner, path: &String) -> bool {
@@ -179,6 +183,9 @@ impl Outlook {
                 summary += &format!(", and {remark} {}", count(number, "disk"));
             }
         }
+        if !self.unselected_nodes.is_empty() {
+            summary += &format!(". It does not act on {}", sample(&self.unselected_nodes, ", "));
+        }
         line(&format!("{summary}. Nothing was applied."))
     }
 }
@@ -220,6 +227,15 @@ mod tests {
         let preview = foresee(&snapshot, subjects.into());
         assert_eq!(actions(&preview.items[0], &["sda", "sdb", "sdc"]), [Action::Skip; 3]);
         assert_eq!(actions(&preview.items[1], &["sda", "sdb", "sdc"]), [Action::Take, Action::Skip, Action::Keep]);
+    }
+
+    #[test]
+    fn nodes_that_the_selector_leaves_out_are_named() {
+        let selector =
+            json!({ "nodeSelectorTerms": [{ "matchExpressions": [{ "key": "ssd", "operator": "Exists" }] }] });
+        let set = owner(OwnerKind::LocalVolumeSet, "a", json!({ "storageClassName": "a", "nodeSelector": selector }));
+        let text = foresee(&snapshot(), vec![set]).text(false).unwrap();
+        assert!(text.contains("would take no disk. It does not act on n1."), "{text}");
     }
 
     #[test]
