@@ -73,8 +73,8 @@ groups:
       severity: warning
   - alert: LSODiskMissing
     annotations:
-      description: "{{ $labels.nodeName }} has lost a disk that it managed. Run: kubectl local-storage status"
-      summary: A disk is gone from its node
+      description: "A PV on {{ $labels.nodeName }} does not lead to its disk. Run: kubectl local-storage status"
+      summary: A volume has lost its disk
     expr: max by (namespace, nodeName) (lso_missing_disk_count) > 0
     for: 5m
     labels:

@@ -5,8 +5,10 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use kube::Resource;
 use kube::api::{DynamicObject, PostParams};
 use kube::core::Request;
+use lso_api::LocalVolume;
 use lso_api::owner::OwnerKind;
 use serde_json::{Value, json};
 
@@ -46,11 +48,14 @@ fn parse(source: impl Read) -> anyhow::Result<Vec<Manifest>> {
     let mut manifests = Vec::<Manifest>::new();
     for object in objects {
         let written = object["kind"].as_str().unwrap_or_default();
-        let Some(kind) = OwnerKind::ALL.into_iter().find(|kind| kind.to_string().eq_ignore_ascii_case(written.trim()))
-        else {
+        let Some(kind) = OwnerKind::parse(written) else {
+            // Other objects may share the file, but a slip in one of ours must not pass for one of them.
+            let is_our_group =
+                object["apiVersion"].as_str().is_some_and(|version| version.starts_with(&*LocalVolume::group(&())));
+            let is_known = lso_api::definitions().iter().any(|definition| definition.spec.names.kind == written);
+            ensure!(is_known || !is_our_group, "there is no kind {written:?}; write LocalVolumeSet or LocalVolume");
             continue;
         };
-        ensure!(written == kind.to_string(), "write the kind {written:?} as {kind}");
         let version = kind.resource().api_version;
         ensure!(object["apiVersion"] == version, "a {kind} needs `apiVersion: {version}`");
         let name =
@@ -124,7 +129,7 @@ mod tests {
             (String::new(), "no object"),
             ("just words".to_owned(), "no object"),
             (format!("{SET}spec: [\n"), "line 5"),
-            (SET.replace("LocalVolumeSet", "localvolumeset"), "as LocalVolumeSet"),
+            (SET.replace("LocalVolumeSet", "localvolumeset"), "no kind \"localvolumeset\""),
             (SET.replace("v1alpha1", "v1"), "v1alpha1"),
             (SET.replace("name:", "Name:"), "metadata.name"),
             (format!("{SET}---\n{SET}"), "twice"),
