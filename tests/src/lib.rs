@@ -2,6 +2,7 @@
 //!
 //! Start with [`Scenario`]. Calls block, and panic on failure with what was last seen.
 
+mod agents;
 mod api;
 mod cleanup;
 mod diagnosis;
@@ -16,6 +17,7 @@ mod values;
 mod wait;
 mod workloads;
 
+pub use agents::RECORDS;
 pub use api::{Api, Refusal};
 pub use kinds::*;
 pub use lso_testbed::{BUSYBOX, Disk, Node, Plugged, Run};

@@ -11,15 +11,17 @@ use crate::objects::{DAEMON_SET, DISCOVERY_RESULT};
 use crate::snapshot::{Discovery, Snapshot};
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
-    // Without a LocalVolumeDiscovery, the garbage collector removes the results that it owned.
-    let Some(discovery) = &snapshot.discovery else { return Vec::new() };
-    let is_selected = |name: &String| {
-        let selects = |node| discovery.scheduling.as_ref().map_or(true, |scheduling| scheduling.selects(node));
-        snapshot.nodes.get(name).is_some_and(|node| selects(node))
+    let discovery = snapshot.discovery.as_deref();
+    let is_selected = |name: &String| match (discovery, snapshot.nodes.get(name)) {
+        (Some(discovery), Some(node)) => {
+            discovery.scheduling.as_ref().map_or(true, |scheduling| scheduling.selects(node))
+        }
+        _ => false,
     };
     let stale = snapshot.discovery_results.iter().filter(|result| !is_selected(&result.node));
     let removals = stale.map(|result| delete(DISCOVERY_RESULT.named(&result.name), &result.uid));
-    write_status(snapshot, discovery).into_iter().chain(removals).map(|step| vec![step]).collect()
+    let status = discovery.and_then(|discovery| write_status(snapshot, discovery));
+    status.into_iter().chain(removals).map(|step| vec![step]).collect()
 }
 
 fn write_status(snapshot: &Snapshot, discovery: &Discovery) -> Option<Step> {

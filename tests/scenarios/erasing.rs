@@ -1,0 +1,153 @@
+//! What a wipe clears, and when none may happen.
+
+use lso_tests::*;
+
+fn hard_disk(s: &Scenario, size: u64) -> Plugged {
+    s.plug(NODE1, Disk { size, discard: false, rotational: true, ..s.disk("a") })
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h02_a_volume_that_is_deleted_before_its_claim_is_wiped_before_it_returns() {
+    let s = Scenario::shared("h02");
+    let disk = s.plug(NODE1, s.disk("a"));
+    s.apply_set(json!({"volumeMode": "Block"}));
+    let volume = s.bind("data", &s.await_volume(&disk));
+    s.mark(&disk);
+    s.delete(PV, volume.name());
+    s.await_next_pass();
+    assert!(s.is_marked(&disk));
+    s.release("data");
+    s.await_recycled(&volume);
+    assert!(!s.is_marked(&disk));
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h04_h05_quick_clears_cephs_labels_and_says_what_it_could_not_clear() {
+    const LABEL: &[u8] = b"bluestore block device\n";
+    let s = Scenario::shared("h04");
+    let disk = hard_disk(&s, 1001 * GIB);
+    s.apply_set(json!({"volumeMode": "Block"}));
+    let volume = s.bind("osd", &s.await_volume(&disk));
+    let copies = [0, 1, 10, 100, 1000].map(|gib| gib * GIB);
+    copies.iter().for_each(|offset| disk.write_at(*offset, LABEL).unwrap());
+    s.mark(&disk);
+
+    s.release("osd");
+    s.await_recycled(&volume);
+    for offset in copies {
+        assert_eq!(disk.read_at(offset, LABEL.len()).unwrap(), [0; LABEL.len()], "at {offset}");
+    }
+    assert!(s.is_marked(&disk), "this disk should be one that cannot discard");
+    let event = s.await_event(s.name(), "DiskErased", "could not discard");
+    assert!([disk.kernel_name(), "/osd released"].iter().all(|fact| event["message"].text().contains(fact)), "{event}");
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h05_zero_leaves_only_zeros() {
+    let s = Scenario::shared("h05");
+    let disk = hard_disk(&s, 128 * MIB);
+    s.apply_set(json!({"volumeMode": "Block", "wipePolicy": "Zero"}));
+    let volume = s.bind("data", &s.await_volume(&disk));
+    (0..128).for_each(|mib| disk.write_at(mib * MIB + 4321, b"secret").unwrap());
+    s.release("data");
+    s.await_recycled(&volume);
+    assert!(disk.read_at(0, 128 << 20).unwrap() == vec![0; 128 << 20]);
+    s.await_event(s.name(), "DiskErased", "Zero: every byte");
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h06_a_disk_of_any_size_and_sector_size_comes_back() {
+    let s = Scenario::shared("h06");
+    s.apply_set(json!({"volumeMode": "Block"}));
+    for (name, size, sector_size) in [("tiny", MIB + 512, 512), ("small", 100 * MIB, 4096)] {
+        let disk = s.plug(NODE1, Disk { size, sector_size, discard: false, ..s.disk(name) });
+        let volume = s.bind(name, &s.await_volume(&disk));
+        s.on(NODE1, &format!("mkswap --quiet {}", disk.device_path()));
+        s.release(name);
+        s.await_recycled(&volume);
+        assert!(s.signatures(&disk).is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn a_released_disk_waits_while_it_is_in_use_or_a_claim_names_it() {
+    let s = Scenario::shared("waits");
+    let disk = s.plug(NODE1, s.disk("a"));
+    s.apply_set(json!({}));
+    let volume = s.bind("data", &s.await_volume(&disk));
+    s.format(&disk);
+    let place = format!("/mnt/{}", s.name());
+    s.on(NODE1, &format!("mkdir -p {place} && mount {} {place}", disk.device_path()));
+    s.release("data");
+    s.await_verdict(&disk, "StillInUse");
+
+    s.claim("rescue", json!({"volumeName": volume.name()}));
+    s.on(NODE1, &format!("umount {place}"));
+    assert!(s.await_verdict(&disk, "ClaimStillExists")["message"].text().contains("/rescue"));
+    s.await_event(volume.name(), "VolumeFailedDelete", "/rescue");
+    s.assert_untouched(&volume, "Released");
+    assert_eq!(s.signatures(&disk), ["ext4"]);
+
+    s.release("rescue");
+    s.await_recycled(&volume);
+    assert!(s.signatures(&disk).is_empty());
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn a_wipe_that_fails_shows_its_cause_and_is_retried() {
+    let s = Scenario::shared("fails");
+    let disk = s.plug(NODE1, s.disk("a"));
+    s.apply_set(json!({"volumeMode": "Block"}));
+    let volume = s.bind("data", &s.await_volume(&disk));
+    s.mark(&disk);
+    s.on(NODE1, &format!("blockdev --setro {}", disk.device_path()));
+    s.release("data");
+    assert!(s.await_verdict(&disk, "WipeFailed")["message"].text().contains("read-only"));
+    s.await_condition(SET, s.name(), "Degraded", |condition| condition["message"].text().contains("WipeFailed"));
+
+    s.on(NODE1, &format!("blockdev --setrw {}", disk.device_path()));
+    disk.changed().unwrap();
+    s.await_recycled(&volume);
+    assert!(!s.is_marked(&disk));
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h21_a_long_wipe_shows_progress_outlives_its_volume_and_resumes_after_a_kill() {
+    let s = Scenario::exclusive("h21");
+    // Far too large to verify in the time that this takes. The scenario ends by pulling it.
+    let disk = s.plug(NODE1, Disk { size: 4096 * GIB, ..s.disk("a") });
+    s.apply_set(json!({"volumeMode": "Block", "wipePolicy": "Zero"}));
+    let volume = s.bind("data", &s.await_volume(&disk));
+    s.release("data");
+    s.await_report(NODE1, "to show progress", |entry| {
+        entry["name"] == disk.kernel_name() && entry["wipe"]["percent"].as_u64() > Some(0)
+    });
+
+    s.force_delete(PV, volume.name());
+    s.await_report(NODE1, "to go on", |entry| {
+        entry["name"] == disk.kernel_name() && entry["state"] == "Wiping" && entry["volume"].is_null()
+    });
+    let position = || {
+        let record: Value =
+            s.on(NODE1, &format!("cat $(grep -l {} {RECORDS}/disk-*)", disk.disk().image)).parse().unwrap();
+        record["content"]["stage"]["wiping"]["position"].as_u64().unwrap()
+    };
+    s.freeze_agent(NODE1);
+    let before = position();
+    // A wipe that began again would clear this at once.
+    disk.write_at(0, b"behind the wipe").unwrap();
+    s.kill_agent(NODE1);
+    eventually("the wipe to resume", || if position() > before { Ok(()) } else { Err(before.to_string()) });
+    assert_eq!(disk.read_at(0, 6).unwrap(), b"behind");
+    assert!(s.volumes().is_empty(), "nothing is offered during a wipe");
+
+    disk.unplug().unwrap();
+    s.await_report(NODE1, "to miss it", |entry| entry["state"] == "Missing" && entry["owner"]["name"] == s.name());
+}

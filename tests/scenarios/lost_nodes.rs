@@ -1,0 +1,94 @@
+//! A Node is deleted, as Cluster API and autoscalers do all day.
+
+use kube::api::DeleteParams;
+use lso_tests::*;
+
+const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet", Scope::Scenario);
+
+/// A database on a raw disk of node2, in a class of its own. Returns the disk and its PV.
+fn database(s: &Scenario, name: &str, class_annotations: Value) -> (Plugged, Value) {
+    let class = s.named(name);
+    s.create_class(json!({"metadata": {"name": class, "annotations": class_annotations}}));
+    s.apply_set_named(&class, json!({"volumeMode": "Block", "deviceInclusionSpec": {"models": [class]}}));
+    let disk = s.plug(NODE2, Disk { model: class.clone(), ..s.disk(name) });
+    let volume = s.await_volume(&disk);
+    let container = json!({
+        "name": "main", "image": BUSYBOX, "command": ["sh", "-c", UNTIL_TERMINATED],
+        "volumeDevices": [{"name": "data", "devicePath": "/dev/data"}],
+    });
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "volumeMode": "Block", "storageClassName": class, "resources": {"requests": {"storage": "1Mi"}}});
+    let spec = json!({
+        "selector": {"matchLabels": {"app": name}},
+        "template": {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container], "terminationGracePeriodSeconds": 1}},
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
+    });
+    s.create(STATEFUL_SET, json!({"metadata": {"name": name}, "spec": spec}));
+    let name = name.to_owned();
+    await_running(s, &name, NODE2);
+    s.defer(move |s| s.remove(STATEFUL_SET, &name));
+    s.await_verdict(&disk, "Bound");
+    s.mark(&disk);
+    (disk, volume)
+}
+
+fn await_running(s: &Scenario, name: &str, node: &str) {
+    s.await_object(POD, &format!("{name}-0"), &format!("to run on {node}"), |pod| {
+        pod["spec"]["nodeName"] == node && pod.phase() == "Running"
+    });
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h24_a_lost_node_gives_up_its_free_volumes_and_opted_in_claims_and_gets_its_data_back() {
+    let s = Scenario::exclusive("lost-node");
+    let set_grace = |s: &Scenario, setting: &str| {
+        s.kubectl(&["-n", OPERATOR_NAMESPACE, "set", "env", &format!("deployment/{OPERATOR}"), setting]);
+        s.kubectl(&["-n", OPERATOR_NAMESPACE, "rollout", "status", &format!("deployment/{OPERATOR}")]);
+    };
+    s.defer(move |s| set_grace(s, "NODE_GRACE_PERIOD-"));
+    set_grace(&s, "NODE_GRACE_PERIOD=2s");
+
+    let (patient_disk, patient) = database(&s, "patient", json!({}));
+    let (eager_disk, eager) =
+        database(&s, "eager", json!({"local.storage.openshift.io/delete-claims-of-lost-nodes": "true"}));
+    let free_disk = s.plug(NODE2, Disk { model: s.named("patient"), ..s.disk("free") });
+    let free = s.await_volume(&free_disk);
+    s.await_volume(&s.plug(NODE1, Disk { model: s.named("eager"), ..s.disk("elsewhere") }));
+    let doomed_disk = s.plug(NODE2, Disk { model: s.named("doomed"), ..s.disk("doomed") });
+    s.apply_set_named(&s.named("doomed"), json!({"deviceInclusionSpec": {"models": [s.named("doomed")]}}));
+    s.bind("doomed", &s.await_volume(&doomed_disk));
+
+    s.defer(|s| {
+        if s.find(NODE, NODE2).is_none() {
+            s.node(NODE2).power_on().unwrap();
+        }
+        s.await_agent(NODE2);
+    });
+    s.node(NODE2).power_off().unwrap();
+    s.remove(NODE, NODE2);
+    // The pod garbage collector does the same, a minute later.
+    for kind in [POD, OPERATOR_POD] {
+        for pod in s.list(kind, "").iter().filter(|pod| pod["spec"]["nodeName"] == NODE2) {
+            s.try_delete(kind, pod.name(), &DeleteParams::default().grace_period(0)).unwrap();
+        }
+    }
+
+    s.await_gone(PV, free.name());
+    s.await_gone(REPORT, NODE2);
+    s.remove(SET, &s.named("doomed"));
+    s.await_event(patient.name(), "NodeLost", NODE2);
+    await_running(&s, "eager", NODE1);
+    let given_up = s.await_object(PV, eager.name(), "to be released", |volume| volume.phase() == "Released");
+    assert_eq!(given_up["spec"]["persistentVolumeReclaimPolicy"], "Retain");
+    s.assert_untouched(&patient, "Bound");
+    assert_eq!(s.get(CLAIM, "data-patient-0").phase(), "Bound");
+
+    s.node(NODE2).power_on().unwrap();
+    await_running(&s, "patient", NODE2);
+    s.await_recycled(&free);
+    s.await_verdict(&eager_disk, "Retained");
+    s.await_object(PV, patient.name(), "to lose its flag", |volume| {
+        volume.annotation("local.storage.openshift.io/problem").is_empty()
+    });
+    assert!(s.is_marked(&patient_disk) && s.is_marked(&eager_disk));
+}

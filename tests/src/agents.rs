@@ -1,0 +1,81 @@
+//! Doing harm to one node's agent, and telling it what to do with a held disk.
+
+use kube::api::DeleteParams;
+use serde_json::{Value, json};
+
+use crate::operator::is_ready;
+use crate::{AGENTS, Fields, OPERATOR_POD, Plugged, REPORT, Scenario, eventually};
+
+/// Where an agent keeps its records.
+pub const RECORDS: &str = "/var/lib/local-storage-operator";
+/// Where [`Scenario::mark`] writes: far from anything that a `Quick` wipe clears.
+const MARK_OFFSET: u64 = 100 << 20;
+const MARK: &[u8] = b"a tenant's rows";
+
+impl Scenario {
+    /// Waits for the node's agent to be ready, and returns its pod.
+    #[track_caller]
+    pub fn await_agent(&self, node: &str) -> Value {
+        eventually(&format!("the agent of {node}"), || {
+            let pods = self.list(OPERATOR_POD, &format!("app={AGENTS}"));
+            pods.into_iter().find(|pod| pod["spec"]["nodeName"] == node && is_ready(pod)).ok_or_else(String::new)
+        })
+    }
+
+    /// Stops the agent where it stands, until [`Scenario::kill_agent`].
+    #[track_caller]
+    pub fn freeze_agent(&self, node: &'static str) {
+        self.await_agent(node);
+        self.defer(move |s| s.signal_agent(node, "CONT"));
+        self.signal_agent(node, "STOP");
+    }
+
+    /// Kills the agent with no warning, and waits for the next.
+    #[track_caller]
+    pub fn kill_agent(&self, node: &str) {
+        let pod = self.await_agent(node);
+        self.signal_agent(node, "KILL");
+        // A new pod starts at once, where a restarted container would back off.
+        self.try_delete(OPERATOR_POD, pod.name(), &DeleteParams::default().grace_period(0)).expect("deleting a pod");
+        self.await_agent(node);
+    }
+
+    fn signal_agent(&self, node: &str, signal: &str) {
+        self.assert_exclusive();
+        let is_agent = format!("tr '\\0' ' ' <$process/cmdline | grep -q '^[^ ]*operator {AGENTS}'");
+        self.on(node, &format!("for process in /proc/[0-9]*; do if {is_agent}; then kill -{signal} ${{process#/proc/}}; fi; done 2>/dev/null; true"));
+    }
+
+    /// Decides on the hold of a report's entry.
+    #[track_caller]
+    pub fn decide(&self, node: &str, entry: &Value, decision: &str) {
+        let key = format!("hold.local.storage.openshift.io/{}", entry["hold"]["id"].text());
+        self.patch(REPORT, node, json!({"metadata": {"annotations": {key: decision}}}));
+    }
+
+    /// Writes what a tenant of a raw volume would: data with no signature.
+    #[track_caller]
+    pub fn mark(&self, disk: &Plugged) {
+        disk.write_at(MARK_OFFSET, MARK).expect("writing to a disk");
+    }
+
+    #[track_caller]
+    pub fn is_marked(&self, disk: &Plugged) -> bool {
+        disk.read_at(MARK_OFFSET, MARK.len()).expect("reading a disk") == MARK
+    }
+
+    /// Makes ext4 on the disk, and tells the node as udev would.
+    #[track_caller]
+    pub fn format(&self, disk: &Plugged) {
+        self.on(disk.node().name(), &format!("mkfs.ext4 -q -E nodiscard,lazy_journal_init=1 {}", disk.device_path()));
+        disk.changed().expect("announcing a change");
+    }
+
+    /// `wipefs -a`, and tells the node as udev would.
+    #[track_caller]
+    pub fn erase_by_hand(&self, disk: &Plugged) {
+        // The node's own probe holds the disk for a moment now and then.
+        self.on(disk.node().name(), &format!("wipefs --all --force {}", disk.device_path()));
+        disk.changed().expect("announcing a change");
+    }
+}
