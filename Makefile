@@ -21,7 +21,7 @@ all_it_can := --include-ignored $(if $(CORPUS),,--skip corpus_)
 scenarios = --test e2e -- $(all_it_can) --test-threads 32 $(TEST)
 
 .NOTPARALLEL:
-.PHONY: simulate help image rootfs testbed plugin demo up reload down lint test unit e2e e2e-fresh
+.PHONY: simulate help image rootfs testbed plugin demo up reload down lint test unit e2e e2e-fresh test-hardware
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -76,3 +76,8 @@ e2e: $(if $(wildcard $(TESTBED)),testbed plugin,e2e-fresh) ## Run the scenarios 
 
 e2e-fresh: image testbed plugin
 	$(call test_through,$(testbed) run -- $(with_operator)) $(scenarios)
+
+# `--all-targets` passes over a test that does not run by default, so this one is linted here.
+test-hardware: ## Run the disk code and the planner on emulated disks, under QEMU
+	cargo clippy --workspace --test hardware -- --deny warnings
+	$(call test_through,$(CURDIR)/crates/hardware-tests/vm/run.sh) --test hardware

@@ -1,0 +1,6 @@
+//! The disk code alone, in the first boot. Each test leaves the disks as it found them.
+
+mod probe;
+mod scan;
+mod watch;
+mod wipe;

@@ -1,0 +1,7 @@
+//! Runs inside the virtual machine that `vm/run.sh` boots, one test at a time. `vm/run.sh` lists the disks.
+#![allow(clippy::unwrap_used, reason = "all of this is test code")]
+
+mod agent;
+mod devices;
+mod machine;
+mod volumes;
