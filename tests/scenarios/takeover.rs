@@ -243,3 +243,24 @@ fn a_discovery_result_whose_sizes_are_strings_is_taken_over() {
     });
     assert_eq!(new.uid(), old.uid());
 }
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn the_volume_that_upstream_made_of_the_kubelets_loop_device_is_withdrawn() {
+    let s = before_the_switch("pinned");
+    let disk = s.plug(NODE2, s.disk("a"));
+    let set = s.apply_set(json!({"volumeMode": "Block"}));
+    let raw = |volume| merged(volume, json!({"spec": {"volumeMode": "Block"}}));
+    let real = s.bind("tenant", &s.create(PV, raw(link_and_describe(&s, &disk, &base_name(&disk), &set))));
+    s.start_pod("tenant");
+    let pin = s.on(NODE2, &format!("ls /dev | grep loop | grep -vx {}", disk.kernel_name()));
+    let second = s.create(PV, raw(link_and_describe(&s, &disk, &pin, &set)));
+    s.on(NODE2, &format!("ln -sfn /dev/{pin} {}", second["spec"]["local"]["path"].text()));
+
+    s.scale_operator(1);
+    s.await_gone(PV, second.name());
+    s.await_verdict(&disk, "Bound");
+    s.await_available(SET, s.name());
+    s.release("tenant");
+    s.await_recycled(&real);
+}

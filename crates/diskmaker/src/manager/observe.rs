@@ -154,8 +154,12 @@ impl Observer {
         let unlabelled = self.unlabelled_volumes.as_ref().map(|(_, mirror)| mirror);
         match volume {
             Some(volume) if volume.labels().contains_key(label::NODE) => self.volumes.put(volume),
-            Some(volume) if unlabelled.is_some_and(|mirror| mirror.items().iter().any(|known| known.name == name)) => {
-                unlabelled.into_iter().for_each(|mirror| mirror.put(volume.clone()));
+            // By its labels, not by what the mirror holds: the watch may have seen it go before this answer came.
+            Some(volume)
+                if let Some((hostname, mirror)) = &self.unlabelled_volumes
+                    && volume.labels().get(label::HOSTNAME) == Some(hostname) =>
+            {
+                mirror.put(volume);
             }
             // Someone has taken our label off, and the next pass puts it back.
             Some(volume) => self.volumes.put_unwatched(volume),
