@@ -91,3 +91,24 @@ fn agents_run_where_any_resource_selects_and_tolerates() {
     s.remove(SET, s.name());
     await_agents_on(&[NODE2]);
 }
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn a_disk_that_was_let_go_just_before_a_restart_is_not_held() {
+    let s = Scenario::exclusive("stale-report");
+    let disk = s.plug(NODE1, s.disk("a"));
+    s.apply_set(json!({}));
+    s.bind("tenant", &s.await_volume(&disk));
+    s.await_verdict(&disk, "Bound");
+    let stale = s.get(REPORT, NODE1)["status"].take();
+    s.release("tenant");
+    s.remove(SET, s.name());
+    s.await_report(NODE1, "to have it free", |entry| entry["name"] == disk.kernel_name() && entry["state"] == "Free");
+
+    // As if the agent had died before it could report.
+    s.freeze_agent(NODE1);
+    s.patch_status(REPORT, NODE1, stale);
+    s.kill_agent(NODE1);
+    s.apply_set(json!({}));
+    s.await_volume(&disk);
+}

@@ -260,7 +260,12 @@ impl Manager {
         let loaded = store.load().map_err(records_unusable)?;
         let snapshot = &mut self.snapshot;
         (snapshot.ledger, snapshot.damaged_records) = (loaded.ledger, loaded.damaged);
-        let copy: Ledger = serde_json::from_str(&snapshot.report.ledger).unwrap_or_default();
+        let mut copy: Ledger = serde_json::from_str(&snapshot.report.ledger).unwrap_or_default();
+        for id in &loaded.ended {
+            if copy.records.remove(id).is_none() {
+                store.clear_ended(id).map_err(records_unusable)?;
+            }
+        }
         for record in snapshot.ledger.lost_records(&copy, snapshot.machine.now) {
             tracing::warn!(record = record.id, disk = %record.identity, "rebuilding a record from the report");
             save(&store, snapshot, record).map_err(records_unusable)?;

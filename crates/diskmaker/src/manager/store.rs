@@ -14,6 +14,8 @@ use serde_json::Value;
 const FORMAT: u32 = 1;
 const PINS: &str = "pins.json";
 const RECORD_PREFIX: &str = "disk-";
+/// A record that was ended on purpose, and that the report may still have a copy of.
+const ENDED_PREFIX: &str = "ended-";
 const SUFFIX: &str = ".json";
 /// There is one writer, so one name does, and a crash leaves no pile of them.
 const TEMPORARY: &str = ".incoming";
@@ -45,6 +47,8 @@ pub struct Loaded {
     pub ledger: Ledger,
     /// Ids of the records that cannot be read.
     pub damaged: BTreeSet<String>,
+    /// Ids of the records that were removed, rather than lost.
+    pub ended: BTreeSet<String>,
     pub has_pins: bool,
 }
 
@@ -66,6 +70,8 @@ impl Store {
                 let pins = self.read(&name)?;
                 loaded.has_pins = pins.is_some();
                 loaded.ledger.pins = pins.unwrap_or_default();
+            } else if let Some(id) = name.strip_prefix(ENDED_PREFIX) {
+                loaded.ended.insert(id.to_owned());
             } else if let Some(id) = name.strip_prefix(RECORD_PREFIX).and_then(|rest| rest.strip_suffix(SUFFIX)) {
                 match self.read::<Record>(&name)?.filter(|record| record.id == id) {
                     Some(record) => drop(loaded.ledger.records.insert(id.to_owned(), record)),
@@ -88,6 +94,8 @@ impl Store {
     }
 
     pub fn save(&self, record: &Record) -> Result<(), StoreError> {
+        // First, so that no crash leaves a mark that would pass off the loss of this record as its end.
+        self.clear_ended(&record.id)?;
         self.write(&record_file(&record.id), record)
     }
 
@@ -95,13 +103,27 @@ impl Store {
         self.write(PINS, &pins)
     }
 
+    /// Leaves a mark. The report lags, and after a restart its copy would otherwise bring the record back as a hold.
     pub fn remove(&self, id: &str) -> Result<(), StoreError> {
         let path = self.path.join(record_file(id));
-        match fs::remove_file(&path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-            _ => self.directory.sync_all(),
+        self.commit(fs::rename(&path, self.ended_path(id))).map_err(failed("remove", &path))
+    }
+
+    pub fn clear_ended(&self, id: &str) -> Result<(), StoreError> {
+        let path = self.ended_path(id);
+        self.commit(fs::remove_file(&path)).map_err(failed("remove", &path))
+    }
+
+    fn ended_path(&self, id: &str) -> PathBuf {
+        self.path.join(format!("{ENDED_PREFIX}{id}"))
+    }
+
+    /// Makes the removal of a name durable. A name that was not there is no error.
+    fn commit(&self, removal: io::Result<()>) -> io::Result<()> {
+        match removal {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            other => other.and_then(|()| self.directory.sync_all()),
         }
-        .map_err(failed("remove", &path))
     }
 
     /// Whether someone has removed the directory. The pod's mount then leads nowhere until it is made again.
@@ -144,12 +166,14 @@ mod tests {
         let store = Store::open(directory.path()).unwrap();
         let record = |id: &str| Record::new(id.to_owned(), lso_disk::Identity::default(), Content::Blank);
         ["kept", "torn", "removed"].iter().for_each(|id| store.save(&record(id)).unwrap());
-        store.remove("removed").unwrap();
+        ["removed", "kept"].iter().for_each(|id| store.remove(id).unwrap());
+        store.save(&record("kept")).unwrap();
         fs::write(directory.path().join("disk-torn.json"), "{\"format\": 1, \"cont").unwrap();
 
         let loaded = store.load().unwrap();
         assert_eq!(Vec::from_iter(loaded.ledger.records.into_values()), [record("kept")]);
         assert_eq!((loaded.damaged, loaded.has_pins), (BTreeSet::from(["torn".to_owned()]), false));
+        assert_eq!(loaded.ended, BTreeSet::from(["removed".to_owned()]));
     }
 
     #[test]
