@@ -144,13 +144,21 @@ impl<'v, 'a> Claims<'v, 'a> {
         found
     }
 
-    /// A PV has lost its disk, and nothing proves that this is not it under another identity.
+    /// A record has lost its disk, and nothing proves that this is not it under another identity.
     fn lost_volume(&self, seen: &Seen) -> Option<Finding> {
         let view = self.view;
         let disk = &seen.disk;
         view.snapshot.ledger.records.values().filter(|record| view.whereabouts(record).likely().is_none()).find_map(
             |record| {
-                let (volume, known) = (view.volume_of(record)?, &record.identity);
+                let known = &record.identity;
+                let Some(volume) = view.volume_of(record) else {
+                    // A blank disk in a nameless disk's place is its replacement. One with data may be itself, reformatted.
+                    let is_in_its_place =
+                        known.slot.is_some() && (&known.slot, known.size) == (&disk.identity.slot, disk.identity.size);
+                    let is_suspect = is_in_its_place && record.stage.content().is_none() && seen.signature().is_some();
+                    let message = "it may be the missing disk that this node holds; forget that hold to free it";
+                    return is_suspect.then(|| Reason::MayBeLostVolume.because(message));
+                };
                 let resembles = if *known == Identity::default() {
                     volume.capacity == quantity::capacity(disk.size)
                 } else if known.is_strong() {

@@ -127,6 +127,14 @@ impl Stage {
         }
     }
 
+    /// Whether a wipe of ours may have taken the disk's signature and left its data.
+    pub fn may_be_half_erased(&self) -> bool {
+        matches!(
+            self,
+            Stage::Wiping(_) | Stage::Held(Hold { reason: Reason::WipeInterrupted | Reason::RecordLost, .. })
+        )
+    }
+
     /// `None` while the disk may hold data that nobody has agreed to hand on.
     pub fn content(&self) -> Option<Content> {
         match self {

@@ -10,7 +10,7 @@ use lso_disk::{Disk, Identity};
 
 use crate::needs::Needs;
 use crate::pins::Paths;
-use crate::record::{Record, Stage};
+use crate::record::Record;
 use crate::snapshot::Snapshot;
 use crate::survey::{Survey, Whereabouts};
 
@@ -23,6 +23,8 @@ pub struct View<'a> {
     pub paths: Paths<'a>,
     /// Our PVs that no record knows yet.
     pub unadopted: Vec<&'a Volume>,
+    /// A PV has a record's name without being the one that it knows, so it may be any disk's.
+    has_unmet_volume: bool,
     whereabouts: BTreeMap<&'a str, Whereabouts<'a>>,
     /// By the kernel name of their disk. More than one is a fault that upstream can leave behind.
     records_by_disk: BTreeMap<&'a str, Vec<&'a Record>>,
@@ -37,25 +39,27 @@ impl<'a> View<'a> {
         let (mut whereabouts, mut records_by_disk) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
         let mut unadopted: BTreeMap<_, _> =
             snapshot.volumes.iter().filter(|(_, volume)| snapshot.is_ours(volume) && !is_let_go(volume)).collect();
+        let mut has_unmet_volume = false;
         for record in snapshot.ledger.records.values() {
-            let found = survey.locate(&record.identity, matches!(record.stage, Stage::Wiping(_)));
+            let found = survey.locate(&record.identity, record.stage.may_be_half_erased());
             if let Some(seen) = found.likely() {
                 records_by_disk.entry(seen.disk.name.as_str()).or_default().push(record);
             }
             whereabouts.insert(record.id.as_str(), found);
-            if let Some(placement) = &record.placement {
-                unadopted.remove(&placement.volume);
+            if let Some(volume) = record.placement.as_ref().and_then(|placement| unadopted.remove(&placement.volume)) {
+                has_unmet_volume |= record.stage.volume() != Some(&volume.uid);
             }
         }
         let (now, paths, unadopted) = (snapshot.machine.now, Paths::default(), unadopted.into_values().collect());
-        let mut view = View { snapshot, now, survey, owners, paths, unadopted, whereabouts, records_by_disk };
+        let mut view =
+            View { snapshot, now, survey, owners, paths, unadopted, has_unmet_volume, whereabouts, records_by_disk };
         view.paths = Paths::resolve(&view);
         view
     }
 
     /// Until every PV has its record, any disk may be a PV's and any PV may be wanted.
     pub fn is_adopting(&self) -> bool {
-        !self.unadopted.is_empty()
+        !self.unadopted.is_empty() || self.has_unmet_volume
     }
 
     pub fn whereabouts(&self, record: &Record) -> &Whereabouts<'a> {
@@ -77,7 +81,7 @@ impl<'a> View<'a> {
                 .ledger
                 .records
                 .values()
-                .any(|record| matches!(record.stage, Stage::Wiping(_)) && record.identity.matches(identity))
+                .any(|record| record.stage.may_be_half_erased() && record.identity.matches(identity))
     }
 
     /// The PV that has the record's name. It need not be the one that the record knows.

@@ -7,6 +7,8 @@ mod lost_nodes;
 mod owners;
 mod rendered;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use lso_api::owner::OwnerId;
 use lso_cluster::Event;

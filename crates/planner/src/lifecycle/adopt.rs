@@ -93,7 +93,7 @@ impl<'a> Case<'_, 'a> {
                     .is_some_and(|seen| self.whereabouts.is(&seen.disk))
         });
         if is_for_this_disk && self.record.placement.as_ref().is_some_and(|placement| placement.link == volume.path) {
-            return Outcome::changing(join(self.view, &self.record, volume));
+            return Outcome::changing(join(self.view, &self.without_volume(), volume));
         }
         let mut steps = vec![Step::Confirm(volume.into())];
         steps.extend(unlink(self.view, self.stored));

@@ -179,7 +179,9 @@ impl Agent {
             Step::Confirm(volume) => (read(world, &volume.name)? == volume.version).then_some(())?,
             Step::ConfirmAbsent { volume } => read(world, &volume).is_none().then_some(())?,
             Step::ConfirmUnclaimed { volume } => {
-                world.volumes.get(&volume).is_none_or(|pv| !pv.is_named).then_some(())?
+                let pv = world.volumes.get_mut(&volume)?;
+                pv.was_unnamed = !pv.is_named;
+                pv.was_unnamed.then_some(())?;
             }
             Step::Offer { manifest, record } => {
                 let mut volume = Volume::from(PersistentVolume::deserialize(&manifest).unwrap());
@@ -188,7 +190,9 @@ impl Agent {
                 rules::check_offer(world, drive);
                 (volume.uid, volume.version) = (format!("pv-{}", world.next()), world.next().to_string());
                 let offered = record.offered_as(&volume.uid);
-                world.volumes.insert(name.clone(), Pv { volume, drive, was_bound: false, is_named: false });
+                world
+                    .volumes
+                    .insert(name.clone(), Pv { volume, drive, was_bound: false, is_named: false, was_unnamed: false });
                 read(world, &name);
                 answered.then(|| save(world, offered))?;
             }

@@ -18,7 +18,7 @@ pub fn check_offer(world: &World, drive: usize) {
 pub fn check_deletion(world: &mut World, name: &str) {
     let pv = &world.volumes[name];
     assert!(pv.volume.usage != Usage::Bound, "the agent deletes {name}, which is bound");
-    if pv.volume.usage == Usage::Released && pv.volume.is_deleted_on_release() && pv.was_bound && !pv.is_named {
+    if pv.volume.usage == Usage::Released && pv.volume.is_deleted_on_release() && pv.was_bound && pv.was_unnamed {
         world.drives[pv.drive].may_be_erased = true;
     }
 }
@@ -36,7 +36,7 @@ pub fn check_wipe(world: &mut World, permit: &Permit, drive: usize) {
     if permit.wipe().cause == Cause::ForceWipe {
         world.reached.insert("force wipe");
         assert!(!world.drives[drive].private, "rule 4: a force wipe of a tenant's data");
-        let pin = world.ledger.pins.iter().find(|pin| Some(&pin.path) == record.path.as_ref()).unwrap();
+        let pin = world.ledger.pins.iter().find(|pin| world.drive_of(&pin.identity) == Some(drive)).unwrap();
         match world.force_wiped.insert((pin.owner.clone(), pin.path.clone()), drive) {
             None => world.drives[drive].may_be_erased = true,
             Some(earlier) => assert_eq!(earlier, drive, "rule 3: a force wipe follows the name {}", pin.path),

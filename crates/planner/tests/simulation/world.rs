@@ -38,6 +38,8 @@ pub struct Pv {
     pub was_bound: bool,
     /// A live claim names it.
     pub is_named: bool,
+    /// The agent has asked, and no claim named it then. Nothing can keep one from doing so a moment later.
+    pub was_unnamed: bool,
 }
 
 #[derive(Default)]

@@ -1,0 +1,237 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use lso_api::names::{self, finalizer, label};
+use lso_api::owner::{OwnerId, OwnerKind};
+use lso_api::scheduling::NodeFacts;
+use lso_api::volume::{ClaimRef, Usage};
+use lso_api::{OwnerReport, Reason, SkippedDisks};
+use serde_json::{Value, from_value, json};
+
+use super::{Step, plan};
+use crate::objects::{self, DAEMON_SET, STORAGE_CLASS, VOLUME};
+use crate::snapshot::{Class, OurVolume, OwnerObject, Report, Snapshot, VolumeFacts};
+
+fn cluster(nodes: usize) -> Snapshot {
+    let mut snapshot = Snapshot { namespace: "storage".into(), kinds: objects::RENDERED.into(), ..Snapshot::default() };
+    let agents = &mut snapshot.settings.agents;
+    (agents.image, agents.link_root, agents.state_dir) =
+        ("operator:1".into(), names::DEFAULT_LINK_ROOT.into(), names::DEFAULT_STATE_DIR.into());
+    agents.log_format = "text".into();
+    snapshot.settings.node_grace_period = Duration::from_secs(900);
+    for name in (0..nodes).map(|number| format!("n{number}")) {
+        let labels = [(label::HOSTNAME.to_owned(), name.clone())].into();
+        snapshot.nodes.insert(name.clone(), Arc::new(NodeFacts { name, labels, ready: true, taints: Vec::new() }));
+    }
+    snapshot
+}
+
+fn set_id(name: &str) -> OwnerId {
+    OwnerId { kind: OwnerKind::LocalVolumeSet, name: name.into() }
+}
+
+fn add_set(snapshot: &mut Snapshot, name: &str, mut spec: Value) {
+    spec["storageClassName"] = name.into();
+    let metadata = json!({ "name": name, "uid": name, "generation": 1, "finalizers": [finalizer::OWNER] });
+    let object = from_value(json!({ "metadata": metadata, "spec": spec })).unwrap();
+    snapshot.owners.push(Arc::new(OwnerObject::read(OwnerKind::LocalVolumeSet, object)));
+}
+
+fn add_volume(snapshot: &mut Snapshot, node: &str, usage: Usage, change: impl FnOnce(&mut OurVolume)) {
+    let claim =
+        (usage != Usage::Free).then(|| ClaimRef { namespace: "apps".into(), name: "data".into(), uid: "c".into() });
+    let mut volume = OurVolume {
+        name: "pv".into(),
+        node: node.into(),
+        owner: Some(set_id("fast")),
+        usage,
+        claim,
+        ..OurVolume::default()
+    };
+    change(&mut volume);
+    snapshot.volumes.push(Arc::new(VolumeFacts { class: "fast".into(), ours: Some(Box::new(volume)) }));
+}
+
+fn report(snapshot: &mut Snapshot, node: &str, skipped: &[(Reason, Option<&str>, usize)]) {
+    let skipped = skipped.iter().map(|&(reason, signature, count)| SkippedDisks {
+        reason,
+        signature: signature.map(Into::into),
+        count,
+    });
+    let entry = OwnerReport {
+        id: set_id("fast"),
+        uid: "fast".into(),
+        observed_generation: Some(1),
+        disks: 0,
+        skipped: skipped.collect(),
+        found_paths: Vec::new(),
+        problems: [].into(),
+    };
+    snapshot
+        .reports
+        .insert(node.into(), Arc::new(Report { node: node.into(), owners: vec![entry], ..Report::default() }));
+}
+
+fn steps(snapshot: &Snapshot) -> Vec<Step> {
+    plan(snapshot).concat()
+}
+
+fn daemon_set(snapshot: &Snapshot) -> Option<Value> {
+    steps(snapshot).into_iter().find_map(|step| match step {
+        Step::Apply(object) | Step::Replace(object) if object.key == DAEMON_SET.named(names::DISKMAKER) => {
+            Some(object.body)
+        }
+        _ => None,
+    })
+}
+
+fn available(snapshot: &Snapshot) -> [String; 3] {
+    let mut statuses = steps(snapshot)
+        .into_iter()
+        .filter_map(|step| if let Step::WriteOwnerStatus { status, .. } = step { Some(status) } else { None });
+    let status = statuses.next().unwrap();
+    ["status", "reason", "message"].map(|field| status["conditions"][0][field].as_str().unwrap().to_owned())
+}
+
+fn in_zone(zone: &str) -> Value {
+    json!({ "matchExpressions": [{ "key": "zone", "operator": "In", "values": [zone] }] })
+}
+
+#[test]
+fn the_diskmakers_daemon_set() {
+    let mut snapshot = cluster(1);
+    add_set(&mut snapshot, "fast", json!({ "tolerations": [{ "key": "storage", "operator": "Exists" }] }));
+    insta::assert_snapshot!(format!("{:#}", daemon_set(&snapshot).unwrap()));
+}
+
+#[test]
+fn once_converged_nothing_is_written() {
+    let mut snapshot = cluster(1);
+    add_set(&mut snapshot, "fast", json!({}));
+    for _ in 0..2 {
+        for step in steps(&snapshot) {
+            match step {
+                Step::Apply(object) => drop(snapshot.objects.insert(object.key, Arc::new(object.body))),
+                Step::Create(class) => snapshot.classes.push(Arc::new(
+                    from_value::<k8s_openapi::api::storage::v1::StorageClass>(class.body).unwrap().into(),
+                )),
+                Step::WriteOwnerStatus { status, .. } => Arc::make_mut(&mut snapshot.owners[0]).status = status,
+                other => panic!("{other:?}"),
+            }
+        }
+    }
+    snapshot.now += Duration::from_secs(3600);
+    assert_eq!(steps(&snapshot), []);
+}
+
+#[test]
+fn agents_run_where_any_owner_selects_and_where_volumes_remain() {
+    let terms = |snapshot: &Snapshot| {
+        let affinity = &daemon_set(snapshot)?["spec"]["template"]["spec"]["affinity"];
+        Some(affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"].clone())
+    };
+    let by_name = json!({ "matchFields": [{ "key": "metadata.name", "operator": "In", "values": ["n0"] }] });
+    let mut snapshot = cluster(2);
+    assert_eq!(terms(&snapshot), None);
+    add_volume(&mut snapshot, "n0", Usage::Bound, |_| {});
+    assert_eq!(terms(&snapshot), Some(json!([by_name])));
+    for (name, terms) in [
+        ("a", json!([in_zone("a")])),
+        ("b", json!([in_zone("a"), in_zone("b")])),
+        ("broken", json!([in_zone("no such value!")])),
+    ] {
+        add_set(&mut snapshot, name, json!({ "nodeSelector": { "nodeSelectorTerms": terms } }));
+    }
+    assert_eq!(terms(&snapshot), Some(json!([in_zone("a"), in_zone("b"), by_name])));
+    add_set(&mut snapshot, "everywhere", json!({}));
+    assert_eq!(terms(&snapshot), Some(Value::Null));
+}
+
+#[test]
+fn a_taint_is_tolerated_only_to_reach_volumes_and_not_if_it_comes_and_goes() {
+    let mut snapshot = cluster(2);
+    for (node, key) in [("n0", "storage"), ("n0", "ToBeDeletedByClusterAutoscaler"), ("n1", "gpu")] {
+        let taint = from_value(json!({ "key": key, "effect": "NoSchedule" })).unwrap();
+        Arc::make_mut(snapshot.nodes.get_mut(node).unwrap()).taints.push(taint);
+    }
+    add_volume(&mut snapshot, "n0", Usage::Bound, |_| {});
+    let tolerations = &daemon_set(&snapshot).unwrap()["spec"]["template"]["spec"]["tolerations"];
+    assert_eq!(*tolerations, json!([{ "key": "storage", "operator": "Exists", "effect": "NoSchedule" }]));
+}
+
+#[test]
+fn a_set_waits_for_its_nodes_and_then_says_why_it_took_nothing() {
+    let mut snapshot = cluster(2);
+    add_set(&mut snapshot, "fast", json!({}));
+    report(&mut snapshot, "n0", &[(Reason::HasSignature, Some("xfs"), 2), (Reason::TooSmall, None, 1)]);
+    assert_eq!(available(&snapshot), ["False", "WaitingForNodes", "waiting for 1 node: n1"]);
+    report(&mut snapshot, "n1", &[(Reason::TooSmall, None, 3)]);
+    assert_eq!(available(&snapshot), ["True", "NoMatchingDisks", "6 disks on 2 nodes: 4 too small, 2 hold xfs"]);
+}
+
+#[test]
+fn status_does_not_grow_with_the_cluster() {
+    let mut snapshot = cluster(5000);
+    add_set(&mut snapshot, "fast", json!({}));
+    assert_eq!(available(&snapshot)[2], "waiting for 5000 nodes: n0, n1, n10, n100, n1000 and 4995 more");
+}
+
+#[test]
+fn a_class_is_deleted_only_if_it_is_ours_and_unused() {
+    for (managers, has_volume, deleted) in [
+        (&[names::FIELD_MANAGER][..], false, true),
+        (&[names::OPERATOR], false, true),
+        (&[names::FIELD_MANAGER], true, false),
+        (&["kubectl-client-side-apply"], false, false),
+        (&[names::FIELD_MANAGER, "argocd-controller"], false, false),
+        (&[], false, false),
+    ] {
+        let fields: Value =
+            managers.iter().map(|manager| json!({ "manager": manager, "fieldsV1": { "f:provisioner": {} } })).collect();
+        let metadata =
+            json!({ "name": "fast", "labels": { label::CLASS_OWNER_NAMESPACE: "storage" }, "managedFields": fields });
+        let class: k8s_openapi::api::storage::v1::StorageClass =
+            from_value(json!({ "metadata": metadata, "provisioner": "" })).unwrap();
+        let mut snapshot = cluster(1);
+        snapshot.classes.push(Arc::new(class.into()));
+        snapshot.volumes.extend(has_volume.then(|| Arc::new(VolumeFacts { class: "fast".into(), ours: None })));
+        let is_deletion = |step: &Step| matches!(step, Step::Delete { key, .. } if key.kind == STORAGE_CLASS);
+        assert_eq!(steps(&snapshot).iter().any(is_deletion), deleted, "{managers:?}");
+    }
+}
+
+#[test]
+fn h24_a_lost_nodes_used_volumes_and_claims_are_given_up_only_on_the_users_word() {
+    let touches = |step: &Step| match step {
+        Step::Delete { key, .. } if key.kind == VOLUME => Some("delete volume"),
+        Step::Merge(_, patch) if patch["spec"]["persistentVolumeReclaimPolicy"] == "Retain" => Some("retain"),
+        Step::DeleteClaim(_) => Some("delete claim"),
+        _ => None,
+    };
+    for (usage, opted_in, minutes_gone, hostname, expected) in [
+        (Usage::Free, false, 14, "gone", &[][..]),
+        (Usage::Free, false, 15, "gone", &["delete volume"]),
+        (Usage::Bound, false, 15, "gone", &[]),
+        (Usage::Released, true, 15, "gone", &[]),
+        (Usage::Bound, true, 14, "gone", &[]),
+        (Usage::Bound, true, 15, "n0", &[]),
+        (Usage::Bound, true, 15, "gone", &["retain", "delete claim"]),
+    ] {
+        let mut snapshot = cluster(1);
+        snapshot.classes.push(Arc::new(Class {
+            name: "fast".into(),
+            deletes_lost_claims: opted_in,
+            ..Class::default()
+        }));
+        add_volume(&mut snapshot, "gone", usage, |volume| {
+            (volume.flagged_lost, volume.hostname) = (true, Some(hostname.into()))
+        });
+        snapshot.absent_since.insert("gone".into(), snapshot.now);
+        snapshot.now += Duration::from_secs(60 * minutes_gone);
+        assert_eq!(
+            Vec::from_iter(steps(&snapshot).iter().filter_map(touches)),
+            expected,
+            "{usage:?} {opted_in} {minutes_gone}"
+        );
+    }
+}

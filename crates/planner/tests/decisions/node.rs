@@ -1,0 +1,190 @@
+//! A node to plan for. Its disks are blank unless it is told otherwise, and every step on it succeeds.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+use lso_api::names::{finalizer, label};
+use lso_api::owner::{Owner, OwnerKind};
+use lso_api::volume::{Usage, Volume};
+use lso_api::{DiskReport, Reason};
+use lso_disk::{Disk, Identity, Partition, Probe, UdevHints, Use};
+use lso_planner::{Attachment, Attachments, Class, Plan, Reading, Resolution, Seen, Snapshot, Step, plan};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub struct Node {
+    pub snapshot: Snapshot,
+    /// What probes find, by kernel name. `None` never answers.
+    pub contents: BTreeMap<String, Option<Result<Probe, String>>>,
+    pub attachments: Vec<Attachment>,
+    /// Every step taken so far.
+    pub steps: Vec<Step>,
+}
+
+/// A 100 GiB disk with a serial and one link.
+pub fn disk(name: &str) -> Disk {
+    Disk {
+        name: name.into(),
+        kind: "disk".into(),
+        size: 100 << 30,
+        identity: Identity { serial: Some(format!("S-{name}")), ..Identity::default() },
+        by_id: vec![by_id(&format!("ata-{name}"))],
+        udev: Some(UdevHints::default()),
+        ..Disk::default()
+    }
+}
+
+pub fn by_id(name: &str) -> String {
+    format!("/dev/disk/by-id/{name}")
+}
+
+pub fn partition(whole: &mut Disk, label: &str, type_id: &str) -> Disk {
+    let name = format!("{}{}", whole.name, whole.uses.len() + 1);
+    whole.uses.push(Use::Partitioned(name.clone()));
+    Disk {
+        kind: "part".into(),
+        identity: Identity { partition_start: Some(whole.uses.len() as u64), ..whole.identity.clone() },
+        partition: Some(Partition { label: label.into(), type_id: type_id.into() }),
+        parents: vec![whole.name.clone()],
+        ..disk(&name)
+    }
+}
+
+pub fn holding(signature: &str, uuid: &str) -> Option<Result<Probe, String>> {
+    Some(Ok(Probe { signatures: vec![signature.into()], uuid: Some(uuid.into()), busy: false }))
+}
+
+impl Node {
+    pub fn with(disks: impl IntoIterator<Item = Disk>) -> Node {
+        let mut snapshot = Snapshot::default();
+        snapshot.settings.namespace = "storage".into();
+        snapshot.settings.link_root = "/mnt/local-storage".into();
+        snapshot.settings.settle_time = Duration::from_secs(1);
+        snapshot.node.name = "worker-0".into();
+        snapshot.node.labels.insert(label::HOSTNAME.into(), "host-0".into());
+        snapshot.machine.has_udev = true;
+        let mut node = Node { snapshot, contents: BTreeMap::new(), attachments: Vec::new(), steps: Vec::new() };
+        node.replace_disks(disks);
+        node
+    }
+
+    pub fn replace_disks(&mut self, disks: impl IntoIterator<Item = Disk>) {
+        let machine = &mut self.snapshot.machine;
+        machine.disks = disks
+            .into_iter()
+            .map(|disk| (disk.name.clone(), Seen { disk, since: machine.now, reading: None }))
+            .collect();
+    }
+
+    pub fn owner(mut self, owner: Owner) -> Node {
+        for rule in owner.rules() {
+            let class = Class { reclaim_policy: "Delete".into(), mount_options: vec!["noatime".into()] };
+            self.snapshot.classes.insert(rule.template.storage_class_name.clone(), class);
+        }
+        self.snapshot.owners.push(Owner { protected: true, ..owner });
+        self
+    }
+
+    fn resource(self, kind: OwnerKind, spec: Value) -> Node {
+        let metadata = json!({ "name": "disks", "uid": kind, "generation": 1, "finalizers": [finalizer::OWNER] });
+        self.owner(Owner::read(kind, &serde_json::from_value(json!({ "metadata": metadata, "spec": spec })).unwrap()))
+    }
+
+    pub fn set(self, inclusion: Value) -> Node {
+        self.resource(
+            OwnerKind::LocalVolumeSet,
+            json!({ "storageClassName": "fast", "deviceInclusionSpec": inclusion }),
+        )
+    }
+
+    pub fn local_volume(self, paths: &[&str]) -> Node {
+        let entry = json!({ "storageClassName": "listed", "fsType": "xfs", "devicePaths": paths });
+        self.resource(OwnerKind::LocalVolume, json!({ "storageClassDevices": [entry] }))
+    }
+
+    /// Plans and applies for `seconds`, and returns the last plan.
+    pub fn run(&mut self, seconds: u64) -> Plan {
+        for _ in 0..seconds * 4 {
+            self.pass();
+        }
+        self.pass()
+    }
+
+    fn pass(&mut self) -> Plan {
+        let snapshot = &mut self.snapshot;
+        snapshot.machine.now += Duration::from_millis(250);
+        let machine = &snapshot.machine;
+        // Of several claimants, udev gives a link to the last.
+        let resolve = |path: String| {
+            let target = machine.links.get(&path).unwrap_or(&path);
+            let mut disks = machine.disks.values().map(|seen| &seen.disk);
+            let disk = disks
+                .rfind(|disk| disk.path() == *target || disk.by_id.contains(target) || disk.by_path.contains(target))?;
+            Some((path, Resolution::Disk(disk.name.clone())))
+        };
+        snapshot.machine.paths = snapshot.paths_of_interest().into_iter().filter_map(resolve).collect();
+
+        let plan = plan(snapshot);
+        let now = snapshot.machine.now;
+        for name in plan.needs.probes.keys() {
+            let outcome = self.contents.get(name).cloned().unwrap_or(Some(Ok(Probe::default())));
+            snapshot.machine.disks.get_mut(name).unwrap().reading = outcome.map(|outcome| Reading { at: now, outcome });
+        }
+        if plan.needs.attachments {
+            snapshot.attachments = Some(Attachments { read_at: now, list: self.attachments.clone() });
+        }
+        plan.pins.iter().for_each(|pins| snapshot.ledger.pins.clone_from(pins));
+        plan.tasks.iter().flat_map(|task| &task.steps).for_each(|step| self.perform(step.clone()));
+        plan
+    }
+
+    fn perform(&mut self, step: Step) {
+        let snapshot = &mut self.snapshot;
+        let records = &mut snapshot.ledger.records;
+        match step.clone() {
+            Step::Save(record) => drop(records.insert(record.id.clone(), *record)),
+            Step::Drop { record } => drop(records.remove(&record)),
+            Step::Link { link, target } => drop(snapshot.machine.links.insert(link, target)),
+            Step::Unlink { link } => drop(snapshot.machine.links.remove(&link)),
+            Step::Lock { name } => drop(snapshot.locks.insert(name)),
+            Step::Offer { manifest, record } => {
+                let volume = Volume {
+                    uid: self.steps.len().to_string(),
+                    ..PersistentVolume::deserialize(&manifest).unwrap().into()
+                };
+                records.insert(record.id.clone(), record.offered_as(&volume.uid));
+                snapshot.volumes.insert(volume.name.clone(), volume);
+            }
+            Step::Delete(volume) => snapshot.volumes.get_mut(&volume.name).unwrap().deleting = true,
+            Step::Patch(volume, patch) if patch["metadata"]["finalizers"] == json!([]) => {
+                drop(snapshot.volumes.remove(&volume.name))
+            }
+            _ => {}
+        }
+        self.steps.push(step);
+    }
+
+    /// Every PV comes to this usage, and the node takes it in.
+    pub fn make_volumes(&mut self, usage: Usage) {
+        self.snapshot.volumes.values_mut().for_each(|volume| volume.usage = usage);
+        self.run(1);
+    }
+
+    /// The reason given for each disk after a few seconds, in the order of the report.
+    pub fn reasons(&mut self) -> Vec<Reason> {
+        self.run(3).report.disks.iter().map(|disk| disk.verdict.reason).collect()
+    }
+
+    pub fn report_of(&mut self, name: &str) -> DiskReport {
+        self.run(3).report.disks.into_iter().find(|disk| disk.name == name).unwrap()
+    }
+
+    pub fn targets(&self) -> Vec<&str> {
+        self.snapshot.machine.links.values().map(String::as_str).collect()
+    }
+
+    pub fn has_wiped(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Wipe(_)))
+    }
+}

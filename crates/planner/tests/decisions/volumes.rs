@@ -1,0 +1,153 @@
+//! Links, names and manifests.
+
+use std::time::Duration;
+
+use lso_api::Reason::*;
+use lso_api::owner::{OwnerId, OwnerKind};
+use lso_api::volume::{Usage, Volume};
+use lso_api::{DeviceState, names};
+use lso_disk::{Disk, Identity};
+use lso_planner::{Step, discover, preview};
+use serde_json::json;
+
+use crate::node::{Node, by_id, disk, holding};
+
+#[test]
+fn a_volume_is_made_after_its_record_and_link_with_upstreams_labels() {
+    let mut node = Node::with([disk("sdb")]).local_volume(&["/dev/sdb"]);
+    node.run(1);
+    let [Step::Save(_), Step::Link { .. }, Step::Offer { manifest, .. }, ..] = node.steps.as_slice() else {
+        panic!("{:#?}", node.steps)
+    };
+    insta::assert_snapshot!(format!("{manifest:#}"));
+}
+
+#[test]
+fn by_id_names_are_ranked_as_upstream_ranks_them() {
+    let ranked = [
+        "wwn-0x1",
+        "scsi-31",
+        "scsi-21",
+        "scsi-81",
+        "scsi-S1",
+        "scsi-11",
+        "scsi-01",
+        "scsi-X",
+        "nvme-eui.1",
+        "nvme-A",
+        "ata-A",
+        "virtio-A",
+    ];
+    for best in 0..ranked.len() {
+        let by_id = ranked[best..].iter().rev().chain(&["lvm-pv-uuid-1"]).map(|name| by_id(name)).collect();
+        let mut node = Node::with([Disk { by_id, ..disk("sda") }]).set(json!({}));
+        node.run(3);
+        assert_eq!(node.targets(), [crate::node::by_id(ranked[best])]);
+    }
+}
+
+#[test]
+fn a_listed_path_is_the_target_only_where_it_is_as_good_as_any() {
+    const SLOT: &str = "/dev/disk/by-path/pci-1";
+    let (ata, wwn) = (by_id("ata-A"), by_id("wwn-0x1"));
+    for (by_id, by_path, listed, target) in [
+        (vec![ata.clone(), wwn.clone()], vec![], ata.as_str(), ata.as_str()),
+        (vec![ata.clone(), wwn.clone()], vec![SLOT.to_owned()], SLOT, wwn.as_str()),
+        (vec![], vec![SLOT.to_owned()], "/dev/sda", SLOT),
+        (vec![], vec![], "/dev/sda", "/dev/sda"),
+    ] {
+        let mut node = Node::with([Disk { by_id, by_path, ..disk("sda") }]).local_volume(&[listed]);
+        node.run(1);
+        assert_eq!(node.targets(), [target], "{listed}");
+    }
+}
+
+#[test]
+fn a_link_that_is_already_there_keeps_its_name_in_its_own_class_and_bars_any_other() {
+    for (class, reason) in [("fast", Provisioned), ("other", LinkedElsewhere)] {
+        let mut node = Node::with([disk("sda")]).set(json!({}));
+        node.snapshot.machine.links.insert(format!("/mnt/local-storage/{class}/sdq"), by_id("ata-sda"));
+        assert_eq!(node.reasons(), [reason]);
+        assert_eq!(node.snapshot.volumes.contains_key(&names::volume_name("sdq", "worker-0", "fast")), class == "fast");
+    }
+}
+
+#[test]
+fn h07_a_name_that_another_node_has_gives_way_to_a_longer_one() {
+    let mut node = Node::with([disk("sda")]).set(json!({}));
+    node.snapshot.foreign_names.insert(names::volume_name("ata-sda", "worker-0", "fast"));
+    node.run(3);
+    assert_eq!(
+        Vec::from_iter(node.snapshot.volumes.into_keys()),
+        [names::long_volume_name("ata-sda", "worker-0", "fast")]
+    );
+}
+
+#[test]
+fn a_path_wins_a_free_volume_from_a_filter_and_never_a_bound_one() {
+    for (usage, class) in [(Usage::Free, "listed"), (Usage::Bound, "fast")] {
+        let mut node = Node::with([disk("sda")]).set(json!({}));
+        node.run(3);
+        node.make_volumes(usage);
+        assert_eq!(node.local_volume(&["/dev/sda"]).report_of("sda").volume.unwrap().storage_class, class);
+    }
+}
+
+#[test]
+fn two_volumes_that_upstream_made_for_one_disk_are_never_wiped() {
+    let mut node = Node::with([disk("sda")]).set(json!({}));
+    node.run(3);
+    let first = node.snapshot.volumes.values().next().unwrap().clone();
+    let second =
+        Volume { name: "second".into(), uid: "second".into(), path: "/mnt/local-storage/fast/sda".into(), ..first };
+    node.snapshot.volumes.insert(second.name.clone(), second);
+    node.make_volumes(Usage::Bound);
+    node.snapshot.volumes.get_mut("second").unwrap().usage = Usage::Released;
+    assert_eq!((node.reasons(), node.has_wiped()), (vec![SharedDisk, SharedDisk], false));
+}
+
+#[test]
+fn a_disk_that_may_be_a_lost_volumes_is_not_offered() {
+    let named =
+        |wwid: &str| Disk { identity: Identity { wwid: Some(wwid.into()), ..disk("sda").identity }, ..disk("sda") };
+    let mut node = Node::with([named("naa.5000c500a0b1c2d3")]).set(json!({}));
+    node.run(3);
+    node.make_volumes(Usage::Bound);
+    // New firmware reports another WWN. The admin vouches for the disk.
+    node.replace_disks([named("naa.6000c500a0b1c2d3")]);
+    assert_eq!(node.reasons(), [MayBeLostVolume, DiskSwapped]);
+    let hold = node.report_of("").hold.unwrap();
+    node.snapshot.decisions.insert(hold.id, "keep".into());
+    assert_eq!((node.reasons(), node.targets().len()), (vec![Bound], 1));
+}
+
+#[test]
+fn a_raised_settle_time_holds_up_sets_alone() {
+    let mut node = Node::with([disk("sda"), disk("sdb")]).set(json!({})).local_volume(&["/dev/sdb"]);
+    node.snapshot.settings.settle_time = Duration::from_secs(20);
+    assert_eq!(node.reasons(), [Settling, Provisioned]);
+    let observed =
+        |node: &mut Node| node.run(1).report.owners.iter().map(|owner| owner.observed_generation).collect::<Vec<_>>();
+    assert_eq!(observed(&mut node)[1], None);
+    node.run(20);
+    assert_eq!(node.reasons(), [Provisioned, Provisioned]);
+}
+
+#[test]
+fn preview_and_discovery_say_what_claiming_then_does() {
+    let mut idle = Node::with([disk("sda"), disk("sdb"), Disk { size: 1 << 20, ..disk("sdc") }]);
+    idle.contents.insert("sdb".into(), holding("xfs", "1"));
+    let report = idle.run(3).report;
+    let (devices, _) = discover(&idle.snapshot.machine, &[]);
+    let states: Vec<_> = devices.iter().map(|device| device.status.state).collect();
+    assert_eq!(states, [DeviceState::Available, DeviceState::NotAvailable, DeviceState::Available]);
+
+    let mut node = idle.set(json!({}));
+    let subject = OwnerId { kind: OwnerKind::LocalVolumeSet, name: "disks".into() };
+    let foreseen = preview(&node.snapshot.node, &report, &node.snapshot.owners, &subject);
+    let foreseen: Vec<_> =
+        foreseen.into_iter().map(|(_, verdict)| verdict.map_or_else(|why| why.reason, |()| Provisioned)).collect();
+    assert_eq!(foreseen, [Provisioned, HasSignature, TooSmall]);
+    assert_eq!(node.reasons(), foreseen);
+    assert_eq!(discover(&node.snapshot.machine, &[]).0[0].status.state, DeviceState::NotAvailable);
+}
