@@ -1,6 +1,5 @@
 //! Crashes, outages and lost state: nothing is lost, and all converges.
 
-use kube::api::DeleteParams;
 use lso_tests::*;
 
 /// A raw volume with a tenant's data that no fault may touch, and a second that the scenario releases.
@@ -48,8 +47,7 @@ fn agents_and_the_operator_are_killed_while_they_provision_and_wipe() {
     let disks: Vec<Plugged> = (0..12).map(|number| s.plug(NODE1, s.disk(&number.to_string()))).collect();
     s.await_list(PV, "", "provisioning to begin", |volumes| volumes.len() > 2);
     s.kill_agent(NODE1);
-    let operator = s.await_operator(1).remove(0);
-    s.try_delete(OPERATOR_POD, operator.name(), &DeleteParams::default().grace_period(0)).unwrap();
+    s.kill_operator();
 
     let volumes: Vec<Value> = disks.iter().map(|disk| s.await_volume(disk)).collect();
     for (number, volume) in volumes.iter().enumerate() {

@@ -1,6 +1,5 @@
 //! Doing harm to one node's agent, and telling it what to do with a held disk.
 
-use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
 use crate::operator::is_ready;
@@ -36,14 +35,27 @@ impl Scenario {
         let pod = self.await_agent(node);
         self.signal_agent(node, "KILL");
         // A new pod starts at once, where a restarted container would back off.
-        self.try_delete(OPERATOR_POD, pod.name(), &DeleteParams::default().grace_period(0)).expect("deleting a pod");
+        self.remove(OPERATOR_POD, pod.name());
         self.await_agent(node);
     }
 
+    /// Kills the operator with no warning. The kubelet starts it again.
+    #[track_caller]
+    pub fn kill_operator(&self) {
+        let pod = self.await_operator(1).remove(0);
+        self.signal(pod["spec"]["nodeName"].text(), "--leader-elect", "KILL");
+    }
+
     fn signal_agent(&self, node: &str, signal: &str) {
+        self.signal(node, AGENTS, signal);
+    }
+
+    /// Signals the operator's binary on a node, by its first argument.
+    fn signal(&self, node: &str, argument: &str, signal: &str) {
         self.assert_exclusive();
-        let is_agent = format!("tr '\\0' ' ' <$process/cmdline | grep -q '^[^ ]*operator {AGENTS}'");
-        self.on(node, &format!("for process in /proc/[0-9]*; do if {is_agent}; then kill -{signal} ${{process#/proc/}}; fi; done 2>/dev/null; true"));
+        let is_it = format!("tr '\\0' ' ' <$process/cmdline | grep -q '^[^ ]*operator {argument}'");
+        let send = format!("kill -{signal} ${{process#/proc/}}");
+        self.on(node, &format!("for process in /proc/[0-9]*; do if {is_it}; then {send}; fi; done 2>/dev/null; true"));
     }
 
     /// Decides on the hold of a report's entry.

@@ -155,7 +155,8 @@ impl<'v, 'a> Claims<'v, 'a> {
                     // A blank disk in a nameless disk's place is its replacement. One with data may be itself, reformatted.
                     let is_in_its_place =
                         known.slot.is_some() && (&known.slot, known.size) == (&disk.identity.slot, disk.identity.size);
-                    let is_suspect = is_in_its_place && record.stage.content().is_none() && seen.signature().is_some();
+                    let is_suspect =
+                        is_in_its_place && !matches!(record.stage, Stage::Ready { .. }) && seen.signature().is_some();
                     let message = "it may be the missing disk that this node holds; forget that hold to free it";
                     return is_suspect.then(|| Reason::MayBeLostVolume.because(message));
                 };

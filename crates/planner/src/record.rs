@@ -113,6 +113,9 @@ pub struct Hold {
     pub id: String,
     pub reason: Reason,
     pub volume: Option<String>,
+    /// The UID of the claim that the PV was released by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<String>,
     /// Whether a signature was seen. Only then does a blank disk mean that someone erased it by hand.
     pub signed: bool,
 }
@@ -189,7 +192,7 @@ impl Record {
             _ => false,
         };
         let id = names::digest(&format!("{}/{}", self.id, now.as_nanosecond()), 10);
-        self.with(Stage::Held(Hold { id, reason, volume: volume.map(Into::into), signed }))
+        self.with(Stage::Held(Hold { id, reason, volume: volume.map(Into::into), claim: None, signed }))
     }
 }
 

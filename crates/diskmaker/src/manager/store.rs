@@ -193,7 +193,7 @@ mod tests {
             json!({ "offered": { "content": "found", "volume": "u", "createdHere": true } }),
             json!({ "offered": { "content": "kept", "volume": "u", "createdHere": false } }),
             json!({ "used": { "volume": "u", "released": true, "signed": false } }),
-            json!({ "held": { "id": "h", "reason": "RetainedData", "volume": null, "signed": true } }),
+            json!({ "held": { "id": "h", "reason": "RetainedData", "volume": null, "claim": "c", "signed": true } }),
         ];
         let causes =
             [json!({ "release": { "claim": "a/b" } }), json!("forceWipe"), json!({ "decision": { "hold": "h" } })];

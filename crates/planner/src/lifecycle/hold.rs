@@ -13,8 +13,14 @@ use crate::survey::{Whereabouts, identity_of};
 impl<'a> Case<'_, 'a> {
     pub(super) fn held(&self, hold: &Hold, needs: &mut Needs) -> Outcome<'a> {
         if let Some(volume) = self.volume {
+            let claim = volume.claim.as_ref().map(|claim| claim.uid.clone());
             match volume.usage {
                 Usage::Bound => return self.confirmed(volume, self.bound(volume)),
+                // Another tenant may have come and gone unseen, and no decision made so far was about its data.
+                Usage::Released if claim != hold.claim => {
+                    let id = names::digest(&format!("{}/{claim:?}", hold.id), 10);
+                    return self.confirmed(volume, self.record.with(Stage::Held(Hold { id, claim, ..hold.clone() })));
+                }
                 _ if volume.deleting => return Outcome::changing(self.let_go(volume)),
                 // An admin has cleared or replaced the claimRef, and so offers the data.
                 Usage::Free | Usage::Reserved => {

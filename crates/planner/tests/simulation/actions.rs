@@ -236,8 +236,11 @@ impl VolumeAction {
             VolumeAction::BindAndWriteRaw | VolumeAction::BindAndFormat => {
                 world.update(name, |pv| {
                     (pv.volume.usage, pv.was_bound) = (Usage::Bound, true);
-                    pv.volume.claim =
-                        Some(ClaimRef { namespace: "apps".into(), name: "data".into(), uid: "claim".into() });
+                    pv.volume.claim = Some(ClaimRef {
+                        namespace: "apps".into(),
+                        name: "data".into(),
+                        uid: format!("claim-{}", pv.volume.version),
+                    });
                     pv.volume.annotations.insert(BOUND_BY_CONTROLLER.into(), "yes".into());
                 });
                 if world.resolve(&pv.volume.path) == Some(pv.drive) {
