@@ -124,6 +124,8 @@ cni = {{ bin_dir = "{plugins}", conf_dir = {:?} }}
             "enforceNodeAllocatable": [],
             "evictionHard": {"memory.available": "1Mi"},
             "failSwapOn": false,
+            // With it, kubelet 1.34 can panic when a pod that has just started is deleted by force.
+            "featureGates": {"InPlacePodVerticalScaling": false},
             "imageGCHighThresholdPercent": 100,
             "localStorageCapacityIsolation": false,
             "makeIPTablesUtilChains": false,
