@@ -57,7 +57,7 @@ reasons! {
         ReadOnly("read-only"): "The kernel marks it read-only.",
         Removable("removable"): "Sets skip removable media. A LocalVolume may name it.",
         DuplicatePath("reached by another path"): "It is one of several paths to a disk. The multipath device, or else one path, stands for all.",
-        PartOfVolume("part of a volume"): "It is a partition, holder or parent of a disk that we already manage.",
+        PartOfVolume("part of a volume"): "It is a partition or a holder of a disk that we already manage.",
         TakenByOther("taken by another resource"): "Another LocalVolume or LocalVolumeSet has it. Paths win over filters, then the older resource.",
         LinkedElsewhere("linked elsewhere"): "A link under the link root, or a PV, that we did not make leads to it. Remove that to free the disk.",
         CsiVolume("attached by a CSI driver"): "It is another driver's volume.",

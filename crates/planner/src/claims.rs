@@ -116,9 +116,12 @@ impl<'v, 'a> Claims<'v, 'a> {
 
     fn obstacles(&self, seen: &'a Seen, record: Option<&Record>) -> Vec<Finding> {
         let (view, disk) = (self.view, &seen.disk);
-        let mut found = Vec::from_iter(view.relative_of(disk).map(|(relative, _)| {
-            Reason::PartOfVolume.because(format!("it shares its bytes with {}, which we manage", relative.name))
-        }));
+        // What a volume is made of has a use to show for it. What is made of a volume may look free.
+        let whole = view.survey.ancestors(disk).into_iter().find(|whole| view.record_of(&whole.disk).is_some());
+        let mut found =
+            Vec::from_iter(whole.filter(|_| view.survey.is_primary(seen)).map(|whole| {
+                Reason::PartOfVolume.because(format!("it is made of {}, which we manage", whole.disk.name))
+            }));
         found.extend(view.survey.obstacles(seen, record.is_none()));
         if let Some(node) = lock_name(&disk.identity).and_then(|lock| view.snapshot.foreign_locks.get(&lock)) {
             found.push(Reason::SharedWithNode.because(format!("node {node} reaches the same disk, and has it")));
