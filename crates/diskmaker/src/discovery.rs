@@ -118,7 +118,9 @@ impl Publisher {
                     "metadata": {
                         "name": name,
                         "labels": { label::DISCOVERY_NODE: names::label_value(&self.node) },
-                        "ownerReferences": [{ "apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid }],
+                        "ownerReferences": [{
+                            "apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid,
+                        }],
                     },
                     "spec": { "nodeName": self.node },
                 });

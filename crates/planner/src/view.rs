@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
+use lso_api::Finding;
 use lso_api::names::{self, finalizer};
 use lso_api::owner::Owner;
 use lso_api::volume::{Usage, Volume};
 use lso_disk::{Disk, Identity};
 
+use crate::assign::{Match, select};
 use crate::needs::Needs;
-use crate::pins::Paths;
+use crate::pins::{PathState, Paths};
 use crate::record::Record;
 use crate::snapshot::Snapshot;
 use crate::survey::{Survey, Whereabouts};
@@ -95,6 +97,30 @@ impl<'a> View<'a> {
 
     pub fn is_selected_by(&self, owner: &Owner) -> bool {
         owner.deleted.is_none() && owner.spec.as_ref().is_ok_and(|spec| spec.scheduling.selects(&self.snapshot.node))
+    }
+
+    /// How each owner that selects this node relates to the disk.
+    pub fn selections(&self, disk: &Disk, record: Option<&Record>) -> Vec<(&'a Owner, Result<Match<'a>, Finding>)> {
+        let select_for = |owner: &'a Owner| {
+            let names = |path: &str| match self.paths.states.get(&(owner.uid.as_str(), path)) {
+                Some(PathState::Disk { seen, .. }) => seen.disk.name == disk.name,
+                _ => false,
+            };
+            let any_transport = record.is_some_and(|record| record.adopted && record.owner.as_ref() == Some(&owner.id));
+            Some((owner, select(owner, disk, names, any_transport)?))
+        };
+        self.owners.iter().copied().filter(|owner| self.is_selected_by(owner)).filter_map(select_for).collect()
+    }
+
+    /// The rule by which the record's owner selects its disk.
+    pub fn own_match(&self, record: &Record) -> Option<Match<'a>> {
+        let selections = self.selections(&self.whereabouts(record).proven()?.disk, Some(record));
+        selections.into_iter().find(|(owner, _)| record.owner.as_ref() == Some(&owner.id))?.1.ok()
+    }
+
+    pub fn is_spent(&self, by: &Match) -> bool {
+        let state = by.path.and_then(|path| self.paths.states.get(&(by.owner.uid.as_str(), path)));
+        matches!(state, Some(PathState::Disk { spent: true, .. }))
     }
 
     /// A record of another disk that shares bytes with this one: a parent's, a partition's or a holder's.

@@ -11,7 +11,10 @@ const NODE_CLAIM: &str = "authentication.kubernetes.io/node-name";
 pub fn policy(namespace: &str) -> Vec<Value> {
     let name = format!("local-storage-own-node.{namespace}");
     let agents = json!(AGENT_ACCOUNTS.map(|account| format!("system:serviceaccount:{namespace}:{account}")));
-    let writes = |group: &str, resources: &[&str]| json!({ "apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE", "DELETE"], "resources": resources });
+    let writes = |group: &str, resources: &[&str]| {
+        let operations = ["CREATE", "UPDATE", "DELETE"];
+        json!({ "apiGroups": [group], "apiVersions": ["*"], "operations": operations, "resources": resources })
+    };
     let ours = ["localvolumenodes", "localvolumedevicelinks", "localvolumediscoveryresults"];
     let with_status = ours.map(|resource| format!("{resource}/status"));
     let policy = json!({

@@ -126,7 +126,12 @@ impl Agent {
         let literal = (self.env.iter().chain([&log_format]))
             .map(|(name, value)| json!({ "name": name, "value": value.replace('$', "$$") }));
         let mounts = self.mounts.iter().map(|mount| {
-            json!({ "name": mount.name, "mountPath": mount.path, "readOnly": mount.read_only, "mountPropagation": "HostToContainer" })
+            json!({
+                "name": mount.name,
+                "mountPath": mount.path,
+                "readOnly": mount.read_only,
+                "mountPropagation": "HostToContainer",
+            })
         });
         let probe = |path: &str, period: u32, failures: u32| {
             json!({

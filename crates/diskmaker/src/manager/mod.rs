@@ -4,10 +4,12 @@ mod apply;
 mod attachments;
 mod metrics;
 pub(crate) mod observe;
+mod preconditions;
 mod reporter;
 mod retries;
 mod store;
 mod upstream;
+mod wipe_news;
 mod wipes;
 
 use std::cell::RefCell;
@@ -17,16 +19,15 @@ use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use lso_api::text::error_chain;
 use lso_api::{Finding, LogLevel, Reason};
-use lso_blockdev::{OpenError, WipeError};
 use lso_cluster::{Context, Counter, Wake};
-use lso_planner::{Attachments, Ledger, Notice, Permit, Plan, Record, Snapshot, Stage, Step, Subject, Task, Wipe};
+use lso_planner::{Attachments, Plan, Record, Snapshot, Step, Task};
 
 use self::apply::Applier;
 use self::observe::Observer;
 use self::reporter::Reporter;
 use self::retries::Retries;
 use self::store::{Store, StoreError};
-use self::wipes::{Failure, News, Wipes};
+use self::wipes::Wipes;
 use crate::node::Node;
 use crate::{Error, Settings};
 
@@ -239,99 +240,6 @@ impl Manager {
                 self.node.clock.now() + POLL
             }
         }
-    }
-
-    fn ensure_alone(&mut self) -> Result<(), Finding> {
-        let process = || upstream::find_process(&self.node.roots.proc).map(|id| format!("process {id}"));
-        let pod = self.observer.upstream_pod().map(|name| format!("pod {name}"));
-        let found = if pod.is_none() && !self.upstream_is_gone { process() } else { pod };
-        self.upstream_is_gone = found.is_none();
-        found.map_or(Ok(()), |agent| {
-            Err(Reason::UpstreamAgentRunning.because(format!("upstream's {agent} still runs on this node")))
-        })
-    }
-
-    /// Loads the records, and rebuilds any that are lost from the copy in the report, before that is overwritten.
-    fn ensure_records(&mut self) -> Result<(), Finding> {
-        if self.store.is_some() {
-            return Ok(());
-        }
-        let store = Store::open(&self.settings.state_dir).map_err(records_unusable)?;
-        let loaded = store.load().map_err(records_unusable)?;
-        let snapshot = &mut self.snapshot;
-        (snapshot.ledger, snapshot.damaged_records) = (loaded.ledger, loaded.damaged);
-        let mut copy: Ledger = serde_json::from_str(&snapshot.report.ledger).unwrap_or_default();
-        for id in &loaded.ended {
-            if copy.records.remove(id).is_none() {
-                store.clear_ended(id).map_err(records_unusable)?;
-            }
-        }
-        for record in snapshot.ledger.lost_records(&copy, snapshot.machine.now) {
-            tracing::warn!(record = record.id, disk = %record.identity, "rebuilding a record from the report");
-            save(&store, snapshot, record).map_err(records_unusable)?;
-        }
-        if !loaded.has_pins && !copy.pins.is_empty() {
-            store.save_pins(&copy.pins).map_err(records_unusable)?;
-            snapshot.ledger.pins = copy.pins;
-        }
-        self.store = Some(store);
-        Ok(())
-    }
-
-    fn take_wipe_news(&mut self) {
-        while let Some((permit, news)) = self.wipes.take_news() {
-            if matches!(news, News::Finished(_)) {
-                self.node.disk_written(&mut self.snapshot.machine, permit.device());
-            }
-            if let Err(finding) = self.record_wipe_news(&permit, news) {
-                if let Some(finding) = &finding {
-                    tracing::warn!(disk = permit.device(), error = finding.message, "wipe failed");
-                    self.wipe_failures.inc();
-                }
-                self.retries.fail(
-                    permit.record(),
-                    &Step::Wipe(Box::new((*permit).clone())),
-                    finding,
-                    self.node.clock.now(),
-                );
-            }
-        }
-    }
-
-    /// An error with no finding is one that the next plan will explain better.
-    fn record_wipe_news(&mut self, permit: &Permit, news: News) -> Result<(), Option<Finding>> {
-        let (Some(store), Some(record)) = (&self.store, self.snapshot.ledger.records.get(permit.record()).cloned())
-        else {
-            return Ok(());
-        };
-        // The record has moved on, so this wipe must not be credited to it.
-        let Stage::Wiping(wipe) = &record.stage else { return Ok(()) };
-        let mut save = |record| save(store, &mut self.snapshot, record).map_err(records_unusable);
-        let at = |position| record.with(Stage::Wiping(Wipe { position, ..wipe.clone() }));
-        match news {
-            News::Progress(position) if position <= wipe.position => return Ok(()),
-            News::Progress(position) => save(at(position))?,
-            News::Finished(Ok(how)) => {
-                save(record.cleaned())?;
-                let finding = Reason::DiskErased.because(wipes::describe(permit, how));
-                self.reporter
-                    .announce(&self.snapshot, &Notice { about: Subject::owner_of(&record), warning: false, finding });
-            }
-            News::Finished(Err(Failure::Wipe(WipeError::Stopped))) => {}
-            News::Finished(Err(Failure::Open(OpenError::InUse(_) | OpenError::Missing))) => return Err(None),
-            News::Finished(Err(failure)) => {
-                if matches!(failure, Failure::Wipe(WipeError::NotZero { .. })) {
-                    save(at(0))?;
-                }
-                return Err(Some(Reason::WipeFailed.because(format!(
-                    "cannot erase {}: {}",
-                    permit.device(),
-                    error_chain(&failure)
-                ))));
-            }
-        }
-        self.retries.succeed(permit.record());
-        Ok(())
     }
 
     fn follow_log_level(&mut self) {

@@ -1,0 +1,46 @@
+//! What must hold before the diskmaker does anything: it is alone on the node, and it has its records.
+
+use lso_api::{Finding, Reason};
+use lso_planner::Ledger;
+
+use super::store::Store;
+use super::{Manager, records_unusable, save, upstream};
+
+impl Manager {
+    pub(super) fn ensure_alone(&mut self) -> Result<(), Finding> {
+        let process = || upstream::find_process(&self.node.roots.proc).map(|id| format!("process {id}"));
+        let pod = self.observer.upstream_pod().map(|name| format!("pod {name}"));
+        let found = if pod.is_none() && !self.upstream_is_gone { process() } else { pod };
+        self.upstream_is_gone = found.is_none();
+        found.map_or(Ok(()), |agent| {
+            Err(Reason::UpstreamAgentRunning.because(format!("upstream's {agent} still runs on this node")))
+        })
+    }
+
+    /// Loads the records, and rebuilds any that are lost from the copy in the report, before that is overwritten.
+    pub(super) fn ensure_records(&mut self) -> Result<(), Finding> {
+        if self.store.is_some() {
+            return Ok(());
+        }
+        let store = Store::open(&self.settings.state_dir).map_err(records_unusable)?;
+        let loaded = store.load().map_err(records_unusable)?;
+        let snapshot = &mut self.snapshot;
+        (snapshot.ledger, snapshot.damaged_records) = (loaded.ledger, loaded.damaged);
+        let mut copy: Ledger = serde_json::from_str(&snapshot.report.ledger).unwrap_or_default();
+        for id in &loaded.ended {
+            if copy.records.remove(id).is_none() {
+                store.clear_ended(id).map_err(records_unusable)?;
+            }
+        }
+        for record in snapshot.ledger.lost_records(&copy, snapshot.machine.now) {
+            tracing::warn!(record = record.id, disk = %record.identity, "rebuilding a record from the report");
+            save(&store, snapshot, record).map_err(records_unusable)?;
+        }
+        if !loaded.has_pins && !copy.pins.is_empty() {
+            store.save_pins(&copy.pins).map_err(records_unusable)?;
+            snapshot.ledger.pins = copy.pins;
+        }
+        self.store = Some(store);
+        Ok(())
+    }
+}

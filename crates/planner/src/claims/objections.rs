@@ -1,0 +1,160 @@
+//! Why a rule cannot have a disk that it selects, given all else that the node and the cluster hold.
+
+use std::time::Duration;
+
+use lso_api::owner::merged_tolerations;
+use lso_api::{Finding, Reason, names, quantity};
+use lso_disk::{Disk, Identity};
+
+use super::{Claims, keeps_class};
+use crate::assign::Match;
+use crate::needs::Needs;
+use crate::record::{Content, Record, Stage};
+use crate::snapshot::Seen;
+use crate::survey::is_usable;
+use crate::view::lock_name;
+use crate::{attachments, links};
+
+/// No event says that a program has let go of a disk, or that a read would succeed again.
+const RECHECK: Duration = Duration::from_secs(30);
+
+impl<'a> Claims<'_, 'a> {
+    pub(super) fn obstacles(&self, seen: &'a Seen, record: Option<&Record>) -> Vec<Finding> {
+        let (view, disk) = (self.view, &seen.disk);
+        // What a volume is made of has a use to show for it. What is made of a volume may look free.
+        let whole = view.survey.ancestors(disk).into_iter().find(|whole| view.record_of(&whole.disk).is_some());
+        let mut found =
+            Vec::from_iter(whole.filter(|_| view.survey.is_primary(seen)).map(|whole| {
+                Reason::PartOfVolume.because(format!("it is made of {}, which we manage", whole.disk.name))
+            }));
+        found.extend(view.survey.obstacles(seen, record.is_none()));
+        if let Some(node) = lock_name(&disk.identity).and_then(|lock| view.snapshot.foreign_locks.get(&lock)) {
+            found.push(Reason::SharedWithNode.because(format!("node {node} reaches the same disk, and has it")));
+        }
+        let mut foreign = view.snapshot.volumes.values().filter(|volume| !view.snapshot.is_ours(volume));
+        if let Some(volume) = foreign.find(|volume| view.survey.leads_to(&volume.path, disk)) {
+            found.push(
+                Reason::LinkedElsewhere.because(format!("{}, a PV that we did not make, leads to it", volume.name)),
+            );
+        }
+        match record.and_then(|record| record.stage.content()) {
+            Some(Content::Kept) => {
+                found.retain(|found| !matches!(found.reason, Reason::HasSignature | Reason::HasPartitions))
+            }
+            Some(_) => {}
+            None => {
+                found.extend(self.lost_volume(seen));
+                found.extend(
+                    view.snapshot.attachments.as_ref().and_then(|read| read.obstacle(seen, &view.snapshot.machine)),
+                );
+            }
+        }
+        found
+    }
+
+    /// A record has lost its disk, and nothing proves that this is not it under another identity.
+    fn lost_volume(&self, seen: &Seen) -> Option<Finding> {
+        let view = self.view;
+        let disk = &seen.disk;
+        view.snapshot.ledger.records.values().filter(|record| view.whereabouts(record).likely().is_none()).find_map(
+            |record| {
+                let known = &record.identity;
+                let Some(volume) = view.volume_of(record) else {
+                    // A blank disk in a nameless disk's place is its replacement. One with data may be itself, reformatted.
+                    let is_in_its_place =
+                        known.slot.is_some() && (&known.slot, known.size) == (&disk.identity.slot, disk.identity.size);
+                    let is_suspect =
+                        is_in_its_place && !matches!(record.stage, Stage::Ready { .. }) && seen.signature().is_some();
+                    let message = "it may be the missing disk that this node holds; forget that hold to free it";
+                    return is_suspect.then(|| Reason::MayBeLostVolume.because(message));
+                };
+                let resembles = if *known == Identity::default() {
+                    volume.capacity == quantity::capacity(disk.size)
+                } else if known.is_strong() {
+                    known.serial.is_some()
+                        && (&known.serial, known.namespace, known.partition_start)
+                            == (&disk.identity.serial, disk.identity.namespace, disk.identity.partition_start)
+                } else {
+                    known.slot == disk.identity.slot || known.size == disk.identity.size
+                };
+                resembles.then(|| {
+                    Reason::MayBeLostVolume.because(format!("it may be the disk that {} has lost", volume.name))
+                })
+            },
+        )
+    }
+
+    /// A link that leads to the disk and that no record accounts for: upstream's, or another program's.
+    pub(super) fn stray_links<'s>(&'s self, disk: &'s Disk) -> impl Iterator<Item = &'a String> + 's {
+        let view = self.view;
+        view.snapshot
+            .machine
+            .links
+            .keys()
+            .filter(move |link| !self.names.contains(*link) && view.survey.leads_to(link, disk))
+    }
+
+    pub(super) fn objection(
+        &self,
+        by: &Match,
+        seen: &Seen,
+        record: Option<&Record>,
+        obstacles: &[Finding],
+        needs: &mut Needs,
+    ) -> Option<Finding> {
+        let (view, snapshot) = (self.view, self.view.snapshot);
+        if by.owner.is_unmanaged() {
+            return Some(Reason::Unmanaged.because(format!("{} is not managed", by.owner.id)));
+        }
+        let is_new_to_a_set = by.path.is_none() && record.is_none();
+        if let Some(obstacle) = by.stopped_by(obstacles) {
+            match obstacle.reason {
+                Reason::Busy | Reason::Unreadable if is_usable(&seen.disk) => needs.poll(seen, RECHECK, view.now),
+                Reason::CsiVolume | Reason::AttachmentPending => {
+                    _ = attachments::is_current(snapshot.attachments.as_ref(), seen, true, view.now, needs)
+                }
+                _ => {}
+            }
+            return Some(obstacle.clone());
+        }
+        let is_kept = record.is_some_and(|record| record.stage.content() == Some(Content::Kept));
+        if let Some(signature) = seen.signature().filter(|_| view.is_spent(by) && !is_kept) {
+            return Some(
+                Reason::ChangedWhileOffered.because(format!("it was blank in our hands, and now holds {signature}")),
+            );
+        }
+        let root = &snapshot.settings.link_root;
+        if let Some(link) = self.stray_links(&seen.disk).find(|link| links::class_of(link, root) != Some(by.class())) {
+            return Some(
+                Reason::LinkedElsewhere.because(format!("the link {link} leads to it; remove that to free the disk")),
+            );
+        }
+        if !keeps_class(record, by)
+            && let Some(finding) = by.over_limit(self.disks_by_class.get(by.class()).copied().unwrap_or(0))
+        {
+            return Some(finding);
+        }
+        if let Some(finding) = self.node_objection(by, record.is_none()) {
+            return Some(finding);
+        }
+        let has_settled = !is_new_to_a_set
+            || (needs.is_due(seen.since + snapshot.settings.settle_time, view.now)
+                && attachments::is_current(snapshot.attachments.as_ref(), seen, false, view.now, needs));
+        (!has_settled).then(|| Reason::Settling.because("it has only just appeared"))
+    }
+
+    fn node_objection(&self, by: &Match, is_new: bool) -> Option<Finding> {
+        let snapshot = self.view.snapshot;
+        // The agent may be here only for old volumes, under tolerations that no owner has asked for.
+        let tolerations = merged_tolerations(&snapshot.owners, &snapshot.settings.tolerations);
+        if let Some(taint) = snapshot.node.untolerated_taints(&tolerations).next().filter(|_| is_new) {
+            Some(Reason::NodeTainted.because(format!("nothing tolerates the node's taint {}", taint.key)))
+        } else if snapshot.node.hostname().is_none() {
+            Some(Reason::NoHostnameLabel.because(format!("label the node with {}", names::label::HOSTNAME)))
+        } else if !by.owner.protected || !snapshot.classes.contains_key(by.class()) {
+            Some(Reason::NoStorageClass.because(format!("the controller has not set up the class {} yet", by.class())))
+        } else {
+            self.view.is_adopting().then(|| Reason::Provisioning.because("existing volumes are being adopted"))
+        }
+    }
+}
