@@ -213,8 +213,11 @@ impl Ledger {
             Stage::Offered { content, volume, .. } => {
                 record.with(Stage::Offered { content: *content, volume: volume.clone(), created_here: false })
             }
-            Stage::Held(hold) => record.held(hold.reason, hold.volume.as_deref(), now),
-            Stage::Used { .. } | Stage::Wiping(_) => record.held(Reason::RecordLost, record.stage.volume(), now),
+            // A wipe may have begun since, so a signature that is gone says nothing.
+            Stage::Used { .. } | Stage::Wiping(_) | Stage::Held(_) => {
+                let unsigned = record.with(Stage::Ready { content: Content::Kept, volume: None });
+                unsigned.held(Reason::RecordLost, record.stage.volume(), now)
+            }
         };
         copy.records.values().filter(|record| !is_known(record)).map(restore).collect()
     }
