@@ -8,7 +8,7 @@ spec:
   matchConditions:
   - expression: >-
       request.userInfo.username in
-      ["system:serviceaccount:openshift-local-storage:local-storage-admin","system:serviceaccount:openshift-local-storage:local-storage-discovery"]
+      ["system:serviceaccount:openshift-local-storage:local-storage-admin","system:serviceaccount:openshift-local-storage:local-storage-discovery","system:serviceaccount:openshift-local-storage:local-storage-directories"]
     name: agents
   matchConstraints:
     resourceRules:
@@ -22,6 +22,8 @@ spec:
       - DELETE
       resources:
       - persistentvolumes
+      - persistentvolumeclaims
+      - pods
     - apiGroups:
       - coordination.k8s.io
       apiVersions:
@@ -51,8 +53,23 @@ spec:
   - expression: variables.node != ''
     message: an agent's token must be bound to a pod on a node
     reason: Forbidden
-  - expression: "!(request.resource.resource in [\"persistentvolumes\"]) || variables.versions.all(o, has(o.spec.local) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').startsWith(('local-volume-provisioner-' + variables.node)) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').substring(size(('local-volume-provisioner-' + variables.node))).matches('^(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?$'))"
+  - expression: "!(request.resource.resource in [\"persistentvolumes\"]) || variables.versions.all(o, variables.makesDirectories ? (has(o.spec.local) || has(o.spec.hostPath)) && o.metadata.?annotations[?'local.storage.openshift.io/directory-node'].orValue('') == variables.node : has(o.spec.local) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').startsWith(('local-volume-provisioner-' + variables.node)) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').substring(size(('local-volume-provisioner-' + variables.node))).matches('^(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?$'))"
     messageExpression: "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'"
+    reason: Forbidden
+  - expression: "!(request.resource.resource in [\"pods\"]) || variables.versions.all(o, o.spec.?nodeName.orValue('') == variables.node && o.metadata.?labels[?'local.storage.openshift.io/directory-node'].hasValue() && o.spec.serviceAccountName == 'default' && !o.spec.?automountServiceAccountToken.orValue(true) && o.spec.?volumes.orValue([]).all(v, has(v.hostPath) || has(v.configMap) || has(v.emptyDir) || has(v.downwardAPI)) && (o.spec.containers + o.spec.?initContainers.orValue([])).all(c, c.?envFrom.orValue([]).all(e, !has(e.secretRef)) && c.?env.orValue([]).all(e, !e.?valueFrom.?secretKeyRef.hasValue())))"
+    messageExpression: "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource != 'persistentvolumeclaims' ||
+      (oldObject.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue('') == variables.node
+      && object.spec == oldObject.spec && object.metadata.?labels ==
+      oldObject.metadata.?labels && object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+      object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+      size(object.metadata.annotations) == size(oldObject.metadata.annotations) - 1 &&
+      object.metadata.annotations.all(key, key != 'volume.kubernetes.io/selected-node' && key in
+      oldObject.metadata.annotations && object.metadata.annotations[key] ==
+      oldObject.metadata.annotations[key]))
+    message: an agent may only take its own node off a claim
     reason: Forbidden
   - expression: "!(request.resource.resource in [\"leases\"]) || variables.versions.all(o, o.spec.?holderIdentity.orValue('') == variables.node && o.metadata.?labels[?'local.storage.openshift.io/node'].hasValue())"
     messageExpression: "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'"
@@ -67,6 +84,8 @@ spec:
   - expression: >-
       request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
     name: node
+  - expression: request.userInfo.username.endsWith(':local-storage-directories')
+    name: makesDirectories
   - expression: "[object, oldObject].filter(o, o != null)"
     name: versions
 ---

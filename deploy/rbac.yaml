@@ -20,6 +20,17 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - pods
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
   - serviceaccounts
   - services
   verbs:
@@ -30,10 +41,11 @@ rules:
   - watch
 - apiGroups:
   - ""
+  resourceNames:
+  - directory-provisioner
   resources:
-  - pods
+  - configmaps
   verbs:
-  - get
   - list
   - watch
 - apiGroups:
@@ -177,11 +189,24 @@ rules:
   - persistentvolumeclaims
   verbs:
   - delete
+  - get
   - list
+  - patch
+  - watch
 - apiGroups:
   - ""
   resources:
   - nodes
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resourceNames:
+  - local-path-config
+  resources:
+  - configmaps
   verbs:
   - list
   - watch

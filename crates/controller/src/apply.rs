@@ -47,6 +47,10 @@ impl Applier {
                 let api = Api::<PersistentVolumeClaim>::namespaced(self.context.client.clone(), &claim.namespace);
                 cluster::delete(&api, &claim.name, Some(&claim.uid), None).await?;
             }
+            Step::MergeClaim(claim, patch) => {
+                let api = Api::namespaced(self.context.client.clone(), &claim.namespace);
+                observer.directories.put(cluster::merge(&api, &claim.name, &patch).await?);
+            }
             Step::SetFinalizers { owner, version, finalizers } => {
                 let mirror = &observer.owners[&owner.kind];
                 let patch = json!({ "metadata": { "resourceVersion": version, "finalizers": finalizers } });

@@ -4,6 +4,7 @@
 //! performs them. The controller never sees a disk.
 
 mod apply;
+mod directories;
 mod drift;
 mod election;
 mod metrics;
@@ -16,4 +17,4 @@ mod settings;
 mod snapshot;
 
 pub use run::{Error, run};
-pub use settings::{AgentSettings, Settings};
+pub use settings::{AgentSettings, DirectorySettings, Settings};

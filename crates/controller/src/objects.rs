@@ -32,6 +32,7 @@ pub const CLUSTER_ROLE: Kind = cluster_wide("ClusterRole", RBAC_GROUP, "clusterr
 pub const CLUSTER_ROLE_BINDING: Kind = cluster_wide("ClusterRoleBinding", RBAC_GROUP, "clusterrolebindings");
 pub const DAEMON_SET: Kind = namespaced("DaemonSet", "apps", "v1", "daemonsets");
 pub const SERVICE: Kind = namespaced("Service", "", "v1", "services");
+pub const CONFIG_MAP: Kind = namespaced("ConfigMap", "", "v1", "configmaps");
 pub const SERVICE_MONITOR: Kind = namespaced("ServiceMonitor", MONITORING_GROUP, "v1", "servicemonitors");
 pub const PROMETHEUS_RULE: Kind = namespaced("PrometheusRule", MONITORING_GROUP, "v1", "prometheusrules");
 
@@ -45,8 +46,8 @@ pub const DEVICE_LINK: Kind = namespaced("LocalVolumeDeviceLink", OUR_GROUP, "v1
 pub const REPORT: Kind = namespaced("LocalVolumeNode", OUR_GROUP, "v1alpha1", "localvolumenodes");
 
 /// The kinds whose objects are rendered, kept as rendered, and deleted when no longer rendered.
-pub const RENDERED: [Kind; 7] =
-    [SERVICE_ACCOUNT, ROLE, ROLE_BINDING, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DAEMON_SET, SERVICE];
+pub const RENDERED: [Kind; 8] =
+    [SERVICE_ACCOUNT, ROLE, ROLE_BINDING, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DAEMON_SET, SERVICE, CONFIG_MAP];
 /// The same, where the cluster has their CRDs.
 pub const RENDERED_IF_DEFINED: [Kind; 2] = [SERVICE_MONITOR, PROMETHEUS_RULE];
 

@@ -16,6 +16,7 @@ use lso_api::scheduling::NodeFacts;
 use lso_cluster::{Mirror, Wake, everything, labelled, named};
 use serde_json::{Value, json};
 
+use crate::directories;
 use crate::objects::{self, DAEMON_SET, Kind};
 use crate::render;
 use crate::settings::Settings;
@@ -36,6 +37,7 @@ pub struct Observer {
     reports: Untyped<Report>,
     discovery_results: Untyped<NodeObject>,
     leases: Mirror<Lease, NodeLease>,
+    pub directories: directories::Watches,
     pub rendered: BTreeMap<Kind, Untyped<Value>>,
     definitions: Vec<(Kind, Mirror<PartialObjectMeta<CustomResourceDefinition>, ()>)>,
     /// Kept in memory only: a restart begins the grace period anew, which errs on the side of waiting.
@@ -53,6 +55,7 @@ impl Observer {
             (kind, Mirror::start(Api::all(client.clone()), named(&name), wake, |_| Some(())))
         });
         let (api, our_namespace) = (|kind: Kind| kind.api(client, namespace), namespace.to_owned());
+        let provisioner = settings.directories.provisioner.clone();
         let mut observer = Observer {
             client: client.clone(),
             namespace: namespace.to_owned(),
@@ -63,7 +66,7 @@ impl Observer {
                 Some(class.into())
             }),
             volumes: Mirror::start(Api::all(client.clone()), everything(), wake, move |volume| {
-                VolumeFacts::read(volume, &our_namespace)
+                VolumeFacts::read(volume, &our_namespace, &provisioner)
             }),
             nodes: Mirror::start(Api::all(client.clone()), everything(), wake, |node: Node| Some(node.into())),
             // A report holds every disk of its node, so few of them make a large page.
@@ -82,6 +85,7 @@ impl Observer {
                 wake,
                 NodeLease::read,
             ),
+            directories: directories::Watches::start(client, namespace, &settings.directories, wake),
             rendered: BTreeMap::new(),
             definitions: definitions.collect(),
             absent_since: BTreeMap::new(),
@@ -158,6 +162,7 @@ impl Observer {
             kinds: rendered().map(|(kind, _)| *kind).collect(),
             ..Snapshot::default()
         };
+        snapshot.directories = self.directories.observe(&snapshot);
         let absent = snapshot.referenced_nodes().filter(|node| !snapshot.nodes.contains_key(*node));
         self.absent_since =
             absent.map(|node| (node.clone(), self.absent_since.get(node).copied().unwrap_or(now))).collect();

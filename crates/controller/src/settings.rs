@@ -17,6 +17,7 @@ pub struct Settings {
     /// More labels for those.
     pub monitoring_labels: BTreeMap<String, String>,
     pub agents: AgentSettings,
+    pub directories: DirectorySettings,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -35,4 +36,13 @@ pub struct AgentSettings {
     pub state_dir: String,
     pub settle_time: Duration,
     pub log_format: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct DirectorySettings {
+    /// Of local-path-provisioner's ConfigMap. `None` is the operator's own.
+    pub config_namespace: Option<String>,
+    pub config_name: String,
+    pub provisioner: String,
+    pub allow_unsafe_helper: bool,
 }

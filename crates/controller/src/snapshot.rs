@@ -15,9 +15,11 @@ use lso_api::owner::{Owner, OwnerId, OwnerKind, read_spec};
 use lso_api::scheduling::NodeFacts;
 use lso_api::volume::{ClaimRef, Usage, Volume};
 use lso_api::{LocalVolumeNodeStatus, OwnerReport, Reason, Scheduling};
+use lso_local_path::Directory;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::directories::Directories;
 use crate::objects::{Key, Kind};
 use crate::settings::Settings;
 
@@ -35,6 +37,7 @@ pub struct Snapshot {
     pub reports: BTreeMap<String, Arc<Report>>,
     pub discovery_results: Vec<Arc<NodeObject>>,
     pub leases: Vec<Arc<NodeLease>>,
+    pub directories: Directories,
     /// The live state of the kinds that we render.
     pub objects: BTreeMap<Key, Arc<Value>>,
     /// Those of the kinds that this cluster has.
@@ -115,6 +118,8 @@ pub struct VolumeFacts {
     pub class: String,
     /// Set if one of our agents made it. Any other PV matters only as a user of its class.
     pub ours: Option<Box<OurVolume>>,
+    /// Set if it is a local-path volume, adopted or not.
+    pub directory: Option<Box<Directory>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -136,14 +141,20 @@ pub struct OurVolume {
 }
 
 impl VolumeFacts {
-    pub fn read(volume: PersistentVolume, namespace: &str) -> Option<Self> {
+    pub fn read(volume: PersistentVolume, namespace: &str, provisioner: &str) -> Option<Self> {
         // Most PVs of a large cluster are CSI volumes, which cannot be in a class of ours.
         if volume.spec.as_ref()?.csi.is_some() {
             return None;
         }
+        let directory = Directory::read(&volume, provisioner).map(Box::new);
         let volume = Volume::from(volume);
-        let ours = volume.diskmaker_node(namespace).map(|node| Box::new(OurVolume::on(node, &volume)));
-        Some(VolumeFacts { class: volume.class, ours })
+        let node = match &directory {
+            // One on a shared filesystem is lost with no node.
+            Some(directory) => directory.affinity.as_ref().and(directory.served_by.as_deref()),
+            None => volume.diskmaker_node(namespace),
+        };
+        let ours = node.map(|node| Box::new(OurVolume::on(node, &volume)));
+        Some(VolumeFacts { class: volume.class, ours, directory })
     }
 }
 
@@ -247,10 +258,16 @@ impl Snapshot {
         self.volumes.iter().filter_map(|volume| Some((volume.class.as_str(), volume.ours.as_deref()?)))
     }
 
+    /// Those of our PVs that are not directories.
+    pub fn disk_volumes(&self) -> impl Iterator<Item = (&str, &OurVolume)> {
+        let disks = self.volumes.iter().filter(|volume| volume.directory.is_none());
+        disks.filter_map(|volume| Some((volume.class.as_str(), volume.ours.as_deref()?)))
+    }
+
     /// The PVs of an owner. A PV from 2020 has no labels until its node adopts it, and counts by its class.
     pub fn volumes_of<'a>(&'a self, owner: &'a Owner) -> impl Iterator<Item = &'a OurVolume> {
         let by_class = |class| owner.id.kind == OwnerKind::LocalVolumeSet && owner.names_class(class);
-        (self.our_volumes())
+        (self.disk_volumes())
             .filter(move |(class, volume)| volume.owner.as_ref().map_or_else(|| by_class(class), |id| *id == owner.id))
             .map(|(_, volume)| volume)
     }

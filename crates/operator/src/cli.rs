@@ -14,7 +14,7 @@ use lso_controller::AgentSettings;
 use serde::de::DeserializeOwned;
 use tracing::level_filters::LevelFilter;
 
-use crate::logging;
+use crate::{directory_flags, logging};
 
 /// Turns a node's own disks into PersistentVolumes. With no command, this is the controller.
 #[derive(Debug, Parser)]
@@ -34,6 +34,8 @@ pub enum Role {
     DiskmakerManager(DiskmakerFlags),
     /// The node agent that lists disks and never writes to one. The controller runs it.
     DiskmakerDiscovery(DiscoveryFlags),
+    /// The node agent that makes and deletes local-path directories. The controller runs it.
+    DirectoryProvisioner(directory_flags::OfAgent),
 }
 
 #[derive(Debug, Args)]
@@ -105,6 +107,8 @@ pub struct ControllerFlags {
     links: LinkFlags,
     #[command(flatten)]
     disks: DiskFlags,
+    #[command(flatten)]
+    directories: directory_flags::OfController,
 }
 
 #[derive(Debug, Args)]
@@ -163,6 +167,7 @@ impl ControllerFlags {
             node_grace_period: self.node_grace_period,
             monitoring: self.monitoring,
             monitoring_labels: self.monitoring_labels,
+            directories: self.directories.settings(),
             agents: AgentSettings {
                 image: self.diskmaker_image.and_then(given).unwrap_or_default(),
                 image_pull_policy: self.agent_image_pull_policy,
@@ -200,7 +205,7 @@ pub fn with_double_dashes(arguments: impl Iterator<Item = OsString>) -> impl Ite
     })
 }
 
-fn json<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
     serde_json::from_str(text)
 }
 

@@ -1,6 +1,7 @@
 //! The operator and its node agents, as one binary with a subcommand for each role.
 
 mod cli;
+mod directory_flags;
 mod logging;
 mod serve;
 
@@ -50,6 +51,9 @@ async fn run(cli: Cli, set_log_level: Arc<dyn Fn(lso_api::LogLevel) + Send + Syn
         }
         Some(Role::DiskmakerDiscovery(flags)) => {
             until(shutdown, lso_diskmaker::discover(context, flags.node.node_name, flags.links.link_root)).await?;
+        }
+        Some(Role::DirectoryProvisioner(flags)) => {
+            until(shutdown, lso_directories::run(context, flags.settings())).await?
         }
     }
     tracing::info!("stopped");

@@ -1,7 +1,8 @@
 //! The policy that keeps each agent to its own node's objects. RBAC cannot say that.
 
 use lso_api::names::{self, annotation, label};
-use lso_controller::render::AGENT_ACCOUNTS;
+use lso_controller::render::{AGENT_ACCOUNTS, DIRECTORY_ACCOUNT};
+use lso_local_path::names::{SELECTED_NODE, SERVED_BY};
 use serde_json::{Value, json};
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
@@ -25,7 +26,7 @@ pub fn policy(namespace: &str) -> Vec<Value> {
             "failurePolicy": "Fail",
             "matchConstraints": {
                 "resourceRules": [
-                    writes("", &["persistentvolumes"]),
+                    writes("", &["persistentvolumes", "persistentvolumeclaims", "pods"]),
                     writes("coordination.k8s.io", &["leases"]),
                     writes("local.storage.openshift.io", &[ours, with_status.each_ref().map(String::as_str)].concat()),
                 ],
@@ -33,6 +34,7 @@ pub fn policy(namespace: &str) -> Vec<Value> {
             "matchConditions": [{ "name": "agents", "expression": format!("request.userInfo.username in {agents}") }],
             "variables": [
                 { "name": "node", "expression": format!("request.userInfo.?extra[?'{NODE_CLAIM}'][?0].orValue('')") },
+                { "name": "makesDirectories", "expression": format!("request.userInfo.username.endsWith(':{DIRECTORY_ACCOUNT}')") },
                 { "name": "versions", "expression": "[object, oldObject].filter(o, o != null)" },
             ],
             "validations": validations(),
@@ -62,6 +64,9 @@ fn validations() -> Vec<Value> {
         "has(o.spec.local) && {provisioner}.startsWith({expected}) && \
          {provisioner}.substring(size({expected})).matches('^(-[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}})?$')"
     );
+    let is_own_directory = format!(
+        "(has(o.spec.local) || has(o.spec.hostPath)) && o.metadata.?annotations[?'{SERVED_BY}'].orValue('') == variables.node"
+    );
     let is_own_lease = format!(
         "o.spec.?holderIdentity.orValue('') == variables.node && o.metadata.?labels[?'{}'].hasValue()",
         label::NODE
@@ -72,9 +77,38 @@ fn validations() -> Vec<Value> {
             "message": "an agent's token must be bound to a pod on a node",
             "reason": "Forbidden",
         }),
-        own(&["persistentvolumes"], &is_own_disk),
+        own(&["persistentvolumes"], &format!("variables.makesDirectories ? {is_own_directory} : {is_own_disk}")),
+        own(&["pods"], &is_own_helper()),
+        json!({
+            "expression": format!("request.resource.resource != 'persistentvolumeclaims' || ({})", only_unselects_own_node()),
+            "message": "an agent may only take its own node off a claim",
+            "reason": "Forbidden",
+        }),
         own(&["leases"], &is_own_lease),
         own(&["localvolumenodes"], "o.metadata.name == variables.node"),
         own(&["localvolumedevicelinks", "localvolumediscoveryresults"], "o.spec.nodeName == variables.node"),
     ]
+}
+
+/// A pod that borrowed an account or a Secret would give the agent more than its node.
+fn is_own_helper() -> String {
+    [
+        &format!("o.spec.?nodeName.orValue('') == variables.node && o.metadata.?labels[?'{SERVED_BY}'].hasValue()"),
+        "o.spec.serviceAccountName == 'default' && !o.spec.?automountServiceAccountToken.orValue(true)",
+        "o.spec.?volumes.orValue([]).all(v, has(v.hostPath) || has(v.configMap) || has(v.emptyDir) || has(v.downwardAPI))",
+        "(o.spec.containers + o.spec.?initContainers.orValue([])).all(c, \
+         c.?envFrom.orValue([]).all(e, !has(e.secretRef)) && c.?env.orValue([]).all(e, !e.?valueFrom.?secretKeyRef.hasValue()))",
+    ]
+    .join(" && ")
+}
+
+fn only_unselects_own_node() -> String {
+    let (old, new) = ("oldObject.metadata.annotations", "object.metadata.annotations");
+    let same = ["spec", "metadata.?labels", "metadata.?finalizers", "metadata.?ownerReferences"]
+        .map(|field| format!("object.{field} == oldObject.{field}"));
+    format!(
+        "oldObject.metadata.?annotations[?'{SELECTED_NODE}'].orValue('') == variables.node && {} && \
+         size({new}) == size({old}) - 1 && {new}.all(key, key != '{SELECTED_NODE}' && key in {old} && {new}[key] == {old}[key])",
+        same.join(" && ")
+    )
 }

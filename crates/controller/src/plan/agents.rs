@@ -35,7 +35,7 @@ impl Coverage {
             coverage.add(term.clone());
         }
 
-        let with_volumes = snapshot.our_volumes().map(|(_, volume)| &volume.node);
+        let with_volumes = snapshot.disk_volumes().map(|(_, volume)| &volume.node);
         let with_work = snapshot.reports.values().filter(|report| report.needs_agent).map(|report| &report.node);
         let holders: BTreeSet<&String> = with_volumes.chain(with_work).collect();
         for node in holders.into_iter().filter_map(|name| snapshot.nodes.get(name)) {

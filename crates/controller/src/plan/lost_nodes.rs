@@ -31,7 +31,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
     }
     sequences.extend(lost.iter().map(|(node, volumes)| withdraw_unused(snapshot, node, volumes)));
 
-    let has_volumes = |node: &str| snapshot.our_volumes().any(|(_, volume)| volume.node == node);
+    let has_volumes = |node: &str| snapshot.disk_volumes().any(|(_, volume)| volume.node == node);
     let is_spent = |lease: &NodeLease| match lease.withdrawn_volumes {
         Some(_) => lease.created + FAREWELL_LIFETIME <= snapshot.now,
         None => snapshot.is_lost(&lease.object.node) && !has_volumes(&lease.object.node),

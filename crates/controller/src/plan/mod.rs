@@ -2,6 +2,7 @@
 
 mod agents;
 mod classes;
+mod directories;
 mod discovery;
 mod lost_nodes;
 mod owners;
@@ -34,6 +35,8 @@ pub enum Step {
         version: Option<String>,
     },
     DeleteClaim(lso_api::volume::ClaimRef),
+    /// A JSON merge patch.
+    MergeClaim(lso_api::volume::ClaimRef, Value),
     SetFinalizers {
         owner: OwnerId,
         version: String,
@@ -56,8 +59,9 @@ pub type Sequence = Vec<Step>;
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
     let coverage = agents::Coverage::of(snapshot);
-    let mut sequences = classes::plan(snapshot);
-    sequences.extend(rendered::plan(snapshot, agents::render(snapshot, &coverage)));
+    let (mut sequences, for_directories) = directories::plan(snapshot);
+    sequences.extend(classes::plan(snapshot));
+    sequences.extend(rendered::plan(snapshot, [agents::render(snapshot, &coverage), for_directories].concat()));
     // After the classes, so that a class is gone by the time that its owner is.
     sequences.extend(owners::plan(snapshot));
     sequences.extend(discovery::plan(snapshot));
@@ -72,10 +76,14 @@ fn delete(key: Key, uid: &str) -> Step {
 }
 
 fn warn(about: k8s_openapi::api::core::v1::ObjectReference, finding: lso_api::Finding) -> Step {
+    announce(about, true, finding)
+}
+
+fn announce(about: k8s_openapi::api::core::v1::ObjectReference, warning: bool, finding: lso_api::Finding) -> Step {
     Step::Announce(Box::new(Event {
         about,
         component: lso_api::names::OPERATOR,
-        warning: true,
+        warning,
         reason: finding.reason.to_string(),
         message: finding.message,
     }))

@@ -68,7 +68,7 @@ impl Agent {
         vec![role.render(name, json!({ "metadata": metadata, "rules": rules })), binding.render(name, binding_body)]
     }
 
-    fn daemon_set(&self, namespace: &str, settings: &AgentSettings) -> Rendered {
+    pub(super) fn daemon_set(&self, namespace: &str, settings: &AgentSettings) -> Rendered {
         let body = json!({
             "metadata": metadata(self.name, namespace),
             "spec": {

@@ -2,6 +2,7 @@
 
 pub(crate) mod agent;
 pub mod alerts;
+pub(crate) mod directory_agent;
 pub(crate) mod disk_agents;
 pub(crate) mod monitoring;
 pub mod rights;
@@ -9,8 +10,11 @@ pub mod rights;
 use lso_api::names::{self, label};
 use serde_json::{Value, json};
 
+pub use directory_agent::ACCOUNT as DIRECTORY_ACCOUNT;
+
 /// The service accounts that agents run as.
-pub const AGENT_ACCOUNTS: [&str; 2] = [disk_agents::DISKMAKER_ACCOUNT, disk_agents::DISCOVERY_ACCOUNT];
+pub const AGENT_ACCOUNTS: [&str; 3] =
+    [disk_agents::DISKMAKER_ACCOUNT, disk_agents::DISCOVERY_ACCOUNT, DIRECTORY_ACCOUNT];
 
 /// Metadata that marks an object as rendered by the operator of `namespace`. Two operators may share a cluster.
 fn metadata(app: &str, namespace: &str) -> Value {

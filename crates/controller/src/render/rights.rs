@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
+use lso_local_path::names::{AGENT, DEFAULT_CONFIG};
 
 use crate::objects::{MONITORING_GROUP, OUR_GROUP, RBAC_GROUP};
 
@@ -28,10 +29,11 @@ pub(crate) fn allow(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRu
 
 /// On OpenShift, the right to run a privileged pod. It means nothing elsewhere.
 pub(crate) fn privileged_scc() -> PolicyRule {
-    PolicyRule {
-        resource_names: Some(vec!["privileged".to_owned()]),
-        ..allow("security.openshift.io", &["securitycontextconstraints"], &["use"])
-    }
+    only("privileged", allow("security.openshift.io", &["securitycontextconstraints"], &["use"]))
+}
+
+fn only(name: &str, rule: PolicyRule) -> PolicyRule {
+    PolicyRule { resource_names: Some(vec![name.to_owned()]), ..rule }
 }
 
 pub(crate) fn diskmaker() -> Rights {
@@ -69,6 +71,20 @@ pub(crate) fn discovery() -> Rights {
     }
 }
 
+/// Only a config with scripts of the user's own gives the agent any right to pods.
+pub(crate) fn directories(runs_helpers: bool) -> Rights {
+    let mut namespace = vec![only(AGENT, allow("", &["configmaps"], WATCH)), privileged_scc()];
+    namespace.extend(runs_helpers.then(|| allow("", &["pods"], &["get", "list", "watch", "create", "delete"])));
+    let cluster = vec![
+        allow("", &["nodes"], WATCH),
+        allow("", &["persistentvolumes"], &["get", "list", "watch", "create", "patch", "delete"]),
+        allow("", &["persistentvolumeclaims"], &["get", "list", "watch", "patch"]),
+        allow("", &["events"], &["create"]),
+        allow("storage.k8s.io", &["storageclasses"], WATCH),
+    ];
+    Rights { cluster, namespace }
+}
+
 /// The controller holds every right that it grants, so it needs neither `escalate` nor `bind`.
 pub fn controller() -> Rights {
     let own = Rights {
@@ -77,13 +93,16 @@ pub fn controller() -> Rights {
             allow("", &["persistentvolumes"], &["list", "watch", "patch", "delete"]),
             allow("", &["persistentvolumeclaims"], &["delete"]),
             allow("", &["events"], &["create"]),
+            only(DEFAULT_CONFIG, allow("", &["configmaps"], WATCH)),
+            // To see whether Rancher's provisioner still runs.
+            allow("", &["pods"], WATCH),
             allow("apiextensions.k8s.io", &["customresourcedefinitions"], WATCH),
             allow(RBAC_GROUP, &["clusterroles", "clusterrolebindings"], KEEP),
             allow("storage.k8s.io", &["storageclasses"], KEEP),
         ],
         namespace: vec![
             allow("", &["pods"], &["get"]),
-            allow("", &["serviceaccounts", "services"], KEEP),
+            allow("", &["configmaps", "serviceaccounts", "services"], KEEP),
             allow("apps", &["daemonsets"], KEEP),
             allow("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch", "delete"]),
             allow(MONITORING_GROUP, &["servicemonitors", "prometheusrules"], KEEP),
@@ -99,7 +118,7 @@ pub fn controller() -> Rights {
             ),
         ],
     };
-    let all = [own, diskmaker(), discovery()];
+    let all = [own, diskmaker(), discovery(), directories(true)];
     Rights {
         cluster: union(all.iter().flat_map(|rights| &rights.cluster)),
         namespace: union(all.iter().flat_map(|rights| &rights.namespace)),

@@ -21,6 +21,17 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - pods
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
   - serviceaccounts
   - services
   verbs:
@@ -31,10 +42,11 @@ rules:
   - watch
 - apiGroups:
   - ""
+  resourceNames:
+  - directory-provisioner
   resources:
-  - pods
+  - configmaps
   verbs:
-  - get
   - list
   - watch
 - apiGroups:
@@ -178,11 +190,24 @@ rules:
   - persistentvolumeclaims
   verbs:
   - delete
+  - get
   - list
+  - patch
+  - watch
 - apiGroups:
   - ""
   resources:
   - nodes
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resourceNames:
+  - local-path-config
+  resources:
+  - configmaps
   verbs:
   - list
   - watch

@@ -340,11 +340,24 @@ spec:
           - persistentvolumeclaims
           verbs:
           - delete
+          - get
           - list
+          - patch
+          - watch
         - apiGroups:
           - ""
           resources:
           - nodes
+          - pods
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - ""
+          resourceNames:
+          - local-path-config
+          resources:
+          - configmaps
           verbs:
           - list
           - watch
@@ -458,6 +471,17 @@ spec:
         - apiGroups:
           - ""
           resources:
+          - pods
+          verbs:
+          - create
+          - delete
+          - get
+          - list
+          - watch
+        - apiGroups:
+          - ""
+          resources:
+          - configmaps
           - serviceaccounts
           - services
           verbs:
@@ -468,10 +492,11 @@ spec:
           - watch
         - apiGroups:
           - ""
+          resourceNames:
+          - directory-provisioner
           resources:
-          - pods
+          - configmaps
           verbs:
-          - get
           - list
           - watch
         - apiGroups:

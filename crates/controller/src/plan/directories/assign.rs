@@ -1,0 +1,111 @@
+//! Labels each claim and PV with the node that is to serve it, so that no agent need watch the others.
+
+use lso_api::Reason;
+use lso_api::names::{self, annotation};
+use lso_api::scheduling::NodeFacts;
+use lso_local_path::names::SERVED_BY;
+use lso_local_path::{Affinity, Claim, Config, Directory, Order};
+use serde_json::{Value, json};
+
+use crate::objects::VOLUME;
+use crate::plan::{Sequence, Step, announce, warn};
+use crate::render::directory_agent;
+use crate::snapshot::Snapshot;
+
+pub fn claims(snapshot: &Snapshot, config: &Config) -> impl Iterator<Item = Sequence> {
+    snapshot.directories.claims.iter().map(|claim| assign_claim(snapshot, config, claim))
+}
+
+fn assign_claim(snapshot: &Snapshot, config: &Config, claim: &Claim) -> Sequence {
+    let Some(class) = snapshot.directories.classes.iter().find(|class| class.name == claim.class) else {
+        return Vec::new();
+    };
+    let selected = match claim.selected_node().map(|name| (name, snapshot.nodes.get(name))) {
+        Some((_, Some(node))) => Some(node.as_ref()),
+        Some((name, None)) => {
+            let gone = Reason::ProvisioningFailed
+                .because(format!("the selected node {name} does not exist; another must be chosen"));
+            return vec![Step::MergeClaim(claim.id.clone(), claim.unselect_node()), warn(claim.reference(), gone)];
+        }
+        None if class.waits_for_consumer => return Vec::new(),
+        None => None,
+    };
+    let label = claim.labels.get(SERVED_BY);
+    let is_preferred = |node: &NodeFacts| match selected {
+        Some(selected) => selected.name == node.name,
+        None => label == Some(&names::label_value(&node.name)),
+    };
+    let node = Order::new(claim, class, config, selected).map_err(|refusal| refusal.to_string()).and_then(|order| {
+        let node = match order.affinity {
+            Some(_) => selected.filter(|node| has_agent(snapshot, node)),
+            None => any_node(snapshot, is_preferred),
+        };
+        node.ok_or_else(|| "no agent runs where one is needed; see the operator's AGENT_NODE_SELECTOR".to_owned())
+    });
+
+    let problem = claim.annotations.get(annotation::PROBLEM);
+    let mark = |node: Value, problem: Value| {
+        let metadata = json!({ "uid": claim.id.uid, "labels": { SERVED_BY: node }, "annotations": { annotation::PROBLEM: problem } });
+        Step::MergeClaim(claim.id.clone(), json!({ "metadata": metadata }))
+    };
+    match node.map_err(|refusal| Reason::ProvisioningFailed.because(refusal)) {
+        Ok(node) if label == Some(&names::label_value(&node.name)) && problem.is_none() => Vec::new(),
+        Ok(node) => {
+            let begun = Reason::Provisioning
+                .because(format!("waiting for the directory-provisioner pod on node {}", node.name));
+            vec![mark(names::label_value(&node.name).into(), Value::Null), announce(claim.reference(), false, begun)]
+        }
+        Err(refusal) if problem == Some(&refusal.to_string()) => Vec::new(),
+        Err(refusal) => vec![mark(Value::Null, refusal.to_string().into()), warn(claim.reference(), refusal)],
+    }
+}
+
+/// `adopts` is whether to take on the volumes that the original made.
+pub fn volumes(snapshot: &Snapshot, adopts: bool) -> impl Iterator<Item = Sequence> {
+    let volumes = super::volumes(snapshot).filter(move |volume| adopts || volume.served_by.is_some());
+    volumes.filter_map(|volume| assign_volume(snapshot, volume)).map(|step| vec![step])
+}
+
+fn assign_volume(snapshot: &Snapshot, volume: &Directory) -> Option<Step> {
+    let current = volume.served_by.as_deref();
+    let node = match &volume.affinity {
+        Some(affinity) => home(snapshot, volume, affinity),
+        None => &any_node(snapshot, |node| current.or(volume.made_on.as_deref()) == Some(&node.name))?.name,
+    };
+    let key = VOLUME.named(&volume.name);
+    if current != Some(node) {
+        let mut metadata = Directory::assignment(node, volume.affinity.is_none());
+        metadata["uid"] = volume.uid.as_str().into();
+        return Some(Step::Merge(key, json!({ "metadata": metadata })));
+    }
+    // Nobody is left to delete the directory, and nobody wants it. Such PVs would pile up wherever nodes come and go.
+    (volume.is_due() && snapshot.is_lost(node)).then(|| Step::Delete {
+        key,
+        uid: Some(volume.uid.clone()),
+        version: Some(volume.version.clone()),
+    })
+}
+
+/// The node that has the directory. Affinity names a label, whose value need not be a Node's name, or on one Node only.
+fn home<'a>(snapshot: &'a Snapshot, volume: &'a Directory, affinity: &'a Affinity) -> &'a str {
+    let mut known = volume.made_on.iter().chain(&volume.served_by);
+    let only_match = || {
+        let mut matches = snapshot.nodes.values().filter(|node| affinity.selects(node));
+        matches.next().filter(|_| matches.next().is_none()).map(|node| &node.name)
+    };
+    (known.find(|name| snapshot.nodes.get(*name).is_some_and(|node| affinity.selects(node))))
+        .or_else(only_match)
+        .or(volume.served_by.as_ref())
+        .or(volume.made_on.as_ref())
+        .unwrap_or(&affinity.value)
+}
+
+/// A node to work on a shared filesystem. Tainted ones come last, as control planes often do not mount it.
+fn any_node(snapshot: &Snapshot, is_preferred: impl Fn(&NodeFacts) -> bool) -> Option<&NodeFacts> {
+    let nodes = snapshot.nodes.values().map(AsRef::as_ref).filter(|node| has_agent(snapshot, node));
+    nodes.min_by_key(|node| (!node.ready, !is_preferred(node), !node.taints.is_empty()))
+}
+
+fn has_agent(snapshot: &Snapshot, node: &NodeFacts) -> bool {
+    directory_agent::may_run_on(node, &snapshot.settings.agents)
+}

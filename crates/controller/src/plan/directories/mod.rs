@@ -1,0 +1,93 @@
+//! The controller's part in local-path volumes: it vets the config, runs the agents, and gives each its work.
+
+mod agents;
+mod assign;
+
+use lso_api::Reason;
+use lso_local_path::{Config, Directory, Published};
+
+use super::{Sequence, Step, announce, warn};
+use crate::directories::Source;
+use crate::objects::Rendered;
+use crate::render::directory_agent;
+use crate::snapshot::Snapshot;
+
+/// The steps, and the objects to keep.
+pub fn plan(snapshot: &Snapshot) -> (Vec<Sequence>, Vec<Rendered>) {
+    let Some(published) = publication(snapshot) else { return Default::default() };
+    let (directories, copy) = (&snapshot.directories, directory_agent::config_map(&published, &snapshot.namespace));
+    let mut sequences = Vec::new();
+    if directories.published.as_ref() != Some(&published) {
+        // The copy is the memory of what was said, so a restart repeats nothing.
+        let news =
+            directories.source.iter().flat_map(|source| news(source, directories.published.as_ref(), &published));
+        sequences.push([Step::Apply(copy.clone())].into_iter().chain(news).collect());
+    }
+    let mut objects = vec![copy];
+    if let Some(config) = published.config(snapshot.settings.directories.allow_unsafe_helper) {
+        objects.extend(agents::render(snapshot, &published, &config));
+        if directories.is_complete && published.paused_by.is_none() {
+            sequences.extend(assign::claims(snapshot, &config).filter(|_| published.provisions));
+            sequences.extend(assign::volumes(snapshot, published.provisions));
+        }
+    }
+    (sequences, objects)
+}
+
+/// What the agents are to be told. `None` if nothing calls for agents.
+fn publication(snapshot: &Snapshot) -> Option<Published> {
+    let directories = &snapshot.directories;
+    if !directories.is_complete {
+        return directories.published.clone();
+    }
+    if directories.source.is_none() && !volumes(snapshot).any(|volume| volume.served_by.is_some()) {
+        return None;
+    }
+    let mut published = Published {
+        provisions: directories.source.is_some(),
+        paused_by: directories.original.clone(),
+        rejected: None,
+        ..directories.published.clone().unwrap_or_default()
+    };
+    let Some(source) = &directories.source else { return Some(published) };
+    match Config::load(&source.files, snapshot.settings.directories.allow_unsafe_helper) {
+        Err(error) => published.rejected = Some(error.to_string()),
+        Ok(config) => {
+            published.files = source.files.clone();
+            for base in config.listed_nodes().into_iter().flat_map(|node| config.bases(Some(node))) {
+                published.known_bases.entry(base).or_insert(false);
+            }
+            published.known_bases.extend(config.bases(None).into_iter().map(|base| (base, true)));
+        }
+    }
+    Some(published)
+}
+
+fn news(source: &Source, before: Option<&Published>, now: &Published) -> Vec<Step> {
+    let about = || source.reference.clone();
+    let before = before.filter(|before| before.provisions);
+    let mut steps = Vec::new();
+    if let Some(problem) = now.rejected.as_ref().filter(|_| before.is_none_or(|before| before.rejected != now.rejected))
+    {
+        let outcome =
+            if now.files.config.is_some() { "The last good config stays in force" } else { "No volume is made" };
+        steps.push(warn(about(), Reason::InvalidConfig.because(format!("{outcome}: {problem}"))));
+    }
+    if let Some(pod) = now.paused_by.as_ref().filter(|_| before.is_none_or(|before| before.paused_by != now.paused_by))
+    {
+        let message =
+            format!("nothing is done while the pod {pod} runs; delete its Deployment, and keep this ConfigMap");
+        steps.push(warn(about(), Reason::OriginalProvisionerRunning.because(message)));
+    }
+    if now.rejected.is_none() && now.paused_by.is_none() {
+        steps.push(announce(about(), false, Reason::ConfigApplied.because("this config is in force")));
+    }
+    steps
+}
+
+fn volumes(snapshot: &Snapshot) -> impl Iterator<Item = &Directory> {
+    snapshot.volumes.iter().filter_map(|volume| volume.directory.as_deref())
+}
+
+#[cfg(test)]
+mod tests;

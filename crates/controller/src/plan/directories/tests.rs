@@ -1,0 +1,174 @@
+use std::sync::Arc;
+
+use lso_api::names::{annotation, label};
+use lso_api::scheduling::NodeFacts;
+use lso_local_path::names::{MADE_ON, SELECTED_NODE, SERVED_BY};
+use lso_local_path::{Claim, Class, Files};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::directories::Directories;
+use crate::objects::DAEMON_SET;
+use crate::snapshot::VolumeFacts;
+
+const DEFAULT: &str = "DEFAULT_PATH_FOR_NON_LISTED_NODES";
+
+/// Three nodes, each with a hostname label that is not its name, and a config that has been published.
+fn cluster(config: &Value) -> Snapshot {
+    let node = |number: u8| {
+        let labels = [(label::HOSTNAME.to_owned(), format!("host{number}")), ("zone".to_owned(), "z".to_owned())];
+        (
+            format!("n{number}"),
+            Arc::new(NodeFacts { name: format!("n{number}"), labels: labels.into(), ready: true, taints: Vec::new() }),
+        )
+    };
+    let class = Class { name: "local".to_owned(), ..Class::default() };
+    let directories = Directories { is_complete: true, classes: vec![Arc::new(class)], ..Directories::default() };
+    let mut snapshot = Snapshot { nodes: [1, 2, 3].map(node).into(), directories, ..Snapshot::default() };
+    edit(&mut snapshot, config);
+    settle(&mut snapshot);
+    snapshot
+}
+
+fn by_node(entries: &[(&str, &[&str])]) -> Value {
+    json!({ "nodePathMap": Value::from_iter(entries.iter().map(|(node, paths)| json!({ "node": node, "paths": paths }))) })
+}
+
+fn edit(snapshot: &mut Snapshot, config: &Value) {
+    let files = Files { config: Some(config.to_string()), ..Files::default() };
+    snapshot.directories.source = Some(Arc::new(Source { files, ..Source::default() }));
+}
+
+fn settle(snapshot: &mut Snapshot) {
+    snapshot.directories.published = publication(snapshot);
+}
+
+fn add_volume(snapshot: &mut Snapshot, path: &str, (key, value): (&str, &str), mut metadata: Value) {
+    metadata["annotations"][annotation::PROVISIONED_BY] = "ours".into();
+    let term = json!({ "matchExpressions": [{ "key": key, "operator": "In", "values": [value] }] });
+    let spec = json!({ "hostPath": { "path": path }, "nodeAffinity": { "required": { "nodeSelectorTerms": [term] } } });
+    let volume = serde_json::from_value(json!({ "metadata": metadata, "spec": spec })).unwrap();
+    snapshot.volumes.extend(VolumeFacts::read(volume, "", "ours").map(Arc::new));
+}
+
+fn add_served_volume(snapshot: &mut Snapshot, path: &str, number: u8) {
+    let metadata = Directory::assignment(&format!("n{number}"), false);
+    add_volume(snapshot, path, (label::HOSTNAME, &format!("host{number}")), metadata);
+}
+
+fn steps(snapshot: &Snapshot) -> Vec<String> {
+    let describe = |step| match step {
+        Step::Apply(_) => "publish".to_owned(),
+        Step::Announce(event) => event.reason,
+        Step::Merge(_, patch) | Step::MergeClaim(_, patch) => match patch["metadata"]["labels"][SERVED_BY].as_str() {
+            Some(node) => format!("assign {node}"),
+            None => "annotate".to_owned(),
+        },
+        other => format!("{other:?}"),
+    };
+    plan(snapshot).0.into_iter().flatten().map(describe).collect()
+}
+
+/// The bases that each node's agents have.
+fn mounts(snapshot: &Snapshot) -> Vec<String> {
+    let objects = plan(snapshot).1;
+    let pods = || {
+        objects.iter().filter(|object| object.key.kind == DAEMON_SET).map(|set| &set.body["spec"]["template"]["spec"])
+    };
+    let of_node = |node: &Arc<NodeFacts>| {
+        let runs_here = |pod: &&Value| {
+            let required = &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+            let terms: Vec<_> = serde_json::from_value(required["nodeSelectorTerms"].clone()).unwrap();
+            terms.iter().any(|term| node.meets(term))
+        };
+        let volumes = pods().filter(runs_here).flat_map(|pod| pod["volumes"].as_array().unwrap());
+        let bases = volumes.filter(|volume| volume["name"].as_str().unwrap().starts_with("base-"));
+        Vec::from_iter(bases.map(|volume| volume["hostPath"]["path"].as_str().unwrap())).join(" ")
+    };
+    snapshot.nodes.values().map(of_node).collect()
+}
+
+#[test]
+fn each_node_has_just_its_bases_and_a_retired_one_while_it_holds_a_volume() {
+    let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/old"]), ("n2", &["/x", "/y"]), ("n3", &[])]));
+    assert_eq!(mounts(&snapshot), ["/old", "/x /y", ""]);
+
+    for (path, node) in [("/old/a", 1), ("/x/a", 2), ("/etc/a", 3)] {
+        add_served_volume(&mut snapshot, path, node);
+    }
+    edit(&mut snapshot, &by_node(&[(DEFAULT, &["/new"])]));
+    assert_eq!(mounts(&snapshot), ["/new /old", "/new /old /x", "/new /old"]);
+    snapshot.volumes.clear();
+    assert_eq!(mounts(&snapshot), ["/new"; 3]);
+}
+
+#[test]
+fn a_bad_config_is_reported_once_and_the_last_good_one_stays() {
+    let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/good"])]));
+    edit(&mut snapshot, &by_node(&[(DEFAULT, &["bad"])]));
+    assert_eq!(steps(&snapshot), ["publish", "InvalidConfig"]);
+    settle(&mut snapshot);
+    assert_eq!((steps(&snapshot).len(), mounts(&snapshot)[0].as_str()), (0, "/good"));
+}
+
+#[test]
+fn without_a_config_the_agents_stay_for_our_volumes_and_adopt_no_others() {
+    let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/a"])]));
+    snapshot.directories.source = None;
+    add_volume(&mut snapshot, "/a/theirs", (label::HOSTNAME, "host1"), json!({}));
+    assert_eq!(plan(&snapshot), Default::default());
+
+    add_served_volume(&mut snapshot, "/a/ours", 1);
+    assert_eq!((steps(&snapshot), mounts(&snapshot)[0].as_str()), (vec!["publish".to_owned()], "/a"));
+    assert_eq!((snapshot.our_volumes().count(), snapshot.disk_volumes().count()), (1, 0));
+}
+
+#[test]
+fn nothing_is_assigned_while_the_original_runs_or_may() {
+    let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/a"])]));
+    add_volume(&mut snapshot, "/a/theirs", (label::HOSTNAME, "host1"), json!({}));
+    snapshot.directories.original = Some("kube-system/provisioner".to_owned());
+    assert_eq!(steps(&snapshot), ["publish", "OriginalProvisionerRunning"]);
+    (snapshot.directories.original, snapshot.directories.is_complete) = (None, false);
+    assert_eq!((steps(&snapshot).len(), mounts(&snapshot)[0].as_str()), (0, "/a"));
+}
+
+#[test]
+fn a_volume_goes_to_the_node_that_has_its_label() {
+    for (affinity, made_on, node) in [
+        ((label::HOSTNAME, "host2"), "", "n2"),
+        ((label::HOSTNAME, "host2"), "renamed", "n2"),
+        ((label::HOSTNAME, "gone-host"), "gone", "gone"),
+        (("zone", "z"), "n3", "n3"),
+        (("zone", "z"), "gone", "gone"),
+        (("absent", "n1"), "", "n1"),
+    ] {
+        let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/a"])]));
+        add_volume(&mut snapshot, "/a/x", affinity, json!({ "annotations": { MADE_ON: made_on } }));
+        assert_eq!(steps(&snapshot), [format!("assign {node}")], "{affinity:?} {made_on}");
+    }
+}
+
+#[test]
+fn a_claim_goes_to_its_node_or_is_told_why_not() {
+    let (local, shared) = (by_node(&[("n2", &["/a"])]), json!({ "sharedFileSystemPath": "/nfs" }));
+    for (config, selected, label, expected) in [
+        (&local, "n2", "", &["assign n2", "Provisioning"][..]),
+        (&local, "n2", "n2", &[]),
+        (&local, "n2", "n1", &["assign n2", "Provisioning"]),
+        (&local, "n1", "", &["annotate", "ProvisioningFailed"]),
+        (&local, "gone", "", &["annotate", "ProvisioningFailed"]),
+        (&shared, "n3", "", &["assign n3", "Provisioning"]),
+        (&shared, "", "", &["assign n1", "Provisioning"]),
+        (&shared, "", "n2", &[]),
+    ] {
+        let mut snapshot = cluster(config);
+        snapshot.directories.claims.push(Arc::new(Claim {
+            class: "local".to_owned(),
+            annotations: [(SELECTED_NODE.to_owned(), selected.to_owned())].into(),
+            labels: [(SERVED_BY.to_owned(), label.to_owned())].into(),
+            ..Claim::default()
+        }));
+        assert_eq!(steps(&snapshot), expected, "{config} {selected} {label}");
+    }
+}

@@ -1,0 +1,131 @@
+//! The agent that makes directories. Unlike those that see disks, it is not privileged.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Toleration};
+use lso_api::names;
+use lso_api::scheduling::{NODE_NAME_FIELD, NodeFacts};
+use lso_local_path::Published;
+use lso_local_path::names::{AGENT, HOST_MOUNTS};
+use serde_json::{Value, json};
+
+use super::agent::{Agent, HostMount};
+use super::{metadata, rights};
+use crate::objects::{CONFIG_MAP, DAEMON_SET, Rendered};
+use crate::settings::{AgentSettings, Settings};
+
+pub const ACCOUNT: &str = "local-storage-directories";
+/// Keeps the pods of several DaemonSets apart.
+const GROUP: &str = "local.storage.openshift.io/agent-group";
+const OS: &str = "kubernetes.io/os";
+const WINDOWS: &str = "windows";
+
+pub enum Nodes<'a> {
+    Only(Vec<&'a str>),
+    AllBut(Vec<&'a str>),
+}
+
+pub fn config_map(published: &Published, namespace: &str) -> Rendered {
+    CONFIG_MAP.render(AGENT, json!({ "metadata": metadata(AGENT, namespace), "data": published.data() }))
+}
+
+pub fn may_run_on(node: &NodeFacts, settings: &AgentSettings) -> bool {
+    node.labels.get(OS).is_none_or(|os| os != WINDOWS)
+        && settings.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+}
+
+/// One account, and a DaemonSet for each group of nodes with its bases.
+pub fn render(
+    groups: &[(Nodes, BTreeSet<String>)],
+    runs_helpers: bool,
+    namespace: &str,
+    settings: &Settings,
+) -> Vec<Rendered> {
+    let mut objects = Vec::new();
+    for (nodes, bases) in groups {
+        let agent = agent(nodes, bases, runs_helpers, settings);
+        if objects.is_empty() {
+            objects = agent.render(namespace, &settings.agents);
+            objects.retain(|object| object.key.kind != DAEMON_SET);
+        }
+        let name = match nodes {
+            Nodes::AllBut(_) => AGENT.to_owned(),
+            Nodes::Only(_) => format!("{AGENT}-{}", names::digest(&json!(bases).to_string(), 10)),
+        };
+        let mut body = agent.daemon_set(namespace, &settings.agents).body;
+        let spec = &mut body["spec"];
+        spec["selector"]["matchLabels"][GROUP] = name.as_str().into();
+        spec["template"]["metadata"]["labels"][GROUP] = name.as_str().into();
+        // Claims wait for a new base to be mounted, while no pod's data depends on the agent.
+        spec["updateStrategy"]["rollingUpdate"]["maxUnavailable"] = "100%".into();
+        confine(&mut spec["template"]["spec"]);
+        objects.push(DAEMON_SET.render(&name, body));
+    }
+    objects
+}
+
+fn agent(nodes: &Nodes, bases: &BTreeSet<String>, runs_helpers: bool, settings: &Settings) -> Agent {
+    let state_dir = format!("{}/directories", settings.agents.state_dir);
+    let mounts = bases.iter().enumerate().map(|(index, base)| HostMount::new(&format!("base-{index}"), base, false));
+    Agent {
+        name: AGENT,
+        account: ACCOUNT,
+        metrics_service: "local-storage-directories-metrics",
+        rights: rights::directories(runs_helpers),
+        mounts: mounts.chain([HostMount::new("records", &state_dir, false)]).collect(),
+        env: vec![
+            ("BASES", json!(bases).to_string()),
+            ("RECORDS_DIR", state_dir),
+            ("PROVISIONER_NAME", settings.directories.provisioner.clone()),
+            ("ALLOW_UNSAFE_HELPER_POD_TEMPLATE", settings.directories.allow_unsafe_helper.to_string()),
+        ],
+        node_terms: Some(terms(nodes)),
+        // A claim can come from any node that a pod can run on.
+        tolerations: vec![Toleration { operator: Some("Exists".to_owned()), ..Toleration::default() }],
+    }
+}
+
+fn terms(nodes: &Nodes) -> Vec<NodeSelectorTerm> {
+    let need = |key: &str, operator: &str, value: &str| NodeSelectorRequirement {
+        key: key.to_owned(),
+        operator: operator.to_owned(),
+        values: Some(vec![value.to_owned()]),
+    };
+    // A requirement on a field takes just one value.
+    let term = |operator: &str, nodes: &[&str]| NodeSelectorTerm {
+        match_expressions: Some(vec![need(OS, "NotIn", WINDOWS)]),
+        match_fields: Some(nodes.iter().map(|node| need(NODE_NAME_FIELD, operator, node)).collect()),
+    };
+    match nodes {
+        Nodes::Only(nodes) => nodes.iter().map(|node| term("In", &[node])).collect(),
+        Nodes::AllBut(nodes) => vec![term("NotIn", nodes)],
+    }
+}
+
+/// Leaves the pod what it takes to delete any tenant's files, and of the host's processes only one mount table.
+fn confine(pod: &mut Value) {
+    pod["hostPID"] = false.into();
+    let container = &mut pod["containers"][0];
+    container["securityContext"] = json!({
+        "runAsUser": 0,
+        "runAsGroup": 0,
+        "readOnlyRootFilesystem": true,
+        "allowPrivilegeEscalation": false,
+        "capabilities": { "drop": ["ALL"], "add": ["DAC_OVERRIDE", "FOWNER"] },
+        "seccompProfile": { "type": "RuntimeDefault" },
+        // Tenants' files carry their own pods' SELinux categories.
+        "seLinuxOptions": { "type": "spc_t" },
+    });
+    append(
+        &mut container["volumeMounts"],
+        json!({ "name": "host-mounts", "mountPath": HOST_MOUNTS, "readOnly": true }),
+    );
+    append(
+        &mut pod["volumes"],
+        json!({ "name": "host-mounts", "hostPath": { "path": "/proc/1/mountinfo", "type": "File" } }),
+    );
+}
+
+fn append(list: &mut Value, entry: Value) {
+    list.as_array_mut().into_iter().for_each(|list| list.push(entry.clone()));
+}

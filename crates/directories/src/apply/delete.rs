@@ -1,0 +1,82 @@
+//! Deleting a volume. The PV goes last, so it is what has us start again after a crash.
+
+use std::sync::Arc;
+
+use lso_cluster as cluster;
+use lso_local_path::{Config, Directory, Ownership, Seal, Task, paths};
+
+use super::Agent;
+use crate::Error;
+use crate::files::Base;
+
+/// A directory on one particular filesystem.
+pub(super) struct Target<'a> {
+    pub base: &'a str,
+    pub filesystem: &'a str,
+    pub directory: &'a str,
+}
+
+impl Agent {
+    pub(super) async fn delete(
+        self: &Arc<Self>,
+        volume: &Directory,
+        seal: &Seal,
+        config: &Config,
+    ) -> Result<(), Error> {
+        let live =
+            self.read_volume(&volume.name).await?.filter(|live| live.is_due() && live.seal.as_ref() == Some(seal));
+        let claim = live.and_then(|live| live.claim).ok_or(Error::Overtaken)?;
+        // A claim that is restored from a backup has a new UID, which makes its own PV look released.
+        let namesake = cluster::get(&self.claims_in(&claim.namespace), &claim.name).await?;
+        if namesake.and_then(|claim| claim.spec?.volume_name).is_some_and(|named| named == volume.name) {
+            return Err(Error::ClaimStillExists(format!("{}/{}", claim.namespace, claim.name)));
+        }
+
+        let directory = paths::beneath(&seal.base, &volume.path).ok_or(Error::Overtaken)?;
+        let target = Target { base: &seal.base, filesystem: &seal.filesystem, directory };
+        self.tear_down(&volume.name, volume.capacity, &target, config, Some(&volume.uid)).await?;
+        tracing::info!(volume = volume.name, path = volume.path, "deleted");
+
+        let volumes = &self.observer.volumes;
+        match cluster::delete(volumes.api(), &volume.name, Some(&volume.uid), None).await? {
+            Some(held) => volumes.put(held),
+            None => volumes.forget(None, &volume.name),
+        }
+        Ok(())
+    }
+
+    /// `uid` is that of the PV, if there is one.
+    pub(super) async fn tear_down(
+        self: &Arc<Self>,
+        volume: &str,
+        size: u64,
+        target: &Target<'_>,
+        config: &Config,
+        uid: Option<&str>,
+    ) -> Result<(), Error> {
+        if let Some(helper) = &config.teardown {
+            let (path, ownership) = (format!("{}/{}", target.base, target.directory), Ownership::default());
+            let task = Task { node: &self.settings.node, volume, path: &path, size, ownership: &ownership };
+            return self.run_script(helper, &task, target, uid).await;
+        }
+        let (agent, uid) = (self.clone(), uid.map(str::to_owned));
+        // Someone who sees their mistake and sets Retain saves what is left.
+        let may_go_on = move || {
+            let is_due = |uid: &String| {
+                agent.observer.volumes.items().iter().any(|volume| volume.uid == *uid && volume.is_due())
+            };
+            agent.observer.mandate().is_some() && uid.as_ref().is_none_or(is_due)
+        };
+        self.at(target, move |base, directory| base.remove(directory, &may_go_on)).await
+    }
+
+    /// Does `work` through the same descriptor on which the filesystem was checked.
+    pub(super) async fn at(
+        &self,
+        target: &Target<'_>,
+        work: impl FnOnce(&Base, &str) -> Result<(), Error> + Send + 'static,
+    ) -> Result<(), Error> {
+        let (filesystem, directory) = (target.filesystem.to_owned(), target.directory.to_owned());
+        self.surveyor.within(target.base, move |base| work(&base.expect(&filesystem)?, &directory)).await
+    }
+}

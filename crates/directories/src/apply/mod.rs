@@ -1,0 +1,146 @@
+//! Performs jobs. Each can be cut short at any point, and then be done again.
+
+mod delete;
+mod provision;
+mod script;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolumeClaim};
+use kube::Api;
+use lso_api::names::annotation;
+use lso_api::{Finding, Reason, volume};
+use lso_cluster::{self as cluster, Context, Event, Events};
+use lso_local_path::names::{AGENT, SEAL};
+use lso_local_path::{Directory, Seal};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use crate::files::blocking;
+use crate::observe::Observer;
+use crate::plan::Job;
+use crate::records::Records;
+use crate::surveyor::Surveyor;
+use crate::{Error, Settings};
+
+/// How many jobs of one kind run at once. Kinds have their own turns, so that none can starve another.
+const SIDE_BY_SIDE: usize = 8;
+
+pub struct Agent {
+    pub context: Context,
+    pub observer: Observer,
+    pub records: Records,
+    pub surveyor: Surveyor,
+    settings: Settings,
+    events: Events,
+    provisions: Semaphore,
+    removals: Semaphore,
+    updates: Semaphore,
+    marking: Mutex<()>,
+}
+
+impl Agent {
+    pub fn new(context: Context, settings: Settings, observer: Observer, records: Records) -> Arc<Self> {
+        let [provisions, removals, updates] = [SIDE_BY_SIDE; 3].map(Semaphore::new);
+        let events = Events::start(context.client.clone(), Some(settings.node.clone()));
+        let (surveyor, marking) = (Surveyor::new(&settings.bases), Mutex::new(()));
+        Arc::new(Agent {
+            context,
+            observer,
+            records,
+            surveyor,
+            settings,
+            events,
+            provisions,
+            removals,
+            updates,
+            marking,
+        })
+    }
+
+    pub async fn perform(self: &Arc<Self>, name: &str, job: &Job) -> Result<(), Error> {
+        let turns = match job {
+            Job::Provision { .. } => &self.provisions,
+            Job::Abandon(_) | Job::Delete { .. } => &self.removals,
+            _ => &self.updates,
+        };
+        let _turn = turns.acquire().await;
+        // The wait may have been long.
+        let mandate = self.observer.mandate().ok_or(Error::Overtaken)?;
+        match job {
+            Job::Provision { order, draft } => self.provision(order, draft.clone(), &mandate.config).await,
+            Job::Abandon(draft) => self.abandon(name, draft, &mandate.config).await,
+            Job::Delete { volume, seal } => self.delete(volume, seal, &mandate.config).await,
+            Job::Forget => self.forget(name).await,
+            Job::Refuse { claim, finding } => {
+                self.announce(claim.reference(), true, Reason::ProvisioningFailed.because(finding.to_string()));
+                Ok(())
+            }
+            Job::Reschedule { claim, finding } => {
+                let api = self.claims_in(&claim.id.namespace);
+                self.observer.claims.put(cluster::merge(&api, &claim.id.name, &claim.unselect_node()).await?);
+                let message = format!("{finding}; the scheduler will choose again");
+                self.announce(claim.reference(), true, Reason::ProvisioningFailed.because(message));
+                Ok(())
+            }
+            Job::Seal { volume, base, filesystem } => {
+                let filesystem = self.mark(base, filesystem.clone()).await?;
+                let seal = json!(Seal { uid: volume.uid.clone(), base: base.clone(), filesystem }).to_string();
+                self.annotate(volume, json!({ SEAL: seal, annotation::PROBLEM: null })).await
+            }
+            Job::Flag { volume, finding } => self.flag(volume, finding.clone()).await,
+        }
+    }
+
+    pub fn announce(&self, about: ObjectReference, warning: bool, Finding { reason, message }: Finding) {
+        self.events.publish(Event { about, component: AGENT, warning, reason: reason.to_string(), message });
+    }
+
+    /// Makes sure that a base has the filesystem that the plan saw, if it saw an id, and remembers it.
+    async fn mark(self: &Arc<Self>, path: &str, seen: Option<String>) -> Result<String, Error> {
+        let (agent, key) = (self.clone(), path.to_owned());
+        let mark = self.surveyor.within(path, move |base| {
+            let id = match seen {
+                Some(id) => base.expect(&id).map(|_| id)?,
+                None => base.mark()?,
+            };
+            let _alone = agent.marking.lock().unwrap_or_else(PoisonError::into_inner);
+            if agent.records.filesystems.all().get(&key) != Some(&id) {
+                agent.records.filesystems.save(&key, id.clone())?;
+            }
+            Ok(id)
+        });
+        mark.await
+    }
+
+    async fn forget(self: &Arc<Self>, name: &str) -> Result<(), Error> {
+        let (agent, name) = (self.clone(), name.to_owned());
+        blocking(move || agent.records.drafts.remove(&name)).await
+    }
+
+    async fn flag(&self, volume: &Directory, finding: Option<Finding>) -> Result<(), Error> {
+        self.annotate(volume, json!({ annotation::PROBLEM: finding.as_ref().map(Finding::to_string) })).await?;
+        if let Some(finding) = finding {
+            let finding =
+                if volume.is_due() { Reason::VolumeFailedDelete.because(finding.to_string()) } else { finding };
+            self.announce(volume::reference(&volume.name, &volume.uid), true, finding);
+        }
+        Ok(())
+    }
+
+    async fn annotate(&self, volume: &Directory, annotations: Value) -> Result<(), Error> {
+        let volumes = &self.observer.volumes;
+        let patch = json!({ "metadata": { "uid": volume.uid, "annotations": annotations } });
+        volumes.put(cluster::merge(volumes.api(), &volume.name, &patch).await?);
+        Ok(())
+    }
+
+    fn claims_in(&self, namespace: &str) -> Api<PersistentVolumeClaim> {
+        Api::namespaced(self.context.client.clone(), namespace)
+    }
+
+    async fn read_volume(&self, name: &str) -> Result<Option<Directory>, Error> {
+        let live = cluster::get(self.observer.volumes.api(), name).await?;
+        Ok(live.and_then(|volume| Directory::read(&volume, &self.settings.provisioner)))
+    }
+}

@@ -1,0 +1,45 @@
+//! What can go wrong on a node.
+
+use std::io;
+
+use lso_api::Reason;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Cluster(lso_cluster::Error),
+    #[error("cannot {action} {path}")]
+    File { action: &'static str, path: String, source: io::Error },
+    #[error("{0} is, or is reached through, a link or a file; links are never followed")]
+    NotADirectory(String),
+    #[error("another filesystem is mounted at, above or inside {0}; unmount it")]
+    CrossesMount(String),
+    #[error("{}: another filesystem is now at {}", Reason::FilesystemChanged, .0)]
+    FilesystemChanged(String),
+    #[error("the host no longer has at {0} what this container has; restarting, to see the same")]
+    Remounted(String),
+    #[error("{}: the claim {} names this PV; clear the PV's claimRef to give it the data, or delete it", Reason::ClaimStillExists, .0)]
+    ClaimStillExists(String),
+    #[error("the {script} script {outcome}")]
+    Script { script: &'static str, outcome: String },
+    /// The job's grounds no longer hold. The next pass sees why.
+    #[error("the job was overtaken by a change")]
+    Overtaken,
+}
+
+impl From<lso_cluster::Error> for Error {
+    fn from(error: lso_cluster::Error) -> Self {
+        Error::Cluster(error)
+    }
+}
+
+pub(crate) trait During<T> {
+    /// `action` completes "cannot … `path`".
+    fn during(self, action: &'static str, path: impl ToString) -> Result<T, Error>;
+}
+
+impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
+    fn during(self, action: &'static str, path: impl ToString) -> Result<T, Error> {
+        self.map_err(|source| Error::File { action, path: path.to_string(), source: source.into() })
+    }
+}

@@ -1,0 +1,205 @@
+//! An open base, and what is done to the directories in it.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
+
+use lso_local_path::names::MARKER;
+use rustix::fs::{self as sys, AtFlags, Mode, OFlags, StatVfsMountFlags};
+use rustix::io::Errno;
+
+use super::{DIRECTORY, open_beneath, tree};
+use crate::error::{During, Error};
+
+const VOLUME_MODE: u32 = 0o777;
+const PARENT_MODE: u32 = 0o755;
+const RANDOM_ID: &str = "/proc/sys/kernel/random/uuid";
+
+pub struct Base {
+    path: String,
+    root: OwnedFd,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Survey {
+    /// The id in the marker file.
+    pub filesystem: Option<String>,
+    /// Equal for bases that share their space.
+    pub device: u64,
+    pub size: u64,
+    pub available: u64,
+    pub read_only: bool,
+    /// Those of the directories asked about that are there.
+    pub existing: BTreeSet<String>,
+}
+
+impl Base {
+    pub(super) fn open(path: &str) -> Result<Self, Error> {
+        Ok(Base { path: path.to_owned(), root: sys::open(path, DIRECTORY, Mode::empty()).during("open", path)? })
+    }
+
+    pub(super) fn mount_id(&self) -> Result<u64, Error> {
+        let status = sys::statx(&self.root, "", AtFlags::EMPTY_PATH, sys::StatxFlags::MNT_ID);
+        Ok(status.during("find the mount of", &self.path)?.stx_mnt_id)
+    }
+
+    pub fn survey(&self, mut directories: BTreeSet<String>) -> Result<Survey, Error> {
+        let space = sys::fstatvfs(&self.root).during("measure", &self.path)?;
+        // Kernels before 5.6 have no openat2, and some seccomp profiles deny it.
+        open_beneath(&self.root, ".").during("use openat2 on", &self.path)?;
+        directories.retain(|directory| self.exists(directory));
+        Ok(Survey {
+            filesystem: self.filesystem()?,
+            device: sys::fstat(&self.root).during("measure", &self.path)?.st_dev,
+            size: space.f_blocks.saturating_mul(space.f_frsize),
+            available: space.f_bavail.saturating_mul(space.f_frsize),
+            read_only: space.f_flag.contains(StatVfsMountFlags::RDONLY),
+            existing: directories,
+        })
+    }
+
+    /// A file tells filesystems apart, as device numbers change at boot and NFS has no UUID. It also follows data that
+    /// is copied to a new disk.
+    pub fn filesystem(&self) -> Result<Option<String>, Error> {
+        let marker = match self.open_marker(OFlags::RDONLY) {
+            Err(Errno::NOENT) => return Ok(None),
+            other => other.during("open", self.at(MARKER))?,
+        };
+        let mut text = String::new();
+        marker.take(256).read_to_string(&mut text).during("read", self.at(MARKER))?;
+        Ok(text.split_whitespace().next().map(str::to_owned))
+    }
+
+    pub fn expect(self, filesystem: &str) -> Result<Self, Error> {
+        if self.filesystem()?.as_deref() == Some(filesystem) {
+            Ok(self)
+        } else {
+            Err(Error::FilesystemChanged(self.path))
+        }
+    }
+
+    /// Gives the filesystem an id if it has none. Of several that race, the first to append wins.
+    pub fn mark(&self) -> Result<String, Error> {
+        if let Some(id) = self.filesystem()? {
+            return Ok(id);
+        }
+        let id = fs::read(RANDOM_ID).during("read", RANDOM_ID)?;
+        let marker = self.open_marker(OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND);
+        let mut marker = marker.during("create", self.at(MARKER))?;
+        marker.write_all(&id).and_then(|()| marker.sync_all()).during("write", self.at(MARKER))?;
+        sys::fsync(&self.root).during("sync", &self.path)?;
+        self.filesystem()?.ok_or_else(|| Error::FilesystemChanged(self.path.clone()))
+    }
+
+    fn open_marker(&self, access: OFlags) -> rustix::io::Result<File> {
+        let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        sys::openat(&self.root, MARKER, flags, Mode::from_raw_mode(0o644)).map(File::from)
+    }
+
+    /// A user's script may have mounted something on it, which counts.
+    fn exists(&self, directory: &str) -> bool {
+        let (parent, name) = split(directory);
+        matches!(
+            open_beneath(&self.root, parent).and_then(|parent| open_beneath(parent, name)),
+            Ok(_) | Err(Errno::XDEV)
+        )
+    }
+
+    /// What the stock `setup` does. A directory from before keeps its mode; one that `is_new` gets it even if a crash
+    /// came between making it and setting that.
+    pub fn make(&self, directory: &str, is_new: bool, parent_mode: Option<u32>) -> Result<(), Error> {
+        let parent = self.make_parents(directory)?;
+        self.make_one(&parent, directory, split(directory).1, VOLUME_MODE, is_new)?;
+        let change = |mode| sys::fchmod(&parent, Mode::from_raw_mode(mode));
+        parent_mode.map_or(Ok(()), change).during("set the mode of the parent of", self.at(directory))
+    }
+
+    /// The kubelet follows links when it mounts the parent for a script, so there must be none.
+    pub fn prepare_for_script(&self, directory: &str) -> Result<(), Error> {
+        match open_beneath(self.make_parents(directory)?, split(directory).1) {
+            Ok(_) | Err(Errno::NOENT | Errno::XDEV) => Ok(()),
+            Err(errno) => Err(self.failure("open", directory, errno)),
+        }
+    }
+
+    fn make_parents(&self, directory: &str) -> Result<OwnedFd, Error> {
+        let root = self.root.try_clone().during("open", &self.path)?;
+        let mut names = split(directory).0.split('/').filter(|name| *name != ".");
+        names.try_fold(root, |parent, name| self.make_one(&parent, directory, name, PARENT_MODE, false))
+    }
+
+    fn make_one(
+        &self,
+        parent: &OwnedFd,
+        directory: &str,
+        name: &str,
+        mode: u32,
+        is_new: bool,
+    ) -> Result<OwnedFd, Error> {
+        let mode = Mode::from_raw_mode(mode);
+        let attempt = || {
+            let is_new = match sys::mkdirat(parent, name, mode) {
+                Err(Errno::EXIST) => is_new,
+                other => other.map(|()| true)?,
+            };
+            let made = open_beneath(parent, name)?;
+            if is_new {
+                sys::fchmod(&made, mode)?;
+                // A PV must not outlive its directory, or the mode, in a power cut.
+                sys::fsync(&made)?;
+                sys::fsync(parent)?;
+            }
+            Ok(made)
+        };
+        attempt().map_err(|errno| self.failure("create", directory, errno))
+    }
+
+    /// Deletes a directory and all in it, for as long as `may_go_on` says so. One that is absent is no error.
+    pub fn remove(&self, directory: &str, may_go_on: &dyn Fn() -> bool) -> Result<(), Error> {
+        let emptied = open_beneath(&self.root, directory).map(|top| tree::empty(top, may_go_on));
+        match emptied {
+            Err(Errno::NOENT) => Ok(()),
+            Ok(Err(tree::STOPPED)) => Err(Error::Overtaken),
+            other => other
+                .flatten()
+                .and_then(|()| self.unlink(directory))
+                .map_err(|errno| self.failure("delete", directory, errno)),
+        }
+    }
+
+    /// Cannot lose data, whatever has happened to the directory since we made it.
+    pub fn remove_if_empty(&self, directory: &str) -> Result<(), Error> {
+        match self.unlink(directory) {
+            Ok(()) | Err(Errno::NOENT | Errno::NOTEMPTY | Errno::NOTDIR | Errno::LOOP | Errno::XDEV | Errno::BUSY) => {
+                Ok(())
+            }
+            Err(errno) => Err(self.failure("delete", directory, errno)),
+        }
+    }
+
+    fn unlink(&self, directory: &str) -> rustix::io::Result<()> {
+        let (parent, name) = split(directory);
+        let parent = open_beneath(&self.root, parent)?;
+        sys::unlinkat(&parent, name, AtFlags::REMOVEDIR)?;
+        // Or a power cut could bring back a tree whose PV is gone.
+        sys::fsync(parent)
+    }
+
+    fn failure(&self, action: &'static str, directory: &str, errno: Errno) -> Error {
+        let path = self.at(directory);
+        match errno {
+            Errno::LOOP | Errno::NOTDIR => Error::NotADirectory(path),
+            Errno::XDEV | Errno::BUSY => Error::CrossesMount(path),
+            _ => Error::File { action, path, source: errno.into() },
+        }
+    }
+
+    fn at(&self, name: &str) -> String {
+        format!("{}/{name}", self.path)
+    }
+}
+
+fn split(directory: &str) -> (&str, &str) {
+    directory.rsplit_once('/').unwrap_or((".", directory))
+}

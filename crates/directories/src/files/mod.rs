@@ -1,0 +1,26 @@
+//! Everything that touches a base. Paths are opened beneath it, through no link and across no mount.
+
+mod base;
+mod mounts;
+mod tree;
+
+use std::os::fd::{AsFd, OwnedFd};
+
+pub use base::{Base, Survey};
+pub use mounts::MountedBase;
+use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+
+const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+
+fn open_beneath(parent: impl AsFd, path: impl rustix::path::Arg) -> rustix::io::Result<OwnedFd> {
+    let confined = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+    openat2(parent, path, DIRECTORY, Mode::empty(), confined)
+}
+
+/// Runs `work` on a thread, as any filesystem may be slow or hang.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
+#[cfg(test)]
+mod tests;

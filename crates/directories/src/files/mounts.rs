@@ -1,0 +1,100 @@
+//! Whether this container and the host still mean the same directory by a base.
+//!
+//! A container keeps the filesystem that it was started with, even after the host has unmounted or covered it. We would
+//! then make a volume on one disk, and the kubelet would give the pod a directory on another.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use lso_local_path::names::HOST_MOUNTS;
+
+use super::Base;
+use crate::error::{During, Error};
+
+const OWN_MOUNTS: &str = "/proc/self/mountinfo";
+
+pub struct MountedBase {
+    path: String,
+    /// Where the host had it when we first looked, with its links resolved. `None` if the host's table does not show it.
+    on_host: OnceLock<Option<PathBuf>>,
+}
+
+impl MountedBase {
+    pub fn new(path: &str) -> Self {
+        MountedBase { path: path.to_owned(), on_host: OnceLock::new() }
+    }
+
+    pub fn open(&self) -> Result<Base, Error> {
+        let base = Base::open(&self.path)?;
+        let read =
+            |table| fs::read(table).map(|text| String::from_utf8_lossy(&text).into_owned()).during("read", table);
+        let places = places_on_host(&read(OWN_MOUNTS)?, &base.mount_id()?.to_string(), &read(HOST_MOUNTS)?);
+        let by_name = places.iter().find(|place| *place == Path::new(&self.path));
+        match self.on_host.get_or_init(|| by_name.or(places.first()).cloned()) {
+            Some(place) if !places.contains(place) => Err(Error::Remounted(self.path.clone())),
+            _ => Ok(base),
+        }
+    }
+}
+
+/// A line of mountinfo. Its paths stay escaped, as they are only compared with each other.
+struct Mount<'a> {
+    id: &'a str,
+    parent: &'a str,
+    device: &'a str,
+    /// The part of the filesystem that is mounted.
+    root: &'a Path,
+    point: &'a Path,
+}
+
+fn parse(table: &str) -> Vec<Mount<'_>> {
+    let mounts = table.lines().filter_map(|line| {
+        let mut fields = line.split(' ');
+        let (id, parent, device) = (fields.next()?, fields.next()?, fields.next()?);
+        Some(Mount { id, parent, device, root: Path::new(fields.next()?), point: Path::new(fields.next()?) })
+    });
+    mounts.collect()
+}
+
+/// The host's paths that lead to the top of one of our own mounts.
+fn places_on_host(own: &str, id: &str, host: &str) -> Vec<PathBuf> {
+    let Some(ours) = parse(own).into_iter().find(|mount| mount.id == id) else { return Vec::new() };
+    let host = parse(host);
+    let places = host.iter().filter(|mount| mount.device == ours.device).filter_map(|mount| {
+        let place = mount.point.join(ours.root.strip_prefix(mount.root).ok()?);
+        (mount_at(&host, &place)?.id == mount.id).then_some(place)
+    });
+    places.collect()
+}
+
+/// The mount in which a walk to `path` ends.
+fn mount_at<'a>(mounts: &'a [Mount], path: &Path) -> Option<&'a Mount<'a>> {
+    let is_inside = |inner: &Mount, outer: &Mount| inner.parent == outer.id && inner.id != outer.id;
+    let on_the_way = || mounts.iter().filter(|mount| path.starts_with(mount.point));
+    let top = on_the_way().find(|mount| !mounts.iter().any(|outer| is_inside(mount, outer)));
+    let next = |outer: &&Mount| on_the_way().filter(|mount| is_inside(mount, outer)).min_by_key(|mount| mount.point);
+    std::iter::successors(top, next).take(mounts.len()).last()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_base_is_found_only_where_the_host_would_reach_it() {
+        const ROOT: &str = "1 0 8:1 / /\n";
+        const DISK: &str = "2 1 8:16 / /var/mnt/data\n";
+        let own = "7 6 8:16 /volumes /mnt/data/volumes";
+        for (host, places) in [
+            ([DISK, ROOT].concat(), &["/var/mnt/data/volumes"][..]),
+            (ROOT.to_owned(), &[]),
+            ([ROOT, "3 1 8:16 /volumes/a /var/lib/kubelet/a\n"].concat(), &[]),
+            ([ROOT, DISK, "3 1 8:32 / /var/mnt\n"].concat(), &[]),
+            ([ROOT, DISK, "3 2 8:32 / /var/mnt/data\n"].concat(), &[]),
+            ([ROOT, DISK, "3 2 8:32 / /var/mnt/data/other\n"].concat(), &["/var/mnt/data/volumes"]),
+        ] {
+            assert_eq!(places_on_host(own, "7", &host), Vec::from_iter(places.iter().map(Path::new)), "{host}");
+        }
+    }
+}

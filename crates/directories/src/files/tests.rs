@@ -1,0 +1,138 @@
+use std::cell::Cell;
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+
+use rustix::fs::mkdirat;
+use tempfile::TempDir;
+
+use super::*;
+use crate::Error;
+
+/// A base, beside a directory `outside` that holds `precious`.
+struct Site {
+    top: TempDir,
+    base: Base,
+}
+
+impl Site {
+    fn new() -> Self {
+        let top = TempDir::new().unwrap();
+        ["base", "outside"].iter().for_each(|name| fs::create_dir(top.path().join(name)).unwrap());
+        fs::write(top.path().join("outside/precious"), "").unwrap();
+        Site { base: Base::open(top.path().join("base").to_str().unwrap()).unwrap(), top }
+    }
+
+    fn at(&self, path: &str) -> PathBuf {
+        self.top.path().join("base").join(path)
+    }
+
+    fn mode(&self, path: &str) -> u32 {
+        self.at(path).metadata().unwrap().permissions().mode() & 0o7777
+    }
+
+    fn write(&self, path: &str) {
+        fs::create_dir_all(self.at(path).parent().unwrap()).unwrap();
+        fs::write(self.at(path), "").unwrap();
+    }
+
+    fn assert_outside_is_untouched(&self) {
+        let names = fs::read_dir(self.at("../outside")).unwrap().map(|entry| entry.unwrap().file_name());
+        assert_eq!(Vec::from_iter(names), ["precious"]);
+    }
+}
+
+#[test]
+fn a_directory_gets_the_stock_scripts_modes() {
+    let site = Site::new();
+    site.base.make("a/b/c", true, Some(0o700)).unwrap();
+    assert_eq!(["a", "a/b", "a/b/c"].map(|path| site.mode(path)), [0o755, 0o700, 0o777]);
+}
+
+#[test]
+fn a_directory_from_before_keeps_its_mode_and_one_that_a_crash_left_is_finished() {
+    let site = Site::new();
+    site.write("a/file");
+    fs::set_permissions(site.at("a"), fs::Permissions::from_mode(0o750)).unwrap();
+    site.base.make("a", false, None).unwrap();
+    assert_eq!(site.mode("a"), 0o750);
+    site.base.make("a", true, None).unwrap();
+    assert_eq!(site.mode("a"), 0o777);
+}
+
+#[test]
+fn no_link_is_followed() {
+    let site = Site::new();
+    symlink("../outside", site.at("link")).unwrap();
+    for outcome in [
+        site.base.make("link", true, None),
+        site.base.make("link/a", true, None),
+        site.base.prepare_for_script("link"),
+        site.base.prepare_for_script("link/a"),
+        site.base.remove("link", &|| true),
+        site.base.remove("link/a", &|| true),
+    ] {
+        assert!(matches!(outcome, Err(Error::NotADirectory(_))), "{outcome:?}");
+    }
+    assert!(site.base.remove("../outside", &|| true).is_err());
+
+    site.write("volume/deep/file");
+    symlink(site.at("../outside"), site.at("volume/deep/link")).unwrap();
+    site.base.remove("volume", &|| true).unwrap();
+    assert!(!site.at("volume").exists());
+    site.assert_outside_is_untouched();
+}
+
+#[test]
+fn a_tree_ten_thousand_levels_deep_and_wider_than_a_batch_is_removed() {
+    let site = Site::new();
+    (0..600).for_each(|number| site.write(&format!("parent/volume/{number}/file")));
+    let mut level = OwnedFd::from(fs::File::open(site.at("parent/volume")).unwrap());
+    for _ in 0..10_000 {
+        mkdirat(&level, "d", Mode::RWXU).unwrap();
+        level = open_beneath(&level, "d").unwrap();
+    }
+    drop(level);
+    site.base.remove("parent/volume", &|| true).unwrap();
+    assert_eq!(fs::read_dir(site.at("parent")).unwrap().count(), 0);
+    site.base.remove("parent/volume", &|| true).unwrap();
+}
+
+#[test]
+fn a_removal_stops_when_its_grounds_go() {
+    let site = Site::new();
+    (0..3000).for_each(|number| site.write(&format!("volume/{number}")));
+    let is_first = Cell::new(true);
+    assert!(matches!(site.base.remove("volume", &|| is_first.replace(false)), Err(Error::Overtaken)));
+    assert_eq!(fs::read_dir(site.at("volume")).unwrap().count(), 3000 - 1024);
+}
+
+#[test]
+fn a_removal_does_not_climb_out_after_a_directory_that_is_moved_away() {
+    let site = Site::new();
+    (0..1100).for_each(|number| site.write(&format!("volume/inner/{number}")));
+    let is_first = Cell::new(true);
+    let move_away =
+        || is_first.replace(false) || fs::rename(site.at("volume/inner"), site.at("../outside/inner")).is_ok();
+    assert!(site.base.remove("volume", &move_away).is_err());
+    fs::remove_dir(site.at("../outside/inner")).unwrap();
+    site.assert_outside_is_untouched();
+}
+
+#[test]
+fn undoing_removes_only_an_empty_directory() {
+    let site = Site::new();
+    site.write("used/file");
+    site.base.make("unused", true, None).unwrap();
+    ["used", "unused", "absent/too"].iter().for_each(|directory| site.base.remove_if_empty(directory).unwrap());
+    assert_eq!((site.at("used/file").exists(), site.at("unused").exists()), (true, false));
+}
+
+#[test]
+fn a_filesystem_keeps_its_id_and_another_is_told_apart() {
+    let (site, other) = (Site::new(), Site::new());
+    let id = site.base.mark().unwrap();
+    assert_eq!(site.base.mark().unwrap(), id);
+    assert!(site.base.expect(&id).is_ok());
+    assert!(matches!(other.base.expect(&id), Err(Error::FilesystemChanged(_))));
+}

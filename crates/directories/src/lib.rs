@@ -1,0 +1,35 @@
+//! The node agent that makes and deletes the directories of local-path volumes.
+//!
+//! One pass covers the whole node: [`observe`] takes a snapshot, [`plan`] gives each volume at most one job, and
+//! [`apply`] performs the jobs beside the loop, so that a large tree or a slow script delays only itself.
+//!
+//! A volume's past is kept in two places. Until its PV is bound, the node has a [`records::Draft`], written before the
+//! directory is made. From then on the PV has a seal, without which no directory is deleted.
+
+mod apply;
+mod error;
+mod files;
+mod jobs;
+mod metrics;
+mod observe;
+mod plan;
+mod records;
+mod run;
+mod snapshot;
+mod surveyor;
+
+use std::path::PathBuf;
+
+pub use error::Error;
+pub use run::run;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub node: String,
+    /// For the records. It must survive a reboot.
+    pub state_dir: PathBuf,
+    /// The bases that are mounted in this container. A config that names others is followed by a new pod.
+    pub bases: Vec<String>,
+    pub provisioner: String,
+    pub allow_unsafe_helper: bool,
+}

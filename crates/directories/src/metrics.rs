@@ -1,0 +1,35 @@
+//! The agent's gauges.
+
+use lso_api::Reason;
+use lso_cluster::{Gauge, Sample};
+
+use crate::snapshot::Snapshot;
+
+const SIZE: Gauge = Gauge { name: "lso_directory_base_size_bytes", help: "Size of a base's filesystem" };
+const AVAILABLE: Gauge =
+    Gauge { name: "lso_directory_base_available_bytes", help: "Free space of a base's filesystem" };
+const PROMISED: Gauge = Gauge { name: "lso_directory_base_promised_bytes", help: "Capacity of the volumes in a base" };
+const USABLE: Gauge = Gauge { name: "lso_directory_base_usable", help: "1 if a base can take a new volume" };
+const VOLUMES: Gauge = Gauge { name: "lso_directory_volume_count", help: "Directory PVs" };
+const PROBLEMS: Gauge = Gauge { name: "lso_directory_problem_count", help: "Directory PVs that need a person" };
+
+pub fn samples<'a>(snapshot: &Snapshot, failing: impl Iterator<Item = &'a str>) -> Vec<Sample> {
+    let node = ("nodeName", snapshot.node.as_str());
+    let mut samples = Vec::new();
+    for (base, survey) in &snapshot.surveys {
+        let labels = [node, ("path", base)];
+        samples.push(USABLE.sample(&labels, snapshot.usable(base).is_ok().into()));
+        samples.push(PROMISED.sample(&labels, snapshot.promised(base, &snapshot.drafts)));
+        if let Ok(survey) = survey {
+            samples.extend([SIZE.sample(&labels, survey.size), AVAILABLE.sample(&labels, survey.available)]);
+        }
+    }
+    let (failing, failed_delete) = (Vec::from_iter(failing), Reason::VolumeFailedDelete.to_string());
+    for volume in &snapshot.volumes {
+        samples.push(VOLUMES.sample(&[node, ("storageClass", &volume.class)], 1));
+        let flagged = volume.problem.as_deref().and_then(|problem| problem.split(':').next());
+        let reason = failing.contains(&volume.name.as_str()).then_some(failed_delete.as_str()).or(flagged);
+        samples.extend(reason.map(|reason| PROBLEMS.sample(&[node, ("reason", reason)], 1)));
+    }
+    samples
+}

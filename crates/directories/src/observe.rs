@@ -1,0 +1,126 @@
+//! The agent's watches, and the snapshot that they make. Claims and volumes are selected on the server.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::{Api, ResourceExt};
+use lso_api::names::label_value;
+use lso_api::scheduling::NodeFacts;
+use lso_cluster::{Context, Mirror, Wake, everything, labelled, named};
+use lso_local_path::names::{AGENT, REPLACED_FILESYSTEMS, SERVED_BY, SHARED};
+use lso_local_path::{Claim, Class, Config, Directory, Order, Published, paths};
+use serde_json::json;
+
+use crate::records::Records;
+use crate::snapshot::Snapshot;
+use crate::surveyor::Surveyor;
+use crate::{Error, Settings};
+
+/// What the controller lets us do. There is none while the original runs.
+#[derive(PartialEq)]
+pub struct Mandate {
+    pub config: Config,
+    provisions: bool,
+}
+
+#[derive(PartialEq)]
+struct OwnNode {
+    facts: NodeFacts,
+    replaced_filesystems: Vec<String>,
+}
+
+pub struct Observer {
+    mandate: Mirror<ConfigMap, Mandate>,
+    node: Mirror<Node, OwnNode>,
+    classes: Mirror<StorageClass, Class>,
+    pub claims: Mirror<PersistentVolumeClaim, Claim>,
+    pub volumes: Mirror<PersistentVolume, Directory>,
+    neighbours: Mirror<PersistentVolume, Directory>,
+}
+
+impl Observer {
+    pub async fn start(context: &Context, settings: &Settings, wake: &Wake) -> Self {
+        let client = || context.client.clone();
+        let (node, allow_unsafe) = (label_value(&settings.node), settings.allow_unsafe_helper);
+        let own = || labelled(&format!("{SERVED_BY}={node}"));
+        let volumes = |selection| {
+            let provisioner = settings.provisioner.clone();
+            Mirror::start(Api::all(client()), selection, wake, move |volume| Directory::read(&volume, &provisioner))
+        };
+        let [for_classes, for_claims] = [(); 2].map(|()| settings.provisioner.clone());
+        let observer = Observer {
+            mandate: Mirror::start(
+                Api::namespaced(client(), &context.namespace),
+                named(AGENT),
+                wake,
+                move |map: ConfigMap| {
+                    let published =
+                        Published::read(&json!(map.data)).filter(|published| published.paused_by.is_none())?;
+                    Some(Mandate { config: published.config(allow_unsafe)?, provisions: published.provisions })
+                },
+            ),
+            node: Mirror::start(Api::all(client()), named(&settings.node), wake, |node: Node| {
+                let listed = node.annotations().get(REPLACED_FILESYSTEMS).into_iter().flat_map(|ids| ids.split(','));
+                let replaced_filesystems = listed.map(|id| id.trim().to_lowercase()).collect();
+                Some(OwnNode { facts: node.into(), replaced_filesystems })
+            }),
+            classes: Mirror::start(Api::all(client()), everything(), wake, move |class| {
+                Class::read(class, &for_classes)
+            }),
+            claims: Mirror::start(Api::all(client()), own(), wake, move |claim| Claim::read(claim, &for_claims)),
+            volumes: volumes(own()),
+            neighbours: volumes(labelled(&format!("{SHARED},{SERVED_BY}!={node}"))),
+        };
+        observer.mandate.synced().await;
+        observer.node.synced().await;
+        observer.classes.synced().await;
+        observer.claims.synced().await;
+        observer.volumes.synced().await;
+        observer.neighbours.synced().await;
+        observer
+    }
+
+    pub fn mandate(&self) -> Option<Arc<Mandate>> {
+        self.mandate.only()
+    }
+
+    /// `None` while we must not act.
+    pub async fn snapshot(&self, records: &Records, surveyor: &Surveyor) -> Result<Option<Snapshot>, Error> {
+        let (Some(mandate), Some(node)) = (self.mandate(), self.node.only()) else { return Ok(None) };
+        let classes = self.classes.items();
+        let claims = if mandate.provisions { self.claims.items() } else { Vec::new() };
+        let orders = claims.iter().filter_map(|claim| {
+            // Tenants can label their claims too, so the label proves nothing. The controller reports refusals.
+            let selected = Some(&node.facts).filter(|node| claim.selected_node() == Some(&node.name));
+            Order::new(claim, classes.iter().find(|class| class.name == claim.class)?, &mandate.config, selected).ok()
+        });
+        let mut snapshot = Snapshot {
+            node: node.facts.name.clone(),
+            replaced_filesystems: node.replaced_filesystems.clone(),
+            configured: mandate.config.bases(Some(&node.facts.name)),
+            has_setup_script: mandate.config.setup.is_some(),
+            patterned: classes
+                .iter()
+                .filter(|class| class.has_path_pattern())
+                .map(|class| class.name.clone())
+                .collect(),
+            orders: orders.collect(),
+            volumes: self.volumes.items(),
+            neighbours: self.neighbours.items(),
+            drafts: records.drafts.all(),
+            remembered: records.filesystems.all(),
+            ..Snapshot::default()
+        };
+        snapshot.surveys = surveyor.survey(|base| directories_of_interest(&snapshot, base)).await?;
+        Ok(Some(snapshot))
+    }
+}
+
+/// Those that may be reused, and those that are yet to be adopted.
+fn directories_of_interest(snapshot: &Snapshot, base: &str) -> BTreeSet<String> {
+    let ordered = snapshot.orders.iter().map(|order| order.directory.as_str());
+    let unsealed = snapshot.volumes.iter().filter(|volume| volume.seal.is_none());
+    ordered.chain(unsealed.filter_map(|volume| paths::beneath(base, &volume.path))).map(str::to_owned).collect()
+}

@@ -1,0 +1,129 @@
+//! Where each claim's directory goes, and what becomes of drafts that no claim wants any more.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use lso_api::volume::Usage;
+use lso_api::{Finding, Reason, quantity};
+use lso_local_path::{Directory, Order};
+
+use super::{Job, Plan, check_alone};
+use crate::files::Survey;
+use crate::records::{Content, Draft};
+use crate::snapshot::Snapshot;
+
+type Drafts = BTreeMap<String, Draft>;
+
+pub fn plan(snapshot: &Snapshot) -> Plan {
+    let mut plan = Plan::new();
+    let made: BTreeMap<&str, &str> = snapshot.all_volumes().map(|volume| (&*volume.name, &*volume.path)).collect();
+    let mut continued = BTreeSet::new();
+    // Grows as we go, so that two claims of one pass get neither one directory nor the same room.
+    let mut drafts = snapshot.drafts.clone();
+    for order in &snapshot.orders {
+        let name = order.claim.volume_name();
+        let awaits_new_pod = order.bases.iter().any(|base| !snapshot.surveys.contains_key(base));
+        if made.contains_key(name.as_str()) {
+            continue;
+        }
+        let draft = match drafts.get(&name) {
+            Some(draft) => match snapshot.usable(&draft.base) {
+                Ok(survey) if order.bases.contains(&draft.base) && order.directory == draft.directory => {
+                    Ok(resume(draft, survey))
+                }
+                Err(finding) if snapshot.surveys.contains_key(&draft.base) => Err(finding),
+                // The claim has its turn again once the draft is undone.
+                _ => continue,
+            },
+            None if awaits_new_pod => continue,
+            None => place(snapshot, &drafts, order),
+        };
+        let claim = || order.claim.clone();
+        let job = match draft {
+            Ok(draft) => {
+                drafts.insert(name.clone(), draft.clone());
+                Job::Provision { order: Box::new(order.clone()), draft }
+            }
+            Err(finding) if finding.reason == Reason::NoRoom && order.can_move => {
+                Job::Reschedule { claim: claim(), finding }
+            }
+            Err(finding) => Job::Refuse { claim: claim(), finding },
+        };
+        continued.insert(name.clone());
+        plan.insert(name, job);
+    }
+
+    for (name, draft) in &snapshot.drafts {
+        let has_volume = made.get(name.as_str()).is_some_and(|path| *path == draft.path());
+        let is_handed_over = || snapshot.neighbours.iter().any(|volume| volume.name == *name);
+        if (has_volume && is_handed_over()) || (!has_volume && !snapshot.surveys.contains_key(&draft.base)) {
+            plan.insert(name.clone(), Job::Forget);
+        } else if !has_volume && !continued.contains(name) && snapshot.usable(&draft.base).is_ok() {
+            plan.insert(name.clone(), Job::Abandon(draft.clone()));
+        }
+    }
+    plan
+}
+
+/// What we knew of the directory does not hold on a filesystem that has been replaced since.
+fn resume(draft: &Draft, survey: &Survey) -> Draft {
+    let is_strange = draft.filesystem.is_some() && draft.filesystem != survey.filesystem;
+    let is_inherited = is_strange && survey.existing.contains(&draft.directory);
+    let content = if is_inherited { Content::Inherited } else { draft.content };
+    Draft { filesystem: survey.filesystem.clone(), content, ..draft.clone() }
+}
+
+fn place(snapshot: &Snapshot, drafts: &Drafts, order: &Order) -> Result<Draft, Finding> {
+    let (usable, unusable): (Vec<_>, Vec<_>) =
+        order.bases.iter().map(|base| snapshot.usable(base).map(|survey| (base, survey))).partition(Result::is_ok);
+    // The claim's data may be on the very base that we cannot see, and an empty directory would hide that.
+    if let Some(Err(finding)) = unusable.into_iter().next().filter(|_| usable.is_empty() || order.may_reuse()) {
+        return Err(finding);
+    }
+    let candidates = usable.into_iter().flatten().map(|(base, survey)| {
+        let sharing = snapshot
+            .surveys
+            .iter()
+            .filter(|(_, other)| other.as_ref().is_ok_and(|other| other.device == survey.device));
+        let promised = sharing.fold(0_u64, |sum, (base, _)| sum.saturating_add(snapshot.promised(base, drafts)));
+        let unpromised = if order.must_fit { survey.size.saturating_sub(promised) } else { u64::MAX };
+        (survey.existing.contains(&order.directory), survey.available.min(unpromised), Reverse(promised), base, survey)
+    });
+    let best = candidates.max_by_key(|&(exists, room, promised, base, _)| (exists, room, promised, Reverse(base)));
+    let (exists, room, _, base, survey) = best.ok_or_else(|| Reason::BaseUnusable.because("there is no base"))?;
+
+    let claim = &order.claim;
+    if order.must_fit && !exists && room < claim.size {
+        let (size, room) = (quantity::approximate(claim.size), quantity::approximate(room));
+        return Err(
+            Reason::NoRoom.because(format!("{size} does not fit on {}, where {base} has {room}", snapshot.node))
+        );
+    }
+    let draft = Draft {
+        claim_namespace: claim.id.namespace.clone(),
+        claim_name: claim.id.name.clone(),
+        base: base.clone(),
+        directory: order.directory.clone(),
+        filesystem: survey.filesystem.clone(),
+        size: claim.size,
+        shared: order.affinity.is_none(),
+        content: match (exists, snapshot.has_setup_script) {
+            (true, _) => Content::Inherited,
+            (false, true) => Content::Scripted,
+            (false, false) => Content::Offered,
+        },
+    };
+    let path = draft.path();
+    let others = snapshot.all_volumes().filter(|other| !is_predecessor(other, order, &path));
+    check_alone(snapshot, &path, others, drafts.iter())?;
+    Ok(draft)
+}
+
+/// A pattern and `Retain` are how people get their data back when they make a claim of the same name again.
+fn is_predecessor(volume: &Directory, order: &Order, path: &str) -> bool {
+    let wanted = &order.claim.id;
+    volume.path == path
+        && volume.usage == Usage::Released
+        && !volume.deleted_on_release
+        && volume.claim.as_ref().is_some_and(|old| (&old.namespace, &old.name) == (&wanted.namespace, &wanted.name))
+}

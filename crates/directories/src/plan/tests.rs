@@ -1,0 +1,227 @@
+use lso_api::scheduling::NodeFacts;
+use lso_api::volume::{ClaimRef, Usage};
+use lso_local_path::names::REFUSE_OVERCOMMIT;
+use lso_local_path::{Class, Config, Files};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::json;
+
+use super::*;
+use crate::files::Survey;
+use crate::records::Content;
+
+const BY_ANNOTATION: [(&str, &str); 2] =
+    [("pathPattern", "{{ .PVC.Annotations.dir }}"), ("allowUnsafePathPattern", "true")];
+
+/// A node whose base `/a` has 50 of 100 bytes free, and `/b` has 70.
+fn node() -> Snapshot {
+    let survey = |base: &str, device, available| {
+        let survey =
+            Survey { filesystem: Some(format!("id{base}")), device, size: 100, available, ..Survey::default() };
+        (base.to_owned(), Ok(survey))
+    };
+    let surveys = BTreeMap::from([survey("/a", 1, 50), survey("/b", 2, 70)]);
+    Snapshot { node: "n1".to_owned(), configured: surveys.keys().cloned().collect(), surveys, ..Snapshot::default() }
+}
+
+fn survey<'a>(snapshot: &'a mut Snapshot, base: &str) -> &'a mut Survey {
+    snapshot.surveys.get_mut(base).unwrap().as_mut().unwrap()
+}
+
+fn claim_id(uid: &str) -> ClaimRef {
+    ClaimRef { namespace: "shop".to_owned(), name: "db".to_owned(), uid: uid.to_owned() }
+}
+
+/// For 40 bytes. `directory` is the claim's annotation `dir`.
+fn order(uid: &str, directory: &str, parameters: &[(&str, &str)]) -> Order {
+    let json = json!({ "nodePathMap": [{ "node": "n1", "paths": ["/a", "/b"] }] }).to_string();
+    let config = Config::load(&Files { config: Some(json), ..Files::default() }, false).unwrap();
+    let parameters = parameters.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
+    let class = Class { parameters, waits_for_consumer: true, ..Class::default() };
+    let annotations = [("dir".to_owned(), directory.to_owned())].into();
+    let claim = Claim { id: claim_id(uid), size: 40, annotations, ..Claim::default() };
+    Order::new(&claim, &class, &config, Some(&NodeFacts { name: "n1".to_owned(), ..NodeFacts::default() })).unwrap()
+}
+
+/// The unsealed PV `pvc-old`, under `Delete`.
+fn volume(path: &str, usage: Usage) -> Directory {
+    let (name, uid, path) = ("pvc-old".to_owned(), "u".to_owned(), path.to_owned());
+    Directory { name, uid, path, usage, claim: Some(claim_id("old")), deleted_on_release: true, ..Directory::default() }
+}
+
+fn sealed(path: &str, usage: Usage) -> Directory {
+    let seal = Seal { uid: "u".to_owned(), base: path[..2].to_owned(), filesystem: format!("id{}", &path[..2]) };
+    Directory { seal: Some(seal), ..volume(path, usage) }
+}
+
+fn with_volume(volume: Directory) -> Snapshot {
+    let mut snapshot = node();
+    survey(&mut snapshot, "/a").existing.extend(paths::beneath("/a", &volume.path).map(str::to_owned));
+    Snapshot { volumes: vec![Arc::new(volume)], ..snapshot }
+}
+
+fn summary(snapshot: &Snapshot) -> Vec<String> {
+    let describe = |job: Job| match job {
+        Job::Provision { draft, .. } => format!("provision {} {:?}", draft.path(), draft.content),
+        Job::Refuse { finding, .. } => format!("refuse {}", finding.reason),
+        Job::Reschedule { .. } => "reschedule".to_owned(),
+        Job::Abandon(draft) => format!("abandon {}", draft.path()),
+        Job::Forget => "forget".to_owned(),
+        Job::Seal { base, .. } => format!("seal {base}"),
+        Job::Flag { finding, .. } => finding.map_or("unflag".to_owned(), |finding| format!("flag {}", finding.reason)),
+        Job::Delete { volume, .. } => format!("delete {}", volume.path),
+    };
+    plan(snapshot).into_values().map(describe).collect()
+}
+
+#[test]
+fn a_claim_goes_where_its_directory_is_or_else_where_most_room_is() {
+    let mut snapshot = Snapshot { orders: vec![order("1", "x", &BY_ANNOTATION)], ..node() };
+    assert_eq!(summary(&snapshot), ["provision /b/x Offered"]);
+    snapshot.has_setup_script = true;
+    assert_eq!(summary(&snapshot), ["provision /b/x Scripted"]);
+    survey(&mut snapshot, "/a").existing.insert("x".to_owned());
+    assert_eq!(summary(&snapshot), ["provision /a/x Inherited"]);
+}
+
+#[test]
+fn only_a_class_that_opts_in_runs_out_of_room() {
+    let five = |parameters| Snapshot {
+        orders: ["1", "2", "3", "4", "5"].map(|uid| order(uid, "", parameters)).into(),
+        ..node()
+    };
+    assert!(summary(&five(&[])).iter().all(|job| job.starts_with("provision /b/")));
+
+    let mut strict = five(&[(REFUSE_OVERCOMMIT, "true")]);
+    let bases = |snapshot: &Snapshot| {
+        Vec::from_iter(summary(snapshot).iter().map(|job| job.replace("provision ", "")[..2].to_owned()))
+    };
+    assert_eq!(bases(&strict), ["/b", "/b", "/a", "/a", "re"]);
+    survey(&mut strict, "/a").device = 2;
+    assert_eq!(bases(&strict), ["/b", "/b", "re", "re", "re"]);
+}
+
+#[test]
+fn no_volume_is_made_on_a_filesystem_that_has_taken_anothers_place() {
+    let mut snapshot = Snapshot { orders: vec![order("1", "", &[("nodePath", "/b")])], ..node() };
+    snapshot.remembered.insert("/b".to_owned(), "id/b".to_owned());
+    survey(&mut snapshot, "/b").filesystem = None;
+    assert_eq!(summary(&snapshot), ["refuse FilesystemChanged"]);
+
+    snapshot.orders = vec![order("1", "", &[]), order("2", "may-be-on-b", &BY_ANNOTATION)];
+    assert_eq!(summary(&snapshot), ["provision /a/pvc-1_shop_db Offered", "refuse FilesystemChanged"]);
+    snapshot.replaced_filesystems.push("id/b".to_owned());
+    assert_eq!(summary(&snapshot), ["provision /b/pvc-1_shop_db Offered", "provision /b/may-be-on-b Offered"]);
+}
+
+#[test]
+fn seals_know_the_filesystem_when_the_records_are_lost_and_no_deletion_is_called_done() {
+    let mut snapshot = Snapshot {
+        orders: vec![order("1", "", &[("nodePath", "/a")])],
+        ..with_volume(sealed("/a/x", Usage::Released))
+    };
+    survey(&mut snapshot, "/a").filesystem = None;
+    assert_eq!(summary(&snapshot), ["refuse FilesystemChanged", "flag FilesystemChanged"]);
+}
+
+#[test]
+fn a_directory_passes_only_from_a_retained_volume_to_a_claim_of_the_same_name() {
+    let retained = |path| Directory { deleted_on_release: false, ..sealed(path, Usage::Released) };
+    let strangers = Directory { claim: Some(ClaimRef::default()), ..retained("/b/x/y") };
+    for (old, directory, expected) in [
+        (retained("/b/x/y"), "x/y", "provision /b/x/y Offered"),
+        (retained("/b/x/y"), "x", "refuse DirectoryOverlap"),
+        (retained("/b/x/y"), "x/y/z", "refuse DirectoryOverlap"),
+        (strangers, "x/y", "refuse DirectoryOverlap"),
+        (sealed("/b/x/y", Usage::Bound), "x/y", "refuse DirectoryOverlap"),
+        (sealed("/b/x/y", Usage::Released), "x/y", "refuse DirectoryOverlap"),
+    ] {
+        let snapshot = Snapshot { orders: vec![order("1", directory, &BY_ANNOTATION)], ..with_volume(old) };
+        assert_eq!(summary(&snapshot)[0], expected, "{directory}");
+    }
+}
+
+#[test]
+fn each_volume_is_sealed_deleted_or_held() {
+    use Usage::{Bound, Free, Released};
+    let confirmed = |volume| Directory { deletion_confirmed: true, ..volume };
+    for (volume, expected) in [
+        (volume("/a/pvc-old_shop_db", Bound), &["seal /a"][..]),
+        (volume("/a/pvc-old", Bound), &["seal /a"]),
+        (volume("/a/shop/db", Bound), &["seal /a"]),
+        (volume("/a/pvc-older", Bound), &["flag ForeignDirectory"]),
+        (volume("/a/pvc-old", Free), &[]),
+        (volume("/a/pvc-old", Released), &["flag UnknownRelease"]),
+        (confirmed(volume("/a/any", Released)), &["seal /a"]),
+        (confirmed(volume("/b/pvc-old", Released)), &["flag DirectoryMissing"]),
+        (confirmed(volume("/etc/pvc-old", Released)), &["flag OutsideBases"]),
+        (confirmed(volume("/a", Released)), &["flag OutsideBases"]),
+        (sealed("/a/x", Bound), &[]),
+        (sealed("/a/x", Released), &["delete /a/x"]),
+        (sealed("/c/x", Released), &["flag OutsideBases"]),
+        (Directory { path: "/etc".to_owned(), ..sealed("/a/x", Released) }, &["flag OutsideBases"]),
+        (Directory { deleted_on_release: false, ..sealed("/a/x", Released) }, &[]),
+        (Directory { deleting: true, ..sealed("/a/x", Released) }, &[]),
+        (Directory { problem: Some("mended".to_owned()), ..sealed("/a/x", Bound) }, &["unflag"]),
+    ] {
+        assert_eq!(summary(&with_volume(volume.clone())), expected, "{volume:?}");
+    }
+}
+
+#[test]
+fn a_base_that_has_left_the_config_still_has_its_volumes_deleted_but_adopts_none() {
+    let retired = |volume| Snapshot { configured: ["/b".to_owned()].into(), ..with_volume(volume) };
+    assert_eq!(summary(&retired(sealed("/a/x", Usage::Released))), ["delete /a/x"]);
+    assert_eq!(summary(&retired(volume("/a/pvc-old", Usage::Bound))), ["flag OutsideBases"]);
+}
+
+#[test]
+fn a_directory_that_holds_another_volume_or_a_base_is_kept_and_that_is_said_once() {
+    let mut with_base = with_volume(sealed("/a/x", Usage::Released));
+    with_base.configured.insert("/a/x/base".to_owned());
+    assert_eq!(summary(&with_base), ["flag DirectoryOverlap"]);
+
+    let mut snapshot = with_volume(sealed("/a/x", Usage::Released));
+    snapshot.neighbours.push(Arc::new(Directory { name: "inner".to_owned(), ..sealed("/a/x/y", Usage::Bound) }));
+    let Job::Flag { finding: Some(finding), .. } = &plan(&snapshot)["pvc-old"] else { panic!("no flag") };
+    Arc::make_mut(&mut snapshot.volumes[0]).problem = Some(finding.to_string());
+    assert_eq!(plan(&snapshot), Plan::new());
+}
+
+#[test]
+fn a_draft_leads_on_from_a_crash_at_any_step() {
+    let draft =
+        Draft { base: "/a".to_owned(), directory: "x".to_owned(), content: Content::Offered, ..Draft::default() };
+    let wanting = |directory| Snapshot { orders: vec![order("old", directory, &BY_ANNOTATION)], ..node() };
+    for (snapshot, expected) in [
+        (wanting("x"), &["provision /a/x Offered"][..]),
+        (wanting("y"), &["abandon /a/x"]),
+        (node(), &["abandon /a/x"]),
+        (with_volume(volume("/a/x", Usage::Reserved)), &[]),
+        (with_volume(volume("/a/x", Usage::Bound)), &["seal /a"]),
+        (with_volume(volume("/a/x", Usage::Released)), &["seal /a"]),
+        (with_volume(sealed("/a/x", Usage::Released)), &["forget"]),
+        (with_volume(sealed("/b/x", Usage::Bound)), &["abandon /a/x"]),
+        (Snapshot { neighbours: vec![Arc::new(volume("/a/x", Usage::Bound))], ..node() }, &["forget"]),
+    ] {
+        let snapshot = Snapshot { drafts: [("pvc-old".to_owned(), draft.clone())].into(), ..snapshot };
+        assert_eq!(summary(&snapshot), expected, "{snapshot:?}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn whatever_tenants_ask_for_no_two_directories_overlap(wishes in prop::collection::vec("[xy](/[xy]){0,2}/?", 1..8)) {
+        let orders = wishes.iter().enumerate().map(|(uid, wish)| order(&uid.to_string(), wish, &BY_ANNOTATION));
+        let snapshot = Snapshot { orders: orders.collect(), ..with_volume(sealed("/b/x/y", Usage::Bound)) };
+        let mut taken = vec!["/b/x/y".to_owned()];
+        for job in plan(&snapshot).into_values() {
+            if let Job::Provision { draft, .. } = job {
+                prop_assert!(taken.iter().all(|path| !paths::overlap(path, &draft.path())));
+                taken.push(draft.path());
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! What the node remembers across restarts: its bases' filesystems, and the volumes that it has begun.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use lso_api::names;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{During, Error};
+
+/// A volume whose PV has no seal yet. It is on disk before the directory is, so no crash leaves an orphan.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Draft {
+    pub claim_namespace: String,
+    pub claim_name: String,
+    pub base: String,
+    pub directory: String,
+    /// `None` until the base is marked.
+    pub filesystem: Option<String>,
+    pub size: u64,
+    pub shared: bool,
+    pub content: Content,
+}
+
+/// What may be in a draft's directory, and so how far it may be undone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Content {
+    /// The directory was there before us, and stays.
+    #[default]
+    Inherited,
+    /// Only what the user's `setup` has put there, as no PV has been asked for.
+    Scripted,
+    /// A PV may have come and gone while we were down, so the directory goes only if it is empty.
+    Offered,
+}
+
+impl Draft {
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.base, self.directory)
+    }
+}
+
+pub struct Records {
+    /// By the PV's name.
+    pub drafts: Table<Draft>,
+    /// The id of each base's filesystem, by its path.
+    pub filesystems: Table<String>,
+    _lock: File,
+}
+
+impl Records {
+    /// Waits for any earlier agent to end: a node that moves between DaemonSets has two pods for a moment.
+    pub fn open(directory: &Path) -> Result<Self, Error> {
+        let lock = File::open(directory).and_then(|file| file.lock().map(|()| file));
+        let lock = lock.during("lock", directory.display())?;
+        Ok(Records {
+            drafts: Table::load(directory.join("drafts.v1"))?,
+            filesystems: Table::load(directory.join("filesystems.v1"))?,
+            _lock: lock,
+        })
+    }
+}
+
+/// A map with one file for each entry, so that jobs write side by side.
+pub struct Table<T> {
+    directory: PathBuf,
+    entries: Mutex<BTreeMap<String, T>>,
+}
+
+impl<T: Clone + Serialize + DeserializeOwned> Table<T> {
+    fn load(directory: PathBuf) -> Result<Self, Error> {
+        let mut entries = BTreeMap::new();
+        let files = fs::create_dir_all(&directory).and_then(|()| fs::read_dir(&directory));
+        for file in files.during("list", directory.display())? {
+            let path = file.during("list", directory.display())?.path();
+            let text = fs::read(&path).during("read", path.display())?;
+            match serde_json::from_slice::<(String, T)>(&text) {
+                Ok(entry) if path.extension().is_some_and(|extension| extension == "json") => entries.extend([entry]),
+                // Without a record we delete less, never more, and the seals of PVs know the filesystems too.
+                _ => {
+                    tracing::warn!(path = %path.display(), "dropping an unfinished or damaged record");
+                    fs::remove_file(&path).during("remove", path.display())?;
+                }
+            }
+        }
+        Ok(Table { directory, entries: Mutex::new(entries) })
+    }
+
+    pub fn all(&self) -> BTreeMap<String, T> {
+        self.entries().clone()
+    }
+
+    /// In memory only, so that the next pass sees it while its job is still waiting.
+    pub fn reserve(&self, key: &str, value: T) {
+        self.entries().insert(key.to_owned(), value);
+    }
+
+    /// Durably. Two must not save one key at once.
+    pub fn save(&self, key: &str, value: T) -> Result<(), Error> {
+        let path = self.path(key);
+        let write = || {
+            let unfinished = path.with_extension("new");
+            let mut file = File::create(&unfinished)?;
+            file.write_all(&serde_json::to_vec(&(key, &value))?)?;
+            file.sync_all()?;
+            fs::rename(unfinished, &path)?;
+            File::open(&self.directory)?.sync_all()
+        };
+        write().during("write the record", path.display())?;
+        self.reserve(key, value);
+        Ok(())
+    }
+
+    pub fn remove(&self, key: &str) -> Result<(), Error> {
+        let path = self.path(key);
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            other => other.during("remove the record", path.display())?,
+        }
+        self.entries().remove(key);
+        Ok(())
+    }
+
+    fn path(&self, key: &str) -> PathBuf {
+        self.directory.join(format!("{}.json", names::digest(key, 32)))
+    }
+
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<String, T>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_was_saved_whole_survives_a_restart() {
+        let directory = tempfile::tempdir().unwrap();
+        let records = Records::open(directory.path()).unwrap();
+        let table = &records.filesystems;
+        ["/kept", "/removed", "/damaged"].iter().for_each(|base| table.save(base, "id".to_owned()).unwrap());
+        table.remove("/removed").unwrap();
+        table.reserve("/reserved", "id".to_owned());
+        fs::write(table.path("/damaged"), "[\"/dam").unwrap();
+        fs::write(table.path("/kept").with_extension("new"), r#"["/kept", "unfinished"]"#).unwrap();
+        drop(records);
+
+        let kept = Records::open(directory.path()).unwrap().filesystems.all();
+        assert_eq!(kept, [("/kept".to_owned(), "id".to_owned())].into());
+    }
+}

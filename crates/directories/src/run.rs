@@ -1,0 +1,48 @@
+//! The agent's loop.
+
+use std::time::{Duration, Instant};
+
+use lso_cluster::{Context, Wake};
+use tokio::time::{sleep, timeout_at};
+
+use crate::apply::Agent;
+use crate::files::blocking;
+use crate::jobs::Jobs;
+use crate::observe::Observer;
+use crate::plan::plan;
+use crate::records::Records;
+use crate::{Error, Settings, metrics};
+
+/// The least time between passes, which batches a burst of claims.
+const PACE: Duration = Duration::from_millis(50);
+/// No event tells of free space, or of a disk that is mounted again.
+const RESURVEY: Duration = Duration::from_secs(60);
+const RESURVEY_IN_TROUBLE: Duration = Duration::from_secs(2);
+
+/// Runs until it is dropped, or the container has to be restarted.
+pub async fn run(context: Context, settings: Settings) -> Result<(), Error> {
+    let (wake, state_dir) = (Wake::default(), settings.state_dir.clone());
+    let records = blocking(move || Records::open(&state_dir)).await?;
+    let observer = Observer::start(&context, &settings, &wake).await;
+    context.health.set_ready();
+
+    let agent = Agent::new(context.clone(), settings, observer, records);
+    let (mut jobs, mut mandate) = (Jobs::new(&agent, &wake), None);
+    loop {
+        let started = Instant::now();
+        jobs.reap();
+        if std::mem::replace(&mut mandate, agent.observer.mandate()) != mandate {
+            jobs.retry_now();
+        }
+        let snapshot = context.health.watch(agent.observer.snapshot(&agent.records, &agent.surveyor)).await?;
+        jobs.start(snapshot.as_ref().map(plan).unwrap_or_default());
+        context.metrics.publish(snapshot.iter().flat_map(|snapshot| metrics::samples(snapshot, jobs.failing())));
+        context.metrics.observe_pass(started.elapsed());
+
+        let in_trouble =
+            snapshot.is_some_and(|snapshot| snapshot.surveys.keys().any(|base| snapshot.usable(base).is_err()));
+        let resurvey = Instant::now() + if in_trouble { RESURVEY_IN_TROUBLE } else { RESURVEY };
+        let deadline = jobs.next_retry().map_or(resurvey, |retry| retry.min(resurvey));
+        let _ = tokio::join!(sleep(PACE), timeout_at(deadline.into(), wake.notified()));
+    }
+}

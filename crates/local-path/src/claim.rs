@@ -1,0 +1,83 @@
+//! A claim that waits for our provisioner.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolumeClaim};
+use lso_api::quantity;
+use lso_api::volume::ClaimRef;
+use serde_json::{Value, json};
+
+use crate::names::SELECTED_NODE;
+
+const PROVISIONER: [&str; 2] =
+    ["volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner"];
+/// Kubernetes still lets this outrank `storageClassName`.
+const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Claim {
+    pub id: ClaimRef,
+    /// The resourceVersion.
+    pub version: String,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub class: String,
+    pub access_modes: Vec<String>,
+    /// The size, as it was written.
+    pub request: String,
+    pub size: u64,
+    pub is_block: bool,
+    pub has_selector: bool,
+    pub has_data_source: bool,
+}
+
+impl Claim {
+    /// `None` unless it is unbound and Kubernetes has handed it to `provisioner`.
+    pub fn read(claim: PersistentVolumeClaim, provisioner: &str) -> Option<Self> {
+        let (metadata, spec) = (claim.metadata, claim.spec?);
+        let annotations = metadata.annotations?;
+        let is_ours = PROVISIONER.iter().find_map(|key| annotations.get(*key))? == provisioner;
+        let is_waiting = spec.volume_name.is_none_or(|name| name.is_empty()) && metadata.deletion_timestamp.is_none();
+        if !is_ours || !is_waiting {
+            return None;
+        }
+        let request = spec.resources?.requests?.remove("storage")?.0;
+        Some(Claim {
+            id: ClaimRef { namespace: metadata.namespace?, name: metadata.name?, uid: metadata.uid? },
+            version: metadata.resource_version.unwrap_or_default(),
+            labels: metadata.labels.unwrap_or_default(),
+            class: annotations.get(BETA_CLASS).cloned().or(spec.storage_class_name)?,
+            annotations,
+            access_modes: spec.access_modes.unwrap_or_default(),
+            size: quantity::parse(&request).ok()?,
+            request,
+            is_block: spec.volume_mode.as_deref() == Some("Block"),
+            has_selector: spec.selector.is_some(),
+            has_data_source: spec.data_source.is_some() || spec.data_source_ref.is_some(),
+        })
+    }
+
+    pub fn selected_node(&self) -> Option<&str> {
+        self.annotations.get(SELECTED_NODE).map(String::as_str).filter(|node| !node.is_empty())
+    }
+
+    pub fn volume_name(&self) -> String {
+        format!("pvc-{}", self.id.uid)
+    }
+
+    /// The merge patch that has the scheduler choose again.
+    pub fn unselect_node(&self) -> Value {
+        json!({ "metadata": { "resourceVersion": self.version, "annotations": { SELECTED_NODE: null } } })
+    }
+
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some("v1".to_owned()),
+            kind: Some("PersistentVolumeClaim".to_owned()),
+            namespace: Some(self.id.namespace.clone()),
+            name: Some(self.id.name.clone()),
+            uid: Some(self.id.uid.clone()),
+            ..ObjectReference::default()
+        }
+    }
+}

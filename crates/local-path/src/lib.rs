@@ -1,0 +1,24 @@
+//! What the ConfigMap, classes, claims and volumes of Rancher's local-path-provisioner ("the original") mean.
+//!
+//! The controller and the node agent both decide from these types. Nothing here touches a file or an API server.
+
+mod claim;
+mod class;
+mod config;
+mod helper;
+mod layout;
+pub mod names;
+mod order;
+pub mod paths;
+mod published;
+mod scripts;
+mod template;
+mod volume;
+
+pub use claim::Claim;
+pub use class::Class;
+pub use config::{Config, Files, InvalidConfig};
+pub use helper::{Helper, Ownership, Stage, Task};
+pub use order::{Order, Refusal};
+pub use published::Published;
+pub use volume::{Affinity, Directory, Seal};

@@ -1,0 +1,30 @@
+//! The original's names, and those that we add to its objects.
+
+pub const DEFAULT_PROVISIONER: &str = "rancher.io/local-path";
+pub const DEFAULT_CONFIG: &str = "local-path-config";
+/// The agent, and the ConfigMap in which the controller publishes the last good config to it.
+pub const AGENT: &str = "directory-provisioner";
+/// The file by which a base's filesystem is recognised.
+pub const MARKER: &str = ".local-storage-id";
+/// Where the agent's container has the mount table of the host.
+pub const HOST_MOUNTS: &str = "/host/mountinfo";
+/// Each selects the original's pods, as its manifests and as its chart label them.
+pub const ORIGINAL_PODS: [&str; 2] = ["app=local-path-provisioner", "app.kubernetes.io/name=local-path-provisioner"];
+
+/// On a claim: the node that the scheduler chose.
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// On a PV: the node that was selected when it was made.
+pub const MADE_ON: &str = "local.path.provisioner/selected-node";
+/// The node whose agent serves a claim, PV or helper pod. As a label, whose value may be a hash, it lets the agent
+/// select on the server. A PV also has it as an annotation, with the whole name.
+pub const SERVED_BY: &str = "local.storage.openshift.io/directory-node";
+/// The label of PVs on a shared filesystem, which every agent must know of.
+pub const SHARED: &str = "local.storage.openshift.io/shared-directory";
+/// On a PV: its [`Seal`](crate::Seal), as JSON.
+pub const SEAL: &str = "local.storage.openshift.io/directory";
+/// On a held PV: its own UID, as the user's word that its directory may go.
+pub const DELETE_DIRECTORY: &str = "local.storage.openshift.io/delete-directory";
+/// On a Node: the ids of filesystems that were replaced on purpose, separated by commas, or `any`.
+pub const REPLACED_FILESYSTEMS: &str = "local.storage.openshift.io/replaced-filesystems";
+/// A parameter or annotation of a class.
+pub const REFUSE_OVERCOMMIT: &str = "local.storage.openshift.io/refuse-overcommit";

@@ -1,0 +1,149 @@
+//! A PersistentVolume that is a directory, whether we made it or the original did.
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+use lso_api::names::{self, annotation};
+use lso_api::scheduling::NodeFacts;
+use lso_api::volume::{ClaimRef, Usage, Volume};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::names::{DELETE_DIRECTORY, MADE_ON, SEAL, SERVED_BY, SHARED};
+use crate::paths;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Directory {
+    pub name: String,
+    pub uid: String,
+    /// The resourceVersion.
+    pub version: String,
+    pub class: String,
+    pub path: String,
+    pub capacity: u64,
+    pub usage: Usage,
+    pub claim: Option<ClaimRef>,
+    pub deleted_on_release: bool,
+    pub deleting: bool,
+    /// `None` on a shared filesystem.
+    pub affinity: Option<Affinity>,
+    pub made_on: Option<String>,
+    /// `None` until the controller has given it to an agent.
+    pub served_by: Option<String>,
+    pub seal: Option<Seal>,
+    /// The user has said that its directory may go.
+    pub deletion_confirmed: bool,
+    pub problem: Option<String>,
+}
+
+/// The node label that a PV asks for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Affinity {
+    pub key: String,
+    pub value: String,
+}
+
+/// An agent's word that it made this very PV or saw it bound, and where the directory then was. A restored PV has
+/// another UID, and so no seal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seal {
+    pub uid: String,
+    pub base: String,
+    /// What the base's marker file held.
+    pub filesystem: String,
+}
+
+impl Affinity {
+    pub fn selects(&self, node: &NodeFacts) -> bool {
+        node.labels.get(&self.key) == Some(&self.value)
+    }
+}
+
+impl Directory {
+    /// `None` unless `provisioner` made it.
+    pub fn read(volume: &PersistentVolume, provisioner: &str) -> Option<Self> {
+        let (spec, annotations) = (volume.spec.as_ref()?, volume.metadata.annotations.as_ref()?);
+        let annotation = |key: &str| annotations.get(key).filter(|value| !value.is_empty());
+        if annotation(annotation::PROVISIONED_BY)? != provisioner {
+            return None;
+        }
+        let path =
+            spec.host_path.as_ref().map(|source| &source.path).or(spec.local.as_ref().map(|source| &source.path))?;
+        let required = spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
+        let affinity = match required {
+            None => None,
+            Some(required) => {
+                let mut needs =
+                    required.node_selector_terms.iter().flat_map(|term| term.match_expressions.iter().flatten());
+                let need = needs.find(|need| need.operator == "In")?;
+                let [value] = need.values.as_deref()? else { return None };
+                Some(Affinity { key: need.key.clone(), value: value.clone() })
+            }
+        };
+        let common = Volume::from(volume.clone());
+        let is_labelled = |node: &&String| {
+            common.labels.get(SERVED_BY) == Some(&names::label_value(node))
+                && common.labels.contains_key(SHARED) == affinity.is_none()
+        };
+        let seal = annotation(SEAL).and_then(|seal| serde_json::from_str::<Seal>(seal).ok());
+        Some(Directory {
+            path: paths::clean(path).unwrap_or_else(|| "/".to_owned()),
+            made_on: annotation(MADE_ON).cloned(),
+            served_by: annotation(SERVED_BY).filter(is_labelled).cloned(),
+            seal: seal.filter(|seal| seal.uid == common.uid),
+            deletion_confirmed: annotation(DELETE_DIRECTORY).is_some_and(|uid| uid.trim() == common.uid),
+            problem: annotation(annotation::PROBLEM).cloned(),
+            deleted_on_release: common.is_deleted_on_release(),
+            affinity,
+            name: common.name,
+            uid: common.uid,
+            version: common.version,
+            class: common.class,
+            capacity: common.capacity,
+            usage: common.usage,
+            claim: common.claim,
+            deleting: common.deleting,
+        })
+    }
+
+    /// Whether Kubernetes asks for the directory to be deleted.
+    pub fn is_due(&self) -> bool {
+        self.usage == Usage::Released && self.deleted_on_release && !self.deleting
+    }
+
+    /// The metadata that gives a PV to a node's agent.
+    pub fn assignment(node: &str, shared: bool) -> Value {
+        let mut labels = json!({ SERVED_BY: names::label_value(node) });
+        if shared {
+            labels[SHARED] = "true".into();
+        }
+        json!({ "labels": labels, "annotations": { SERVED_BY: node } })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(annotations: Value) -> Option<Directory> {
+        let volume = json!({
+            "metadata": { "uid": "new", "annotations": annotations },
+            "spec": { "hostPath": { "path": "/base//a/" } },
+        });
+        Directory::read(&serde_json::from_value(volume).unwrap(), "ours")
+    }
+
+    #[test]
+    fn another_provisioners_volume_is_not_ours() {
+        assert_eq!(read(json!({ annotation::PROVISIONED_BY: "theirs" })), None);
+        assert_eq!(read(json!({ annotation::PROVISIONED_BY: "ours" })).unwrap().path, "/base/a");
+    }
+
+    #[test]
+    fn a_seal_and_the_users_word_do_not_survive_a_restore() {
+        for (uid, is_valid) in [("new", true), ("old", false)] {
+            let seal = json!(Seal { uid: uid.to_owned(), ..Seal::default() }).to_string();
+            let volume =
+                read(json!({ annotation::PROVISIONED_BY: "ours", SEAL: seal, DELETE_DIRECTORY: uid })).unwrap();
+            assert_eq!((volume.seal.is_some(), volume.deletion_confirmed), (is_valid, is_valid));
+        }
+    }
+}
