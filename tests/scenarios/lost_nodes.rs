@@ -1,9 +1,6 @@
 //! A Node is deleted, as Cluster API and autoscalers do all day.
 
-use kube::api::DeleteParams;
 use lso_tests::*;
-
-const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet", Scope::Scenario);
 
 /// A database on a raw disk of node2, in a class of its own. Returns the disk and its PV.
 fn database(s: &Scenario, name: &str, class_annotations: Value) -> (Plugged, Value) {
@@ -41,12 +38,7 @@ fn await_running(s: &Scenario, name: &str, node: &str) {
 #[ignore = "needs the test bed: make test"]
 fn h24_a_lost_node_gives_up_its_free_volumes_and_opted_in_claims_and_gets_its_data_back() {
     let s = Scenario::exclusive("lost-node");
-    let set_grace = |s: &Scenario, setting: &str| {
-        s.kubectl(&["-n", OPERATOR_NAMESPACE, "set", "env", &format!("deployment/{OPERATOR}"), setting]);
-        s.kubectl(&["-n", OPERATOR_NAMESPACE, "rollout", "status", &format!("deployment/{OPERATOR}")]);
-    };
-    s.defer(move |s| set_grace(s, "NODE_GRACE_PERIOD-"));
-    set_grace(&s, "NODE_GRACE_PERIOD=2s");
+    s.set_operator_variable("NODE_GRACE_PERIOD", "2s");
 
     let (patient_disk, patient) = database(&s, "patient", json!({}));
     let (eager_disk, eager) =
@@ -58,20 +50,7 @@ fn h24_a_lost_node_gives_up_its_free_volumes_and_opted_in_claims_and_gets_its_da
     s.apply_set_named(&s.named("doomed"), json!({"deviceInclusionSpec": {"models": [s.named("doomed")]}}));
     s.bind("doomed", &s.await_volume(&doomed_disk));
 
-    s.defer(|s| {
-        if s.find(NODE, NODE2).is_none() {
-            s.node(NODE2).power_on().unwrap();
-        }
-        s.await_agent(NODE2);
-    });
-    s.node(NODE2).power_off().unwrap();
-    s.remove(NODE, NODE2);
-    // The pod garbage collector does the same, a minute later.
-    for kind in [POD, OPERATOR_POD] {
-        for pod in s.list(kind, "").iter().filter(|pod| pod["spec"]["nodeName"] == NODE2) {
-            s.try_delete(kind, pod.name(), &DeleteParams::default().grace_period(0)).unwrap();
-        }
-    }
+    s.lose_node(NODE2);
 
     s.await_gone(PV, free.name());
     s.await_gone(REPORT, NODE2);

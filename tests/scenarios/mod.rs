@@ -6,6 +6,7 @@ mod classes;
 mod deletion;
 mod deployment;
 mod device_links;
+mod directories;
 mod discovery;
 mod edits;
 mod erasing;

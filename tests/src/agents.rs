@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::operator::is_ready;
-use crate::{AGENTS, Fields, OPERATOR_POD, Plugged, REPORT, Scenario, eventually};
+use crate::{AGENTS, Fields, NODE, OPERATOR_POD, POD, Plugged, REPORT, Scenario, eventually};
 
 /// Where an agent keeps its records.
 pub const RECORDS: &str = "/var/lib/local-storage-operator";
@@ -44,6 +44,26 @@ impl Scenario {
     pub fn kill_operator(&self) {
         let pod = self.await_operator(1).remove(0);
         self.signal(pod["spec"]["nodeName"].text(), "--leader-elect", "KILL");
+    }
+
+    /// Cuts a node's power and deletes its Node. It is back when the scenario ends, if not before.
+    #[track_caller]
+    pub fn lose_node(&self, node: &'static str) {
+        self.assert_exclusive();
+        self.defer(move |s| {
+            if s.find(NODE, node).is_none() {
+                s.node(node).power_on().expect("starting a node");
+            }
+            s.await_agent(node);
+        });
+        self.node(node).power_off().expect("stopping a node");
+        self.remove(NODE, node);
+        // The pod garbage collector does the same, a minute later.
+        for kind in [POD, OPERATOR_POD] {
+            for pod in self.list(kind, "").iter().filter(|pod| pod["spec"]["nodeName"] == node) {
+                self.try_delete(kind, pod.name(), &DeleteParams::default().grace_period(0)).expect("deleting a pod");
+            }
+        }
     }
 
     fn signal_agent(&self, node: &str, signal: &str) {

@@ -48,6 +48,7 @@ pub const OPERATOR_POD: Kind = POD.within(OPERATOR_NAMESPACE);
 
 pub const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim", Scope::Scenario);
 pub const POD: Kind = Kind::new("v1", "Pod", Scope::Scenario);
+pub const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet", Scope::Scenario);
 
 pub const CLASS: Kind = Kind::new("storage.k8s.io/v1", "StorageClass", Scope::Cluster);
 pub const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", Scope::Cluster);

@@ -91,6 +91,20 @@ impl Scenario {
         scale(self, replicas)
     }
 
+    /// Restarts the operator with this variable, and without it when the scenario ends.
+    #[track_caller]
+    pub fn set_operator_variable(&self, name: &'static str, value: &str) {
+        self.assert_exclusive();
+        let set = |s: &Scenario, change: &str| {
+            let operator = format!("deployment/{OPERATOR}");
+            s.kubectl(&["--namespace", OPERATOR_NAMESPACE, "set", "env", &operator, change]);
+            s.kubectl(&["--namespace", OPERATOR_NAMESPACE, "rollout", "status", &operator]);
+            s.await_operator(1);
+        };
+        self.defer(move |s| set(s, &format!("{name}-")));
+        set(self, &format!("{name}={value}"));
+    }
+
     /// Puts back whatever of `deploy/` was changed or deleted.
     #[track_caller]
     pub fn reinstall(&self) {
