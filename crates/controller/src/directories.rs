@@ -53,7 +53,7 @@ impl Watches {
         let api = Api::namespaced(client.clone(), settings.config_namespace.as_deref().unwrap_or(namespace));
         let source = Mirror::start(api, named(&settings.config_name), wake, |map: ConfigMap| {
             let reference = ObjectReference { resource_version: None, ..map.object_ref(&()) };
-            Some(Source { reference, files: map.data.unwrap_or_default().into() })
+            Some(Source { reference, files: map.into() })
         });
         Watches {
             client: client.clone(),

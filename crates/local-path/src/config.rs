@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -22,10 +23,21 @@ pub struct Files {
     pub helper_pod: Option<String>,
 }
 
-impl From<BTreeMap<String, String>> for Files {
-    fn from(data: BTreeMap<String, String>) -> Self {
-        // `--from-file` keeps what Windows editors add, which no shell takes.
-        let text = |key: &str| data.get(key).map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+impl From<ConfigMap> for Files {
+    fn from(map: ConfigMap) -> Self {
+        // A `teardown` that we overlooked would have its volumes deleted. kubectl files one that is not UTF-8 as binary.
+        let binary = map
+            .binary_data
+            .into_iter()
+            .flatten()
+            .map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes.0).into_owned()));
+        let files: Vec<(String, String)> = map.data.into_iter().flatten().chain(binary).collect();
+        let text = |key: &str| {
+            let (_, text) =
+                files.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key)).max_by_key(|(name, _)| name == key)?;
+            // `--from-file` keeps what Windows editors add, which no shell takes.
+            Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+        };
         Files {
             config: text("config.json"),
             setup: text("setup"),
@@ -133,7 +145,8 @@ mod tests {
 
     fn load(data: &[(&str, &str)]) -> Result<Config, String> {
         let data: BTreeMap<_, _> = data.iter().map(|(key, text)| ((*key).to_owned(), (*text).to_owned())).collect();
-        Config::load(&data.into(), false).map_err(|error| error.to_string())
+        Config::load(&ConfigMap { data: Some(data), ..ConfigMap::default() }.into(), false)
+            .map_err(|error| error.to_string())
     }
 
     fn load_json(config: &Value) -> Result<Config, String> {
@@ -195,6 +208,14 @@ mod tests {
         }
         assert!(load(&[("config.json", "{\n\"a\": 1,\n}")]).unwrap_err().contains("trailing comma at line 3"));
         assert!(load(&[]).unwrap_err().contains("no such key"));
+    }
+
+    #[test]
+    fn a_script_is_found_whatever_its_encoding_line_ends_or_letter_case() {
+        // "# \xe9", a comment in Latin-1.
+        let map = json!({ "data": { "Setup": "a\rb\r\n" }, "binaryData": { "teardown": "IyDp" } });
+        let files = Files::from(serde_json::from_value::<ConfigMap>(map).unwrap());
+        assert_eq!((files.setup.as_deref(), files.teardown.as_deref()), (Some("a\nb\n"), Some("# \u{fffd}")));
     }
 
     #[test]

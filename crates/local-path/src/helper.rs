@@ -81,7 +81,8 @@ pub struct Task<'a> {
 
 pub(crate) fn read_template(yaml: Option<&str>, allow_unsafe: bool) -> Result<Value, String> {
     let yaml = yaml.ok_or("a script or command of your own needs this key, with a Pod that names an image")?;
-    let written: Value = serde_saphyr::from_str(yaml).map_err(|error| format!("not valid YAML: {error}"))?;
+    let written: Value =
+        serde_saphyr::from_str(yaml).map_err(|error| format!("not valid YAML: {}", error.without_snippet()))?;
     // Through the type, so that what is checked is all that is sent.
     let pod = json!(Pod::deserialize(written).map_err(|error| format!("not a Pod: {error}"))?);
     if !is_set(&pod["spec"]["containers"][0]["image"]) {

@@ -15,7 +15,7 @@ fn read<T: DeserializeOwned>(name: &str) -> T {
 }
 
 fn config(name: &str) -> Config {
-    Config::load(&read::<ConfigMap>(name).data.expect("data").into(), false).expect("a valid config")
+    Config::load(&read::<ConfigMap>(name).into(), false).expect("a valid config")
 }
 
 fn bases(config: &Config, node: &str) -> String {
