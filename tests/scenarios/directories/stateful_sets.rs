@@ -76,8 +76,6 @@ fn a_stateful_set_keeps_its_data_on_two_nodes_and_the_agents_last_as_long_as_it(
 fn a_lost_nodes_directories_wait_for_it_unless_their_class_lets_the_claims_go() {
     let s = begin("lost-dirs");
     s.set_operator_variable("NODE_GRACE_PERIOD", "1s");
-    let operator = s.await_operator(1).remove(0);
-    let (victim, survivor) = if operator["spec"]["nodeName"] == NODE1 { (NODE2, NODE1) } else { (NODE1, NODE2) };
     configure(&s, &on_all_nodes(&base(&s, "a")), json!({}));
 
     let opt_in = json!({"local.storage.openshift.io/delete-claims-of-lost-nodes": "true"});
@@ -89,27 +87,27 @@ fn a_lost_nodes_directories_wait_for_it_unless_their_class_lets_the_claims_go() 
         );
         create_pair(&s, name, &s.named(name));
     }
-    claim_on(&s, victim, "spent", "waits", json!({}));
+    claim_on(&s, NODE2, "spent", "waits", json!({}));
     let spent = await_volume(&s, "spent");
     let [(waiting, kept), (moving, left)] = ["waits", "moves"].map(|set| {
         let pods = [0, 1].map(|number| await_pod(&s, &format!("{set}-{number}"), ""));
-        let pod = pods.into_iter().find(|pod| pod["spec"]["nodeName"] == victim).unwrap();
+        let pod = pods.into_iter().find(|pod| pod["spec"]["nodeName"] == NODE2).unwrap();
         s.exec(pod.name(), "echo before >/data/file");
         let volume = await_volume(&s, &format!("data-{}", pod.name()));
         (pod, volume)
     });
 
-    s.lose_node(victim);
+    s.lose_node(NODE2);
     await_problem(&s, &kept, "NodeLost");
     delete_volume(&s, &spent);
-    assert_eq!(await_pod(&s, moving.name(), moving.uid())["spec"]["nodeName"], survivor);
+    assert_eq!(await_pod(&s, moving.name(), moving.uid())["spec"]["nodeName"], NODE1);
     s.assert_untouched(&kept, "Bound");
 
-    s.node(victim).power_on().unwrap();
+    s.node(NODE2).power_on().unwrap();
     await_pod(&s, waiting.name(), waiting.uid());
     assert_eq!(s.exec(waiting.name(), "cat /data/file"), "before");
     s.await_object(PV, kept.name(), "to be found", |volume| volume.annotation(PROBLEM).is_empty());
-    agent_on(&s, victim);
+    agent_on(&s, NODE2);
     assert_eq!(s.get(PV, left.name())["spec"]["persistentVolumeReclaimPolicy"], "Retain");
-    assert_eq!(s.on(victim, &format!("cat {}/file", path(&left))), "before");
+    assert_eq!(s.on(NODE2, &format!("cat {}/file", path(&left))), "before");
 }

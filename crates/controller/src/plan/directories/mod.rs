@@ -27,8 +27,9 @@ pub fn plan(snapshot: &Snapshot) -> (Vec<Sequence>, Vec<Rendered>) {
     if let Some(config) = published.config(snapshot.settings.directories.allow_unsafe_helper) {
         objects.extend(agents::render(snapshot, &published, &config));
         if directories.is_complete && published.paused_by.is_none() {
-            sequences.extend(assign::claims(snapshot, &config).filter(|_| published.provisions));
+            // Volumes first: an agent must know which directories are taken before it makes one.
             sequences.extend(assign::volumes(snapshot, published.provisions));
+            sequences.extend(assign::claims(snapshot, &config).filter(|_| published.provisions));
         }
     }
     (sequences, objects)

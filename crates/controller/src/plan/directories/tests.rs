@@ -150,6 +150,18 @@ fn a_volume_goes_to_the_node_that_has_its_label() {
 }
 
 #[test]
+fn a_shared_volume_is_lost_with_no_node_and_leaves_one_that_is_down() {
+    let mut snapshot = cluster(&json!({ "sharedFileSystemPath": "/nfs" }));
+    let mut volume =
+        json!({ "metadata": Directory::assignment("n1", true), "spec": { "hostPath": { "path": "/nfs/a" } } });
+    volume["metadata"]["annotations"][annotation::PROVISIONED_BY] = "ours".into();
+    snapshot.volumes.extend(VolumeFacts::read(serde_json::from_value(volume).unwrap(), "", "ours").map(Arc::new));
+    assert_eq!((steps(&snapshot).len(), snapshot.our_volumes().count()), (0, 0));
+    Arc::make_mut(snapshot.nodes.get_mut("n1").unwrap()).ready = false;
+    assert_eq!(steps(&snapshot), ["assign n2"]);
+}
+
+#[test]
 fn a_claim_goes_to_its_node_or_is_told_why_not() {
     let (local, shared) = (by_node(&[("n2", &["/a"])]), json!({ "sharedFileSystemPath": "/nfs" }));
     for (config, selected, label, expected) in [
