@@ -1,5 +1,6 @@
 //! Doing harm to one node's agent, and telling it what to do with a held disk.
 
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
 use crate::operator::is_ready;

@@ -49,7 +49,11 @@ fn add_volume(snapshot: &mut Snapshot, node: &str, usage: Usage, change: impl Fn
         ..OurVolume::default()
     };
     change(&mut volume);
-    snapshot.volumes.push(Arc::new(VolumeFacts { class: "fast".into(), ours: Some(Box::new(volume)) }));
+    snapshot.volumes.push(Arc::new(VolumeFacts {
+        class: "fast".into(),
+        ours: Some(Box::new(volume)),
+        directory: None,
+    }));
 }
 
 fn report(snapshot: &mut Snapshot, node: &str, skipped: &[(Reason, Option<&str>, usize)]) {
@@ -194,7 +198,9 @@ fn a_class_is_deleted_only_if_it_is_ours_and_unused() {
             from_value(json!({ "metadata": metadata, "provisioner": "" })).unwrap();
         let mut snapshot = cluster(1);
         snapshot.classes.push(Arc::new(class.into()));
-        snapshot.volumes.extend(has_volume.then(|| Arc::new(VolumeFacts { class: "fast".into(), ours: None })));
+        snapshot
+            .volumes
+            .extend(has_volume.then(|| Arc::new(VolumeFacts { class: "fast".into(), ..VolumeFacts::default() })));
         let is_deletion = |step: &Step| matches!(step, Step::Delete { key, .. } if key.kind == STORAGE_CLASS);
         assert_eq!(steps(&snapshot).iter().any(is_deletion), deleted, "{managers:?}");
     }
