@@ -102,3 +102,41 @@ fn a_volume_outlives_an_upgrade_and_an_uninstall() {
 
     s.upgrade_chart(&namespace, values, &adopting);
 }
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn directories_follow_the_charts_config_or_one_that_exists() {
+    let s = Scenario::exclusive("chart-dirs");
+    let config = |base: &str| json!({"nodePathMap": [{"node": NODE1, "paths": [base]}]});
+    let [own_base, other_base] = ["own", "other"].map(|name| format!("/var/mnt/{}", s.named(name)));
+    let directories = json!({
+        "enabled": true,
+        "config": config(&own_base),
+        "provisionerName": "example.com/directories",
+        "storageClass": {"name": s.name()},
+    });
+    let namespace = s.install_chart(json!({"directories": directories}), &[]);
+    let path_of_new_claim = |name: &str| {
+        s.claim(name, json!({}));
+        s.patch(CLAIM, name, json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": NODE1}}}));
+        let claim = s.await_object(CLAIM, name, "to bind", |claim| claim.phase() == "Bound");
+        s.get(PV, claim["spec"]["volumeName"].text())["spec"]["hostPath"]["path"].text().to_owned()
+    };
+    assert!(path_of_new_claim("first").starts_with(&own_base));
+    let status = s.plugin(&["status", "-n", &namespace], "").unwrap();
+    assert!(status.lines().any(|line| line.starts_with(s.name()) && line.contains("directories")), "{status}");
+
+    // Under another name and in another namespace, the controller can read it only by the chart's own Role.
+    let data = json!({"config.json": config(&other_base).to_string()});
+    s.create(Kind::new("v1", "ConfigMap", Scope::Scenario), json!({"metadata": {"name": "mine"}, "data": data}));
+    let existing = json!({"existingConfigMap": format!("{}/mine", s.name())});
+    s.upgrade_chart(&namespace, json!({"directories": merged(directories, existing)}), &[]);
+    s.await_list(POD.within(&namespace), "app=directory-provisioner", "an agent with the new base", |pods| {
+        !pods.is_empty() && pods.iter().all(|pod| pod["spec"]["volumes"].to_string().contains(&other_base))
+    });
+    assert!(path_of_new_claim("second").starts_with(&other_base));
+
+    ["first", "second"].iter().for_each(|claim| s.release(claim));
+    s.await_volumes(0);
+    s.upgrade_chart(&namespace, json!({}), &[]);
+}

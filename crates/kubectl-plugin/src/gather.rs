@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Event, Node, PersistentVolume, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Event, Node, PersistentVolume, Pod};
 use k8s_openapi::api::storage::v1::{StorageClass, VolumeAttachment};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, ListParams, LogParams};
@@ -17,6 +17,7 @@ use kube::{Api, ResourceExt};
 use lso_api::names::{self, label};
 use lso_api::text::{count, error_chain};
 use lso_cluster::{list_all, request};
+use lso_local_path::names::DEFAULT_CONFIG;
 use serde_json::Value;
 
 use crate::connection::Connection;
@@ -99,8 +100,12 @@ async fn add_objects(archive: &mut Archive, connection: &Connection) -> anyhow::
     let mut lists: Vec<(Api<DynamicObject>, ApiResource, Filter)> = Vec::new();
     lists.extend(ours.chain(namespaced).map(|resource| (connection.api(&resource), resource, (|_| true) as Filter)));
     lists.extend(cluster_wide.map(|resource| (everywhere(&resource), resource, (|_| true) as Filter)));
-    for resource in [ApiResource::erase::<DaemonSet>(&()), ApiResource::erase::<Deployment>(&())] {
-        lists.push((connection.api(&resource), resource, is_our_workload));
+    for resource in [
+        ApiResource::erase::<ConfigMap>(&()),
+        ApiResource::erase::<DaemonSet>(&()),
+        ApiResource::erase::<Deployment>(&()),
+    ] {
+        lists.push((connection.api(&resource), resource, is_ours));
     }
     let volumes = ApiResource::erase::<PersistentVolume>(&());
     lists.push((everywhere(&volumes), volumes, is_on_a_node));
@@ -118,10 +123,12 @@ async fn add_objects(archive: &mut Archive, connection: &Connection) -> anyhow::
 
 type Filter = fn(&DynamicObject) -> bool;
 
-/// The namespace may be shared, and others' pod templates may hold secrets.
-fn is_our_workload(object: &DynamicObject) -> bool {
+/// The namespace may be shared, and others' objects may hold secrets.
+fn is_ours(object: &DynamicObject) -> bool {
     let is_rendered = object.labels().get(label::MANAGED_BY).is_some_and(|manager| manager == names::OPERATOR);
-    is_rendered || [names::OPERATOR, names::DISKMAKER, names::DISCOVERY_AGENT].contains(&object.name_any().as_str())
+    is_rendered
+        || [names::OPERATOR, names::DISKMAKER, names::DISCOVERY_AGENT, DEFAULT_CONFIG]
+            .contains(&object.name_any().as_str())
 }
 
 fn is_on_a_node(volume: &DynamicObject) -> bool {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use lso_api::WipeReport;
 use lso_api::quantity::approximate;
-use lso_api::volume::Usage;
+use lso_api::volume::{Usage, Volume};
 use serde::Serialize;
 
 use self::problems::Problem;
@@ -28,6 +28,8 @@ struct Class {
     bound: Share,
     /// Released, reserved, lost or on their way out.
     other: Share,
+    /// Its volumes are made on demand, so there is no whole to measure them against.
+    directories: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -48,8 +50,11 @@ pub fn summarize(snapshot: &Snapshot) -> Status<'_> {
     let rules = snapshot.owners.iter().flat_map(|(owner, _)| owner.rules());
     let mut classes =
         BTreeMap::from_iter(rules.map(|rule| (rule.template.storage_class_name.as_str(), Class::default())));
-    for volume in snapshot.volumes.iter().filter(|volume| volume.diskmaker_node(&snapshot.namespace).is_some()) {
+    let is_directory = |volume: &Volume| volume.labels.contains_key(lso_local_path::names::SERVED_BY);
+    let is_ours = |volume: &&Volume| is_directory(volume) || volume.diskmaker_node(&snapshot.namespace).is_some();
+    for volume in snapshot.volumes.iter().filter(is_ours) {
         let class = classes.entry(&volume.class).or_default();
+        class.directories |= is_directory(volume);
         let share = match volume.usage {
             Usage::Free if !volume.deleting => &mut class.free,
             Usage::Bound => &mut class.bound,
@@ -76,7 +81,10 @@ impl View for Status<'_> {
             let shares = [&class.free, &class.bound, &class.other];
             let [free, bound, other] = shares.map(|share| format!("{} ({})", approximate(share.bytes), share.volumes));
             let whole = shares.iter().map(|share| u128::from(share.bytes)).sum();
-            [(*name).to_owned(), free, bound, other, bar(class.bound.bytes, whole)]
+            match class.directories {
+                true => [(*name).to_owned(), String::new(), bound, other, "directories, made on demand".to_owned()],
+                false => [(*name).to_owned(), free, bound, other, bar(class.bound.bytes, whole)],
+            }
         });
         let mut sections = vec![match self.classes.is_empty() {
             true => line("No LocalVolumeSet or LocalVolume asks for disks."),
