@@ -47,7 +47,7 @@ fn every_preset_is_accepted_and_a_mistyped_value_is_not() {
 #[test]
 #[ignore = "needs the test bed: make test"]
 fn a_volume_outlives_an_upgrade_and_an_uninstall() {
-    let s = Scenario::shared("helm");
+    let s = Scenario::exclusive("helm");
     let disk = s.plug(NODE1, s.disk("a"));
     let (links, _) = s.host_directories();
     // The CRDs become this release's, so that the uninstall could take them.

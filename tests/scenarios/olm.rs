@@ -66,7 +66,7 @@ fn run_the_main_job(s: &Scenario, target: &str) {
 #[test]
 #[ignore = "needs the test bed: make test"]
 fn the_bundle_works_in_its_own_namespace() {
-    let s = Scenario::shared("olm-own");
+    let s = Scenario::exclusive("olm-own");
     let home = s.another_namespace("home");
     install(&s, "OwnNamespace", &home, &home);
     run_the_main_job(&s, &home);
@@ -75,7 +75,7 @@ fn the_bundle_works_in_its_own_namespace() {
 #[test]
 #[ignore = "needs the test bed: make test"]
 fn the_bundle_works_for_another_namespace() {
-    let s = Scenario::shared("olm-single");
+    let s = Scenario::exclusive("olm-single");
     let (home, target) = (s.another_namespace("home"), s.another_namespace("target"));
     install(&s, "SingleNamespace", &home, &target);
     run_the_main_job(&s, &target);

@@ -75,16 +75,17 @@ fn on_a_gke_layout_local_ssds_keep_their_data_through_a_reboot_that_loses_the_li
     s.retire_agents();
     let layout =
         "mount -t tmpfs root /mnt; mkdir /mnt/disks; mount -t tmpfs disks /mnt/disks; mount -o remount,ro /mnt";
-    cover(&s, NODE1, "/mnt", layout);
-    s.patch(NODE, NODE1, json!({"metadata": {"labels": {POOL: "true"}}}));
-    s.defer(|s| drop(s.patch(NODE, NODE1, json!({"metadata": {"labels": {POOL: null}}}))));
+    cover(&s, NODE2, "/mnt", layout);
+    s.patch(NODE, NODE2, json!({"metadata": {"labels": {POOL: "true"}}}));
+    s.defer(|s| drop(s.patch(NODE, NODE2, json!({"metadata": {"labels": {POOL: null}}}))));
 
     // Beside its own link, every local SSD claims the one that udev makes of their common model and serial.
     let ssds = [0, 1].map(|number| {
         let links = [format!("by-id/google-local-nvme-ssd-{number}"), "by-id/nvme-nvme_card_nvme_card".to_owned()];
-        s.plug(NODE1, Disk { model: "nvme_card".into(), links: Some(links.into()), ..s.disk(&number.to_string()) })
+        s.plug(NODE2, Disk { model: "nvme_card".into(), links: Some(links.into()), ..s.disk(&number.to_string()) })
     });
-    let namespace = s.install_chart(json!({}), &["--values", &format!("{CHART}/presets/gke.yaml")]);
+    let away_from_the_reboot = json!({"nodeSelector": {"kubernetes.io/hostname": NODE1}});
+    let namespace = s.install_chart(away_from_the_reboot, &["--values", &format!("{CHART}/presets/gke.yaml")]);
     let mut spec = deployed("samples/gke-local-ssd.yaml")[0]["spec"].take();
     spec["storageClassDevices"][0]["storageClassName"] = json!(s.name());
     s.apply(LOCAL_VOLUME.within(&namespace), json!({"metadata": {"name": s.name()}, "spec": spec}));
@@ -94,13 +95,13 @@ fn on_a_gke_layout_local_ssds_keep_their_data_through_a_reboot_that_loses_the_li
     s.exec("data", "echo kept >/data/file; sync");
     s.remove(POD, "data");
 
-    s.node(NODE1).power_off().unwrap();
+    s.node(NODE2).power_off().unwrap();
     let link = used["spec"]["local"]["path"].text();
     assert!(
-        link.starts_with("/mnt/disks/") && !s.node(NODE1).dir().join("root").join(&link[1..]).is_symlink(),
+        link.starts_with("/mnt/disks/") && !s.node(NODE2).dir().join("root").join(&link[1..]).is_symlink(),
         "{link}"
     );
-    s.node(NODE1).power_on().unwrap();
+    s.node(NODE2).power_on().unwrap();
     s.start_pod("data");
     assert_eq!(s.exec("data", "cat /data/file"), "kept");
     s.assert_untouched(&used, "Bound");

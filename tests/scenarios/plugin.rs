@@ -94,7 +94,7 @@ fn preview_refuses_what_apply_would_refuse() {
 #[test]
 #[ignore = "needs the test bed: make test"]
 fn before_the_first_resource_preview_works_from_discovery() {
-    let s = Scenario::shared("first");
+    let s = Scenario::exclusive("first");
     let (links, _) = s.host_directories();
     let namespace = s.install_chart(json!({"linkRoot": links}), &[]);
     let disk = s.plug(NODE1, s.disk("a"));

@@ -1,4 +1,6 @@
 //! One more operator, in a namespace of its own, for scenarios about the ways to install it.
+//!
+//! Those run alone: its agents know nothing of other scenarios' disks, and would open them exclusively to probe them.
 
 use std::process::Command;
 
@@ -16,6 +18,7 @@ impl Scenario {
     /// Makes a namespace that is deleted when the scenario ends.
     #[track_caller]
     pub fn another_namespace(&self, suffix: &str) -> String {
+        self.assert_exclusive();
         let name = self.named(suffix);
         self.create(NAMESPACE, json!({"metadata": {"name": name}}));
         let doomed = name.clone();
