@@ -67,7 +67,9 @@ impl Identity {
         }
         if !self.is_strong() {
             let same_content = self.filesystem == seen.filesystem;
-            let same_place = self.slot.is_some() && self.slot == seen.slot && self.size == seen.size;
+            // A device with no slot either, such as a zvol, is known by its filesystem alone.
+            let is_known = self.slot.is_some() || self.filesystem.is_some();
+            let same_place = is_known && self.slot == seen.slot && self.size == seen.size;
             return agree(&self.attachment, &seen.attachment) == Some(true) || (same_place && same_content);
         }
         let names = [
@@ -203,6 +205,13 @@ mod tests {
         ] {
             assert_eq!(recorded.matches(&seen), same, "{seen}");
         }
+    }
+
+    #[test]
+    fn a_disk_with_no_slot_is_known_only_by_its_filesystem() {
+        let slotless = |filesystem, attachment| Identity { slot: None, ..in_slot(100, filesystem, attachment) };
+        assert!(slotless(Some("fs-1"), "boot-1/7").matches(&slotless(Some("fs-1"), "boot-2/3")));
+        assert!(!slotless(None, "boot-1/7").matches(&slotless(None, "boot-2/3")));
     }
 
     #[test]

@@ -99,6 +99,16 @@ fn follow<'a>(view: &View<'a>, owner: &Owner, path: &str, old: Option<&Pin>) -> 
         }
         Whereabouts::Unconfirmed(_, why) | Whereabouts::Ambiguous(why) => (Some(pin), Some(Err(why))),
         Whereabouts::Gone => match first_sight(view, path) {
+            // The user has vouched for this disk as the volume's own.
+            Some(Ok(seen))
+                if view
+                    .record_of(&seen.disk)
+                    .filter(owns)
+                    .is_some_and(|record| record.path.as_deref() == Some(path))
+                    && !has_volume(view, &pin) =>
+            {
+                (Some(new_pin(identity_of(seen, &Identity::default()), true)), Some(Ok(seen)))
+            }
             // The replacement is blank, so no force wipe need follow the name to it.
             Some(Ok(seen)) if is_replacement(view, &pin, seen) => {
                 (Some(new_pin(identity_of(seen, &Identity::default()), true)), Some(Ok(seen)))
@@ -139,11 +149,14 @@ fn first_sight<'a>(view: &View<'a>, path: &str) -> State<'a> {
     )
 }
 
+fn has_volume(view: &View, pin: &Pin) -> bool {
+    let mut records = view.snapshot.ledger.records.values();
+    records.any(|record| record.placement.is_some() && record.identity.matches(&pin.identity))
+}
+
 /// The old disk is gone, its PV is deleted, and a blank one that is nobody's has taken its place.
 fn is_replacement(view: &View, pin: &Pin, seen: &Seen) -> bool {
     let ledger = &view.snapshot.ledger;
-    let has_volume =
-        ledger.records.values().any(|record| record.placement.is_some() && record.identity.matches(&pin.identity));
     let is_pinned = ledger.pins.iter().any(|other| {
         view.survey.locate(&other.identity, false).is(&seen.disk)
             && other.owner == pin.owner
@@ -151,7 +164,7 @@ fn is_replacement(view: &View, pin: &Pin, seen: &Seen) -> bool {
     });
     let is_blank =
         seen.probe().is_some_and(|probe| probe.is_blank() && !probe.busy) && view.survey.uses(&seen.disk).is_empty();
-    is_blank && !has_volume && !is_pinned && view.record_of(&seen.disk).is_none()
+    is_blank && !has_volume(view, pin) && !is_pinned && view.record_of(&seen.disk).is_none()
 }
 
 /// Pins are saved before any task runs, so this is on record before the record that shows it can be dropped.

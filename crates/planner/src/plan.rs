@@ -1,6 +1,7 @@
 //! One pass over the whole node.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use lso_api::volume::Usage;
 use lso_api::{LocalVolumeNodeStatus, Reason};
@@ -9,8 +10,8 @@ use lso_disk::{Identity, Use};
 use crate::claims::Claims;
 use crate::needs::Needs;
 use crate::pins::Pin;
-use crate::record::{Content, Record};
-use crate::snapshot::{Seen, Snapshot};
+use crate::record::{Content, Record, Stage};
+use crate::snapshot::{Reading, Seen, Snapshot};
 use crate::step::{Step, Task, save};
 use crate::survey::{identity_of, is_usable};
 use crate::view::View;
@@ -95,7 +96,11 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
 fn request_probe<'a>(view: &View<'a>, seen: &'a Seen, needs: &mut Needs) {
     let disk = &seen.disk;
     let record = view.record_of(disk);
-    if seen.reading.is_some()
+    let is_current = seen.reading.as_ref().is_some_and(|reading| {
+        let shelf_life = record.and_then(|record| shelf_life(record, reading));
+        shelf_life.is_none_or(|life| !needs.is_due(reading.at + life, view.now))
+    });
+    if is_current
         || !is_usable(disk)
         || !view.survey.is_primary(seen)
         || record.is_some_and(|record| view.snapshot.running_wipes.contains(&record.id))
@@ -122,6 +127,14 @@ fn request_probe<'a>(view: &View<'a>, seen: &'a Seen, needs: &mut Needs) {
     // While we hold a whole disk exclusively, nobody can mount a partition of it.
     let is_idle = disk.uses.iter().all(|usage| matches!(usage, Use::Partitioned(_)) && record.is_some());
     needs.probe(seen, is_idle && !has_tenant);
+}
+
+/// How long a reading of one of our disks is good for, where no event would say that it is not.
+fn shelf_life(record: &Record, reading: &Reading) -> Option<Duration> {
+    // A tenant formats through its own device node, which udev does not watch. After a reboot, that filesystem is
+    // all that a nameless disk is known by.
+    let follows_tenant = !record.identity.is_strong() && matches!(record.stage, Stage::Used { .. });
+    (reading.outcome.is_err() || follows_tenant).then_some(Duration::from_secs(30))
 }
 
 /// A hold for a disk whose record cannot be read, and that nothing else has rebuilt.

@@ -111,6 +111,7 @@ fn deletion(snapshot: &Snapshot, owner: &Owner) -> Finding {
         let state = match (&volume.claim, volume.usage) {
             (_, Usage::Released) if !volume.deleted_on_release => "retained: delete it".to_owned(),
             (Some(claim), Usage::Bound | Usage::Reserved) => format!("bound to {}/{}", claim.namespace, claim.name),
+            (_, Usage::Released) if owner.is_unmanaged() => "to be erased: set managementState to Managed".to_owned(),
             _ => format!("waiting for node {}", volume.node),
         };
         format!("{} ({state})", volume.name)

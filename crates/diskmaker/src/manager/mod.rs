@@ -160,6 +160,8 @@ impl Manager {
         } else if !snapshot.foreign_locks.is_empty() {
             self.foreign_locks_expire.get_or_insert(now + FOREIGN_LOCK_MEMORY);
         }
+        let records = &snapshot.ledger.records;
+        snapshot.withdrawn_volumes.retain(|uid| records.values().any(|record| record.stage.volume() == Some(uid)));
         snapshot.running_wipes = self.wipes.running().cloned().collect();
         snapshot.failures = self.retries.findings();
         let paths = snapshot.paths_of_interest();

@@ -58,7 +58,7 @@ pub struct Observer {
     classes: Mirror<StorageClass, (String, Class)>,
     /// By our own label, which no relabelling of the node disturbs.
     pub volumes: Mirror<PersistentVolume, Volume>,
-    /// Those that have only the hostname label, as upstream's do, with the label's value.
+    /// Those that have the hostname label without ours, as upstream's do, with the label's value.
     unlabelled_volumes: Option<(String, Mirror<PersistentVolume, Volume>)>,
     pub device_links: Mirror<LocalVolumeDeviceLink, (String, DeviceLink)>,
     pub leases: Mirror<Lease, NodeLease>,
@@ -110,7 +110,8 @@ impl Observer {
         let Some(node) = self.node.only() else { return false };
         if node.hostname() != self.unlabelled_volumes.as_ref().map(|(hostname, _)| hostname.as_str()) {
             self.unlabelled_volumes = node.hostname().map(|hostname| {
-                let selection = labelled(&format!("{}={hostname},!{}", label::HOSTNAME, label::NODE));
+                let own = names::label_value(&node.name);
+                let selection = labelled(&format!("{}={hostname},{}!={own}", label::HOSTNAME, label::NODE));
                 (hostname.to_owned(), Mirror::start(self.volumes.api().clone(), selection, &self.wake, read_volume))
             });
         }
@@ -144,8 +145,6 @@ impl Observer {
                 NodeLease::Farewell(uids) => snapshot.withdrawn_volumes.extend(uids.iter().cloned()),
             }
         }
-        let records = &snapshot.ledger.records;
-        snapshot.withdrawn_volumes.retain(|uid| records.values().any(|record| record.stage.volume() == Some(uid)));
         true
     }
 

@@ -40,8 +40,9 @@ impl Manager {
         let mut save = |record| save(store, &mut self.snapshot, record).map_err(records_unusable);
         let at = |position| record.with(Stage::Wiping(Wipe { position, ..wipe.clone() }));
         match news {
+            // Progress is no success: a wipe that fails at its end must still back off.
             News::Progress(position) if position <= wipe.position => return Ok(()),
-            News::Progress(position) => save(at(position))?,
+            News::Progress(position) => return Ok(save(at(position))?),
             News::Finished(Ok(how)) => {
                 save(record.cleaned())?;
                 let finding = Reason::DiskErased.because(wipes::describe(permit, how));

@@ -3,7 +3,7 @@
 use lso_api::names::annotation;
 use lso_api::owner::OwnerKind;
 use lso_api::volume::{Usage, Volume};
-use lso_api::{Reason, WipePolicy};
+use lso_api::{DiskState, Reason, WipePolicy};
 use lso_disk::Identity;
 
 use super::{Case, Outcome, unlink, vacate};
@@ -103,6 +103,13 @@ impl<'a> Case<'_, 'a> {
 
     /// The PV that the record knows is gone.
     pub(super) fn part(&self) -> Outcome<'a> {
+        let named =
+            self.stored.placement.as_ref().and_then(|placement| self.view.snapshot.volumes.get(&placement.volume));
+        if let Some(volume) = named.filter(|volume| self.stored.stage.volume() == Some(&volume.uid)) {
+            let message =
+                format!("{} was made under another node name or namespace, so it is left as it is", volume.name);
+            return Outcome::problem(DiskState::InUse, Reason::LinkedElsewhere.because(message));
+        }
         let next = self.without_volume();
         if matches!(self.stored.stage, Stage::Ready { .. }) {
             return Outcome::changing(vec![save(next)]);

@@ -124,7 +124,8 @@ impl<'a> Case<'_, 'a> {
             return Ok(self.confirmed(volume, self.hold(Reason::SharedDisk)));
         }
         if let Some(why) = self.paused().or_else(|| self.hindrance_to_begin(seen, needs)) {
-            return Err(Box::new(Outcome::new(DiskState::Released, why)));
+            let needs_attention = why.reason == Reason::Unreadable;
+            return Err(Box::new(Outcome { needs_attention, ..Outcome::new(DiskState::Released, why) }));
         }
         // The deletion is the live check that it is still released under Delete, and keeps it from being bound again.
         // A crash before the record is saved leaves a deleted, released PV, which leads back here.

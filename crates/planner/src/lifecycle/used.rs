@@ -30,7 +30,9 @@ impl<'a> Case<'_, 'a> {
             }
             Usage::Released if volume.is_deleted_on_release() => match self.whereabouts {
                 // The old disk of a replacement. Should it come back, nobody can say what it has been through.
-                Whereabouts::Gone if volume.deleting => return self.confirmed(volume, self.hold(Reason::RetainedData)),
+                _ if volume.deleting && self.is_beyond_reach() => {
+                    return self.confirmed(volume, self.hold(Reason::RetainedData));
+                }
                 Whereabouts::At(seen) if manifest::has_finalizer(volume) || volume.deleting => {
                     match self.release(volume, seen, needs) {
                         Ok(erasing) => return erasing,
@@ -49,6 +51,11 @@ impl<'a> Case<'_, 'a> {
             },
         };
         self.unless_lost(volume, outcome)
+    }
+
+    /// Whether the disk is gone, dead, or cannot be told from another.
+    fn is_beyond_reach(&self) -> bool {
+        self.whereabouts.likely().is_none_or(|seen| !is_usable(&seen.disk))
     }
 
     /// Under `Retain`, an admin may erase the disk by hand at any time from the release on. To know that for what it
@@ -74,7 +81,9 @@ impl<'a> Case<'_, 'a> {
         volume.deleting.then(|| self.confirmed(volume, self.hold(Reason::RetainedData)))
     }
 
+    /// `None` also while a wipe winds down: the last reading is from before it.
     pub(super) fn has_signature(&self) -> Option<bool> {
-        Some(!self.disk()?.probe()?.is_blank())
+        let seen = self.disk().filter(|_| !self.view.snapshot.running_wipes.contains(&self.stored.id))?;
+        Some(!seen.probe()?.is_blank())
     }
 }

@@ -186,3 +186,20 @@ fn a_set_skips_read_only_and_removable_disks_that_a_local_volume_may_name() {
     assert_eq!(Node::with(disks()).set(json!({})).reasons(), [ReadOnly, Removable]);
     assert_eq!(Node::with(disks()).local_volume(&["/dev/sda", "/dev/sdb"]).reasons(), [Provisioned, Provisioned]);
 }
+
+#[test]
+fn a_nameless_disk_is_known_after_a_reboot_though_udev_missed_its_mkfs_and_a_read_fails() {
+    let mut node = Node::with([nameless("vda", 1, 1)]).set(json!({}));
+    node.run(3);
+    node.make_volumes(Usage::Bound);
+    node.contents.insert("vda".into(), holding("xfs", "tenant's"));
+    node.run(31);
+
+    node.replace_disks([nameless("vda", 1, 2)]);
+    node.snapshot.machine.links.clear();
+    node.contents.insert("vda".into(), Some(Err("timed out".into())));
+    node.run(1);
+    node.contents.insert("vda".into(), holding("xfs", "tenant's"));
+    node.run(31);
+    assert_eq!((node.reasons(), node.targets().len()), (vec![Bound], 1));
+}

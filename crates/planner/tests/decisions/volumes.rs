@@ -110,7 +110,7 @@ fn two_volumes_that_upstream_made_for_one_disk_are_never_wiped() {
 fn a_disk_that_may_be_a_lost_volumes_is_not_offered() {
     let named =
         |wwid: &str| Disk { identity: Identity { wwid: Some(wwid.into()), ..disk("sda").identity }, ..disk("sda") };
-    let mut node = Node::with([named("naa.5000c500a0b1c2d3")]).set(json!({}));
+    let mut node = Node::with([named("naa.5000c500a0b1c2d3")]).set(json!({})).local_volume(&["/dev/sda"]);
     node.run(3);
     node.make_volumes(Usage::Bound);
     // New firmware reports another WWN. The admin vouches for the disk.
@@ -119,6 +119,7 @@ fn a_disk_that_may_be_a_lost_volumes_is_not_offered() {
     let hold = node.report_of("").hold.unwrap();
     node.snapshot.decisions.insert(hold.id, "keep".into());
     assert_eq!((node.reasons(), node.targets().len()), (vec![Bound], 1));
+    assert!(node.run(1).report.owners.iter().all(|owner| owner.problems.is_empty()));
 }
 
 #[test]
@@ -150,4 +151,44 @@ fn preview_and_discovery_say_what_claiming_then_does() {
     assert_eq!(foreseen, [Provisioned, HasSignature, TooSmall]);
     assert_eq!(node.reasons(), foreseen);
     assert_eq!(discover(&node.snapshot.machine, &[]).0[0].status.state, DeviceState::NotAvailable);
+}
+
+#[test]
+fn a_wipe_that_is_called_off_is_not_taken_for_an_erasure_by_hand() {
+    let mut node = Node::with([disk("sda")]).set(json!({}));
+    node.run(3);
+    node.contents.insert("sda".into(), holding("xfs", "1"));
+    node.make_volumes(Usage::Bound);
+    node.make_volumes(Usage::Released);
+    assert!(node.has_wiped());
+
+    node.snapshot.running_wipes.extend(node.snapshot.ledger.records.keys().cloned());
+    node.snapshot.volumes.values_mut().for_each(|volume| volume.reclaim_policy = "Retain".into());
+    node.run(1);
+    // It got as far as the signature.
+    node.snapshot.running_wipes.clear();
+    node.contents.clear();
+    node.replace_disks([disk("sda")]);
+    assert_eq!(node.reasons(), [WipeInterrupted]);
+}
+
+#[test]
+fn a_dead_disk_asks_for_a_person_and_lets_its_volume_be_deleted() {
+    let mut node = Node::with([disk("sda")]).set(json!({}));
+    node.run(3);
+    node.make_volumes(Usage::Bound);
+    node.replace_disks([Disk { suspended: true, ..disk("sda") }]);
+    node.make_volumes(Usage::Released);
+    assert!(node.report_of("sda").needs_attention);
+    node.snapshot.volumes.values_mut().for_each(|volume| volume.deleting = true);
+    assert_eq!((node.reasons(), node.snapshot.volumes.len(), node.has_wiped()), (vec![RetainedData], 0, false));
+}
+
+#[test]
+fn a_node_that_is_renamed_leaves_its_old_volumes_working() {
+    let mut node = Node::with([disk("sda")]).set(json!({}));
+    node.run(3);
+    node.make_volumes(Usage::Bound);
+    node.snapshot.node.name = "renamed".into();
+    assert_eq!((node.reasons(), node.targets().len()), (vec![LinkedElsewhere], 1));
 }
