@@ -14,7 +14,7 @@ use crate::filter::Filter;
 use crate::names::{self, finalizer};
 use crate::{
     LocalVolume, LocalVolumeSet, LocalVolumeSetSpec, LocalVolumeSpec, LogLevel, ManagementState, Scheduling,
-    VolumeTemplate,
+    VolumeTemplate, without_nulls,
 };
 
 /// In order of precedence: paths win over filters.
@@ -152,7 +152,7 @@ pub fn merged_tolerations<'a>(owners: impl IntoIterator<Item = &'a Owner>, extra
 /// An absent `spec` reads as an empty one.
 pub fn read_spec<S: DeserializeOwned>(object: &DynamicObject) -> Result<S, String> {
     let spec = object.data.get("spec").filter(|spec| !spec.is_null());
-    S::deserialize(spec.unwrap_or(&json!({}))).map_err(|error| format!("spec: {error}"))
+    S::deserialize(spec.cloned().map_or_else(|| json!({}), without_nulls)).map_err(|error| format!("spec: {error}"))
 }
 
 impl OwnerSpec {
@@ -230,7 +230,7 @@ mod tests {
     #[test]
     fn what_upstream_leaves_empty_has_its_default() {
         assert_eq!(read(OwnerKind::LocalVolume, Value::Null).spec, Ok(OwnerSpec::default()));
-        let entry = json!({ "storageClassName": "a", "volumeMode": "", "fsType": "" });
+        let entry = json!({ "storageClassName": "a", "volumeMode": "", "fsType": "", "devicePaths": null });
         let owner = read(OwnerKind::LocalVolume, json!({ "logLevel": "", "storageClassDevices": [entry] }));
         assert_eq!(owner.rules()[0].template, VolumeTemplate { storage_class_name: "a".into(), ..Default::default() });
     }

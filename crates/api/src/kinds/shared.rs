@@ -5,6 +5,7 @@ use std::fmt;
 use k8s_openapi::api::core::v1::{NodeSelector, Toleration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::schema;
 
@@ -66,4 +67,16 @@ impl fmt::Display for WipePolicy {
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// Drops the fields that are null, as the API server does with a key that a manifest gives no value.
+pub fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        Value::Object(fields) => {
+            let given = fields.into_iter().filter(|(_, value)| !value.is_null());
+            given.map(|(key, value)| (key, without_nulls(value))).collect()
+        }
+        other => other,
+    }
 }

@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use lso_api::names::{self, label};
+use lso_api::without_nulls;
 use serde_json::{Value, json};
 
 use super::rights::Rights;
@@ -166,16 +167,5 @@ impl Agent {
             "terminationMessagePath": "/dev/termination-log",
             "terminationMessagePolicy": "FallbackToLogsOnError",
         })
-    }
-}
-
-fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => fields
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, value)| (key, without_nulls(value)))
-            .collect(),
-        other => other,
     }
 }
