@@ -130,6 +130,15 @@ impl<'a> View<'a> {
         relatives.find_map(|seen| Some((&seen.disk, self.record_of(&seen.disk)?)))
     }
 
+    /// The record of a PV that has lost its nameless disk just where this one is. It may be the same, reformatted.
+    fn lost_from_place_of(&self, disk: &Disk) -> Option<&'a Record> {
+        let here = (disk.identity.slot.as_ref()?, disk.identity.size);
+        self.snapshot.ledger.records.values().find(|record| {
+            let was_here = record.identity.slot.as_ref().map(|slot| (slot, record.identity.size)) == Some(here);
+            was_here && self.volume_of(record).is_some() && self.whereabouts(record).likely().is_none()
+        })
+    }
+
     /// Says who else has this record's disk, on this node or another.
     pub fn rival_of(&self, record: &Record) -> Option<String> {
         if let Some(node) = lock_name(&record.identity).and_then(|lock| self.snapshot.foreign_locks.get(&lock)) {
@@ -137,7 +146,9 @@ impl<'a> View<'a> {
         }
         let disk = &self.whereabouts(record).likely()?.disk;
         let same_disk = self.records_of(disk).iter().copied().find(|other| other.id != record.id);
-        let rival = same_disk.or_else(|| self.relative_of(disk).map(|(_, other)| other))?;
+        let rival = same_disk
+            .or_else(|| self.relative_of(disk).map(|(_, other)| other))
+            .or_else(|| self.lost_from_place_of(disk))?;
         Some(match &rival.placement {
             Some(placement) => format!("{} also leads to it", placement.volume),
             None => "another record also covers it".to_owned(),

@@ -58,7 +58,7 @@ impl<'a> Case<'_, 'a> {
         {
             return Outcome::new(DiskState::Provisioning, why);
         }
-        if self.view.records_of(&seen.disk).len() > 1 {
+        if self.view.records_of(&seen.disk).len() > 1 || (self.is_kept() && self.view.rival_of(self.stored).is_some()) {
             return self.give_up(self.is_kept().then(|| self.hold(Reason::SharedDisk)));
         }
         let mut claim = claims.judge(seen, Some(self.stored), needs);
