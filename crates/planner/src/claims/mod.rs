@@ -81,7 +81,15 @@ impl<'v, 'a> Claims<'v, 'a> {
                 return None;
             };
             self.budget = budget;
-            needs.fresh(seen, self.view.now)?;
+            let read_at = needs.fresh(seen, self.view.now)?.at;
+            // The probe made when the disk appeared is still fresh once it has settled, but knows nothing of that time.
+            if winner.path.is_none()
+                && record.is_none()
+                && read_at < seen.since + self.view.snapshot.settings.settle_time
+            {
+                needs.probe(seen, true);
+                return None;
+            }
             Some(self.take(seen, record, &winner))
         });
         Claim { obstacles, assignment, task }

@@ -135,6 +135,16 @@ fn a_raised_settle_time_holds_up_sets_alone() {
 }
 
 #[test]
+fn a_disk_formatted_while_it_settles_is_left_though_no_event_told() {
+    let mut node = Node::with([disk("sda")]).set(json!({}));
+    node.run(0);
+    // A probe takes a while, so the first is less than a second old when the disk has settled.
+    node.snapshot.machine.disks.get_mut("sda").unwrap().reading.as_mut().unwrap().at += Duration::from_millis(500);
+    node.contents.insert("sda".into(), holding("xfs", "1"));
+    assert_eq!(node.reasons(), [HasSignature]);
+}
+
+#[test]
 fn preview_and_discovery_say_what_claiming_then_does() {
     let mut idle = Node::with([disk("sda"), disk("sdb"), Disk { size: 1 << 20, ..disk("sdc") }]);
     idle.contents.insert("sdb".into(), holding("xfs", "1"));
