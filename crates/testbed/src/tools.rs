@@ -17,7 +17,7 @@ const HELM: &str = "4.2.0";
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Programs that come from the distribution, and Debian's package for each.
-const PROGRAMS: [(&str, &str); 11] = [
+const PROGRAMS: [(&str, &str); 12] = [
     ("addpart", "util-linux"),
     ("containerd", "containerd"),
     ("ctr", "containerd"),
@@ -29,6 +29,7 @@ const PROGRAMS: [(&str, &str); 11] = [
     ("nsenter", "util-linux"),
     ("openssl", "openssl"),
     ("runc", "runc"),
+    ("sfdisk", "fdisk"),
 ];
 
 /// Installs whatever is missing. Returns the directory whose `bin` holds Kubernetes, etcd and helm.
