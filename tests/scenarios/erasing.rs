@@ -82,12 +82,15 @@ fn a_released_disk_waits_while_it_is_in_use_or_a_claim_names_it() {
     let volume = s.bind("data", &s.await_volume(&disk));
     s.format(&disk);
     let place = format!("/mnt/{}", s.name());
-    s.on(NODE1, &format!("mkdir -p {place} && mount {} {place}", disk.device_path()));
+    // Whoever looks at the disk or the mount, as the kubelet does, makes it busy for an instant.
+    let once_idle =
+        |script: String| eventually(&script, || s.node(NODE1).sh(&script).map_err(|error| error.to_string()));
+    once_idle(format!("mkdir -p {place} && mount {} {place}", disk.device_path()));
     s.release("data");
     s.await_verdict(&disk, "StillInUse");
 
     s.claim("rescue", json!({"volumeName": volume.name()}));
-    s.on(NODE1, &format!("umount {place}"));
+    once_idle(format!("umount {place}"));
     assert!(s.await_verdict(&disk, "ClaimStillExists")["message"].text().contains("/rescue"));
     s.await_event(volume.name(), "VolumeFailedDelete", "/rescue");
     s.assert_untouched(&volume, "Released");
