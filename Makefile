@@ -55,6 +55,7 @@ down: testbed ## Remove the kept cluster
 	$(testbed) down
 
 lint: ## Check formatting, lints, shell scripts, generated files and alerts
+	tests/install-linters.sh
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	find .ci crates deploy tests -type f \( -name '*.sh' -o -path .ci/run \) -exec shellcheck {} +
