@@ -21,7 +21,7 @@ all_it_can := --include-ignored $(if $(CORPUS),,--skip corpus_)
 scenarios = --test e2e -- $(all_it_can) --test-threads 32 $(TEST)
 
 .NOTPARALLEL:
-.PHONY: simulate help image rootfs testbed plugin demo up reload down lint test unit e2e e2e-fresh test-hardware
+.PHONY: bench simulate help image rootfs testbed plugin demo up reload down lint test unit e2e e2e-fresh test-hardware
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -68,6 +68,11 @@ test: lint unit e2e-fresh test-hardware ## Run every check; CORPUS=DIR adds the 
 
 unit: ## Run the tests that need no cluster, those that need root included
 	$(call test_through,$(as_root)) -- $(all_it_can) --skip scenarios::
+
+bench: image testbed ## Measure the release image on a cluster of its own; RUNS=n repeats each measurement
+	cargo build --workspace --example bench
+	@echo "The image, unpacked: $$(du --summarize --bytes target/rootfs | cut -f1) bytes"
+	@$(testbed) run -- $(with_operator) target/debug/examples/bench
 
 simulate: ## Run 100,000 histories of the planner's simulation; SEED=n picks others
 	HISTORIES=100000 cargo test --package lso-planner --profile simulation --test simulation -- --nocapture

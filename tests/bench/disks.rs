@@ -1,0 +1,55 @@
+//! How soon disks become volumes.
+
+use lso_tests::*;
+
+use crate::footprint::Process;
+use crate::table::{Table, seconds};
+
+pub fn plug(s: &Scenario, node: &str, count: usize) {
+    (0..count).for_each(|number| drop(s.plug(node, s.disk(&format!("{node}-{number}")))));
+}
+
+fn available(s: &Scenario) -> Vec<Value> {
+    s.volumes().into_iter().filter(|volume| volume.phase() == "Available" && !volume.is_deleting()).collect()
+}
+
+/// The seconds from plugging a disk until there are `total` PVs.
+fn plug_one_more(s: &Scenario, total: usize) -> f64 {
+    seconds(|| drop(s.plug(NODE1, s.disk("late"))), || available(s).len() == total)
+}
+
+/// Binds every PV, and returns the seconds from deleting the claims until all are offered anew.
+fn recycle(s: &Scenario, volumes: &[Value]) -> f64 {
+    volumes.iter().for_each(|volume| drop(s.claim(volume.name(), json!({"volumeName": volume.name()}))));
+    s.await_list(CLAIM, "", "the claims to bind", |claims| claims.iter().all(|claim| claim.phase() == "Bound"));
+    let is_back = |now: &[Value], old: &Value| now.iter().any(|new| new.name() == old.name() && new.uid() != old.uid());
+    let all_are_back = || {
+        let now = available(s);
+        volumes.iter().all(|old| is_back(&now, old))
+    };
+    seconds(|| volumes.iter().for_each(|volume| s.delete(CLAIM, volume.name())), all_are_back)
+}
+
+pub fn reactions(table: &mut Table) {
+    let s = Scenario::exclusive("react");
+    s.retire_agents();
+    [NODE1, NODE2].into_iter().for_each(|node| plug(&s, node, 4));
+    let time = seconds(|| drop(s.apply_set(json!({}))), || available(&s).len() == 8);
+    table.add("Apply a set, until its 8 disks on 2 nodes are Available PVs", time, "s");
+    table.add("Plug a disk, until its PV is Available", plug_one_more(&s, 9), "s");
+    table.add("Delete a claim, until its disk is an Available PV again", recycle(&s, &available(&s)[..1]), "s");
+}
+
+/// At a size and a tenth of it, to show how the cost grows.
+pub fn crowded_node(table: &mut Table) {
+    for count in [25, 250] {
+        let s = Scenario::exclusive("crowd");
+        s.retire_agents();
+        plug(&s, NODE1, count);
+        let time = seconds(|| drop(s.apply_set(json!({}))), || available(&s).len() == count);
+        table.add(&format!("{count} disks on a node: apply a set, until all are Available PVs"), time, "s");
+        table.add(&format!("{count} disks: the agent, resident"), Process::agent(&s).resident_mib(), "MiB");
+        table.add(&format!("{count} disks: plug one more"), plug_one_more(&s, count + 1), "s");
+        table.add(&format!("{count} disks: release all at once"), recycle(&s, &available(&s)), "s");
+    }
+}

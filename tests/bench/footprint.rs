@@ -1,0 +1,92 @@
+//! Memory, CPU and API requests.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use lso_tests::*;
+
+use crate::disks::plug;
+use crate::table::Table;
+
+const IDLE: Duration = Duration::from_secs(120);
+const OTHER_NODES: u32 = 1000;
+const VOLUMES_PER_NODE: u32 = 10;
+
+/// The program of a pod's first container.
+pub struct Process<'a> {
+    s: &'a Scenario,
+    node: String,
+    /// Its directory in the node's `/proc`.
+    directory: String,
+}
+
+impl<'a> Process<'a> {
+    fn of(s: &'a Scenario, pod: &Value) -> Self {
+        let node = pod["spec"]["nodeName"].text().to_owned();
+        let name = &pod["spec"]["containers"][0]["name"];
+        let status = pod["status"]["containerStatuses"].items().iter().find(|status| status["name"] == *name);
+        let id = status.expect("a running container")["containerID"].text().trim_start_matches("containerd://");
+        let pid = s.on(&node, &format!("cat /run/containerd/io.containerd.runtime.v2.task/k8s.io/{id}/init.pid"));
+        Process { s, node, directory: format!("/proc/{}", pid.trim()) }
+    }
+
+    pub fn agent(s: &'a Scenario) -> Self {
+        Process::of(s, &s.await_agent(NODE1))
+    }
+
+    fn operator(s: &'a Scenario) -> Self {
+        Process::of(s, &s.await_operator(1)[0])
+    }
+
+    fn number(&self, awk_program: &str, files: &str) -> f64 {
+        let output = self.s.on(&self.node, &format!("awk '{awk_program}' {}/{files}", self.directory));
+        output.trim().parse().expect("a number")
+    }
+
+    pub fn resident_mib(&self) -> f64 {
+        self.number("/^VmRSS/ {print $2 / 1024}", "status")
+    }
+
+    /// With that of the programs it has run. The kernel counts in steps of 10 ms.
+    fn cpu_ms(&self) -> f64 {
+        self.number("{print ($14 + $15 + $16 + $17) * 10}", "stat")
+    }
+}
+
+pub fn idle_and_among_many(table: &mut Table) {
+    let s = Scenario::exclusive("idle");
+    s.retire_agents();
+    s.scale_operator(0);
+    s.scale_operator(1);
+    plug(&s, NODE1, 24);
+    s.apply_set(json!({"nodeSelector": on_node(NODE1)}));
+    let template = s.await_volumes(24).remove(0);
+    s.await_available(SET, s.name());
+    s.await_agents();
+
+    let agent = Process::agent(&s);
+    let (audit, cpu) = (s.cluster.audit().expect("the audit log"), agent.cpu_ms());
+    sleep(IDLE);
+    let mut requests = audit.requests().expect("the audit log");
+    requests.retain(|request| request.verb != "watch" && request.resource != "leases");
+    table.add("Two idle minutes, 24 disks: API traffic, watches and leases aside", requests.len() as f64, "requests");
+    table.add("Two idle minutes, 24 disks: the agent's CPU", agent.cpu_ms() - cpu, "ms");
+    table.add("The agent, resident, with 24 disks", agent.resident_mib(), "MiB");
+    table.add("The operator, resident", Process::operator(&s).resident_mib(), "MiB");
+
+    for number in 0..OTHER_NODES * VOLUMES_PER_NODE {
+        s.create(PV, of_another_node(&template, number));
+    }
+    s.await_next_pass();
+    table.add("The agent, resident, among 10,000 PVs of other nodes", Process::agent(&s).resident_mib(), "MiB");
+    table.add("The operator, resident, with those PVs", Process::operator(&s).resident_mib(), "MiB");
+}
+
+/// A PV as the agent of a node that does not exist would have made it, for another set.
+fn of_another_node(template: &Value, number: u32) -> Value {
+    let metadata = &template["metadata"];
+    let copy = json!({"metadata": {"labels": metadata["labels"], "annotations": metadata["annotations"]}, "spec": template["spec"]});
+    let class = template["spec"]["storageClassName"].text();
+    let copy = copy.to_string().replace(NODE1, &format!("far-{}", number / VOLUMES_PER_NODE)).replace(class, "far");
+    merged(copy.parse().expect("JSON"), json!({"metadata": {"name": format!("far-{number}")}}))
+}
