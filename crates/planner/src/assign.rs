@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1::Taint;
 use lso_api::owner::{Owner, OwnerId, Rule, Selection};
 use lso_api::{Finding, Reason};
 use lso_disk::Disk;
@@ -98,4 +99,8 @@ pub fn assign<'a>(
 
 pub fn taken_by(owner: &OwnerId) -> Finding {
     Reason::TakenByOther.because(format!("{owner} has it"))
+}
+
+pub fn tainted_by(taint: &Taint) -> Finding {
+    Reason::NodeTainted.because(format!("nothing tolerates the node's taint {}", taint.key))
 }

@@ -133,7 +133,7 @@ fn first_sight<'a>(view: &View<'a>, path: &str) -> State<'a> {
     let seen = view.survey.disk_at(path)?;
     let contested =
         || view.survey.is_contested(path).then(|| Reason::AmbiguousIdentity.because("several disks claim this link"));
-    let adopting = || view.is_adopting().then(|| Reason::Provisioning.because("existing volumes are being adopted"));
+    let adopting = || view.awaits_adoption();
     let nameless = || {
         let identity = &seen.disk.identity;
         (!identity.matches(identity))

@@ -9,7 +9,7 @@ use lso_api::{
 };
 use lso_disk::{Disk, Identity};
 
-use crate::assign::{assign, select, taken_by};
+use crate::assign::{assign, select, tainted_by, taken_by};
 
 /// The verdict of `subject`, which is among `owners`, on each disk of a set or each path of a LocalVolume.
 /// Empty if it does not select the node.
@@ -24,8 +24,7 @@ pub fn preview(
     active.sort_by_key(|owner| owner.precedence());
     let Some(own) = active.iter().find(|owner| owner.id == *subject) else { return Vec::new() };
     let taint = node.untolerated_taints(&merged_tolerations(owners, &[])).next().cloned();
-    let tainted =
-        taint.map(|taint| Reason::NodeTainted.because(format!("nothing tolerates the node's taint {}", taint.key)));
+    let tainted = taint.map(|taint| tainted_by(&taint));
 
     let mut disks_by_class = BTreeMap::<String, usize>::new();
     for volume in report.disks.iter().filter_map(|disk| disk.volume.as_ref()) {

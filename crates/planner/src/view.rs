@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use lso_api::Finding;
-use lso_api::names::{self, finalizer};
+use lso_api::{Finding, Reason, names};
+
 use lso_api::owner::Owner;
 use lso_api::volume::{Usage, Volume};
 use lso_disk::{Disk, Identity};
 
 use crate::assign::{Match, select};
+use crate::manifest::has_finalizer;
 use crate::needs::Needs;
 use crate::pins::{PathState, Paths};
 use crate::record::Record;
@@ -62,6 +63,10 @@ impl<'a> View<'a> {
     /// Until every PV has its record, any disk may be a PV's and any PV may be wanted.
     pub fn is_adopting(&self) -> bool {
         !self.unadopted.is_empty() || self.has_unmet_volume
+    }
+
+    pub fn awaits_adoption(&self) -> Option<Finding> {
+        self.is_adopting().then(|| Reason::Provisioning.because("existing volumes are being adopted"))
     }
 
     pub fn whereabouts(&self, record: &Record) -> &Whereabouts<'a> {
@@ -124,10 +129,10 @@ impl<'a> View<'a> {
     }
 
     /// A record of another disk that shares bytes with this one: a parent's, a partition's or a holder's.
-    pub fn relative_of(&self, disk: &Disk) -> Option<(&'a Disk, &'a Record)> {
+    pub fn relative_of(&self, disk: &Disk) -> Option<&'a Record> {
         let descendants = if disk.uses.is_empty() { Vec::new() } else { self.survey.descendants(disk) };
         let mut relatives = self.survey.ancestors(disk).into_iter().chain(descendants);
-        relatives.find_map(|seen| Some((&seen.disk, self.record_of(&seen.disk)?)))
+        relatives.find_map(|seen| self.record_of(&seen.disk))
     }
 
     /// The record of a PV that has lost its nameless disk just where this one is. It may be the same, reformatted.
@@ -146,9 +151,7 @@ impl<'a> View<'a> {
         }
         let disk = &self.whereabouts(record).likely()?.disk;
         let same_disk = self.records_of(disk).iter().copied().find(|other| other.id != record.id);
-        let rival = same_disk
-            .or_else(|| self.relative_of(disk).map(|(_, other)| other))
-            .or_else(|| self.lost_from_place_of(disk))?;
+        let rival = same_disk.or_else(|| self.relative_of(disk)).or_else(|| self.lost_from_place_of(disk))?;
         Some(match &rival.placement {
             Some(placement) => format!("{} also leads to it", placement.volume),
             None => "another record also covers it".to_owned(),
@@ -168,5 +171,5 @@ pub fn lock_name(identity: &Identity) -> Option<String> {
 
 /// On its way out, with nothing left for us to do.
 fn is_let_go(volume: &Volume) -> bool {
-    volume.deleting && volume.usage != Usage::Bound && !volume.finalizers.iter().any(|name| name == finalizer::VOLUME)
+    volume.deleting && volume.usage != Usage::Bound && !has_finalizer(volume)
 }

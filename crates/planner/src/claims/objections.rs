@@ -7,7 +7,7 @@ use lso_api::{Finding, Reason, names, quantity};
 use lso_disk::{Disk, Identity};
 
 use super::{Claims, keeps_class};
-use crate::assign::Match;
+use crate::assign::{Match, tainted_by};
 use crate::needs::Needs;
 use crate::record::{Content, Record, Stage};
 use crate::snapshot::Seen;
@@ -148,13 +148,13 @@ impl<'a> Claims<'_, 'a> {
         // The agent may be here only for old volumes, under tolerations that no owner has asked for.
         let tolerations = merged_tolerations(&snapshot.owners, &snapshot.settings.tolerations);
         if let Some(taint) = snapshot.node.untolerated_taints(&tolerations).next().filter(|_| is_new) {
-            Some(Reason::NodeTainted.because(format!("nothing tolerates the node's taint {}", taint.key)))
+            Some(tainted_by(taint))
         } else if snapshot.node.hostname().is_none() {
             Some(Reason::NoHostnameLabel.because(format!("label the node with {}", names::label::HOSTNAME)))
         } else if !by.owner.protected || !snapshot.classes.contains_key(by.class()) {
             Some(Reason::NoStorageClass.because(format!("the controller has not set up the class {} yet", by.class())))
         } else {
-            self.view.is_adopting().then(|| Reason::Provisioning.because("existing volumes are being adopted"))
+            self.view.awaits_adoption()
         }
     }
 }

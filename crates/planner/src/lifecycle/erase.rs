@@ -83,8 +83,8 @@ fn erasing<'a>(steps: Vec<Step>) -> Outcome<'a> {
 impl<'a> Case<'_, 'a> {
     /// Why the disk cannot be erased at this moment.
     fn hindrance(&self, seen: &Seen, needs: &mut Needs) -> Option<Finding> {
-        if self.view.is_adopting() {
-            return Some(Reason::Provisioning.because("existing volumes are being adopted"));
+        if let Some(why) = self.view.awaits_adoption() {
+            return Some(why);
         }
         if let Some(activity) = self.view.survey.activity(&seen.disk) {
             return Some(Reason::StillInUse.because(activity));
