@@ -2,6 +2,11 @@
 
 use lso_tests::*;
 
+/// A command that removes the diskmaker's files. The directory agent's, in a folder beside them, stay.
+fn forget_records() -> String {
+    format!("find {RECORDS} -maxdepth 1 -type f -delete")
+}
+
 /// A raw volume with a tenant's data that no fault may touch, and a second that the scenario releases.
 struct Stakes {
     s: Scenario,
@@ -107,11 +112,11 @@ fn nothing_is_wiped_or_offered_while_the_records_cannot_be_written() {
     let s = &t.s;
     let move_records = |s: &Scenario, mounting: &str| {
         s.freeze_agent(NODE1);
-        s.on(NODE1, &format!("set -e; cp -a {RECORDS} /run/records; {mounting}; rm -f {RECORDS}/*; cp -a /run/records/. {RECORDS}; rm -r /run/records"));
+        s.on(NODE1, &format!("set -e; cp -a {RECORDS} /run/records; {mounting}; {}; cp -a /run/records/. {RECORDS}; rm -r /run/records", forget_records()));
         s.kill_agent(NODE1);
     };
     s.defer(move |s| move_records(s, &format!("rm -f /run/records/filler; umount --lazy {RECORDS}")));
-    move_records(s, &format!("mount -t tmpfs -o size=1m records {RECORDS}"));
+    move_records(s, &format!("mount -t tmpfs -o size=16m records {RECORDS}"));
     s.await_next_pass();
     s.on(NODE1, &format!("cat /dev/zero >{RECORDS}/filler || true"));
 
@@ -140,7 +145,7 @@ fn damaged_and_lost_records_are_rebuilt_and_no_hold_is_forgotten() {
     let mut hold = s.await_verdict(held, "VolumeVanished");
 
     let damage = format!("for record in $(grep -l {} {RECORDS}/disk-*); do truncate -s 40 $record; done", s.name());
-    for (harm, loses_report) in [(&damage, false), (&format!("rm {RECORDS}/*"), false), (&damage, true)] {
+    for (harm, loses_report) in [(&damage, false), (&forget_records(), false), (&damage, true)] {
         s.freeze_agent(NODE1);
         s.on(NODE1, harm);
         if loses_report {

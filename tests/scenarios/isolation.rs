@@ -7,8 +7,12 @@ use lso_tests::*;
 fn a_node_reaches_no_block_device_and_no_file_but_its_own() {
     let s = Scenario::exclusive("isolation");
     let disk = s.plug(NODE1, s.disk("a"));
-    let devices = |node| s.on(node, "find /dev -type b -o -name loop-control");
-    assert_eq!((devices(NODE1), devices(NODE2)), (disk.device_path(), String::new()));
+    for node in [NODE1, NODE2] {
+        // A kubelet may not have let go of an earlier scenario's loop yet.
+        let devices = s.on(node, "find /dev -type b -o -name loop-control");
+        assert!(devices.lines().all(|device| s.cluster.owns_device(device).unwrap()), "{devices}");
+        assert_eq!(devices.lines().any(|device| device == disk.device_path()), node == NODE1);
+    }
 
     let file = format!("/opt/{}", s.name());
     s.on(NODE1, &format!("touch {file}"));

@@ -142,6 +142,13 @@ impl Cluster {
         device.pull()
     }
 
+    /// Whether `path`, such as `/dev/loop1001`, names one of the cluster's own loop devices, or a partition of one.
+    pub fn owns_device(&self, path: &str) -> Result<bool> {
+        let whole = path.rsplit_once('p').map(|(whole, _)| whole).unwrap_or_default();
+        let loops = self.loops()?;
+        Ok(loops.named(path).or(loops.named(whole)).is_some())
+    }
+
     pub(crate) fn loops(&self) -> Result<Loops> {
         Loops::find(&self.dir).with_context(|| format!("the test bed in {} is not running", self.dir.display()))
     }

@@ -207,8 +207,13 @@ impl Plugged {
         }
         let parts = self.parts();
         let records: Vec<_> = parts.iter().map(|part| self.record_path(part)).collect::<Result<_>>()?;
-        for part in &parts {
-            fs::remove_file(self.node.path(&format!("/dev/{}", part.name))?).ok();
+        // By name, as a partition that the kernel has forgotten leaves its node behind.
+        let partition = format!("{}p", self.kernel_name());
+        for node in fs::read_dir(self.node.path("/dev")?)?.flatten() {
+            if node.file_name().to_str().is_some_and(|name| name == self.kernel_name() || name.starts_with(&partition))
+            {
+                fs::remove_file(node.path()).ok();
+            }
         }
         self.device.pull()?;
         for (part, record) in parts.iter().zip(records) {
