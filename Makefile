@@ -72,7 +72,7 @@ unit: ## Run the tests that need no cluster, those that need root included
 bench: image testbed ## Measure the release image on a cluster of its own; RUNS=n repeats each measurement
 	cargo build --workspace --example bench
 	@echo "The image, unpacked: $$(du --summarize --bytes target/rootfs | cut -f1) bytes"
-	@$(testbed) run -- $(with_operator) target/debug/examples/bench
+	@$(testbed) run -- $(with_operator) target/debug/examples/bench $(PARTS)
 
 simulate: ## Run 100,000 histories of the planner's simulation; SEED=n picks others
 	HISTORIES=100000 cargo test --package lso-planner --profile simulation --test simulation -- --nocapture

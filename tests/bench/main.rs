@@ -7,17 +7,35 @@ mod table;
 
 use table::Table;
 
+struct Part {
+    name: &'static str,
+    measure: fn(&mut Table),
+    /// Whether it is quick enough to repeat, and leaves the cluster as it found it.
+    repeats: bool,
+}
+
+const PARTS: [Part; 4] = [
+    Part { name: "reactions", measure: disks::reactions, repeats: true },
+    Part { name: "directories", measure: directories::claims, repeats: true },
+    Part { name: "crowd", measure: disks::crowded_node, repeats: true },
+    Part { name: "footprint", measure: footprint::idle_and_among_many, repeats: false },
+];
+
 fn main() {
     let runs = std::env::var("RUNS").map_or(3, |text| text.parse().expect("RUNS should be a number"));
-    let mut table = Table::default();
-    for run in 1..=runs {
-        eprintln!("Run {run} of {runs}");
-        disks::reactions(&mut table);
-        directories::claims(&mut table);
+    let chosen: Vec<String> = std::env::args().skip(1).collect();
+    let names = PARTS.map(|part| part.name);
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("There is no part {unknown:?}. Choose from: {}", names.join(", "));
+        std::process::exit(2);
     }
-    eprintln!("Once each");
-    disks::crowded_node(&mut table);
-    // Last, as it leaves the cluster full of PVs.
-    footprint::idle_and_among_many(&mut table);
+    let mut table = Table::default();
+    for part in PARTS.iter().filter(|part| chosen.is_empty() || chosen.iter().any(|name| name == part.name)) {
+        let runs = if part.repeats { runs } else { 1 };
+        for run in 1..=runs {
+            eprintln!("{}: run {run} of {runs}", part.name);
+            (part.measure)(&mut table);
+        }
+    }
     print!("\n{table}");
 }
