@@ -75,7 +75,7 @@ bench: image testbed ## Measure the release image on a cluster of its own; RUNS=
 	@$(testbed) run -- $(with_operator) target/debug/examples/bench $(PARTS)
 
 simulate: ## Run 100,000 histories of the planner's simulation; SEED=n picks others
-	HISTORIES=100000 cargo test --package lso-planner --profile simulation --test simulation -- --nocapture
+	HISTORIES=100000 cargo test --package lso-planner --profile optimized --test simulation -- --nocapture
 
 e2e: $(if $(wildcard $(TESTBED)),testbed plugin,e2e-fresh) ## Run the scenarios (TEST=name picks), on the kept cluster if any
 	$(if $(wildcard $(TESTBED)),$(call test_through,$(testbed) net control) $(scenarios))
