@@ -6,6 +6,7 @@ mod health;
 mod metrics;
 mod mirror;
 mod request;
+mod wake;
 
 use std::sync::Arc;
 
@@ -15,9 +16,10 @@ pub use health::Health;
 use kube_runtime::watcher::Config;
 use lso_api::LogLevel;
 pub use metrics::{Gauge, Metrics, Sample};
-pub use mirror::{Mirror, Wake};
+pub use mirror::Mirror;
 pub use prometheus_client::metrics::counter::Counter;
 pub use request::{Error, apply, create, delete, get, list_all, merge, overwrite, request, write_status};
+pub use wake::Wake;
 
 /// Selects every object of a kind.
 pub fn everything() -> Config {

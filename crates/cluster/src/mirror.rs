@@ -11,13 +11,10 @@ use kube::{Api, Resource, ResourceExt};
 use kube_runtime::{WatchStreamExt, watcher};
 use lso_api::text;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Notify, watch};
 use tokio::task::AbortHandle;
 
+use crate::Wake;
 use crate::request::PAGE_SIZE;
-
-/// Tells a reconciler that something it reads has changed. Several changes make one wake-up.
-pub type Wake = Arc<Notify>;
 
 type Project<K, T> = Arc<dyn Fn(K) -> Option<T> + Send + Sync>;
 
@@ -26,7 +23,6 @@ pub struct Mirror<K, T> {
     api: Api<K>,
     store: Arc<Mutex<Store<T>>>,
     project: Project<K, T>,
-    synced: watch::Receiver<bool>,
     task: AbortHandle,
 }
 
@@ -44,7 +40,7 @@ where
     ) -> Self {
         let store = Arc::new(Mutex::new(Store::default()));
         let project: Project<K, T> = Arc::new(project);
-        let (announce_synced, synced) = watch::channel(false);
+        let mut awaited = Some(wake.expect_list());
         let page_size = selection.page_size.unwrap_or(PAGE_SIZE).min(PAGE_SIZE);
         let mut events = watcher(api.clone(), selection.page_size(page_size)).default_backoff().boxed();
         let task = tokio::spawn({
@@ -59,7 +55,7 @@ where
                                 wake.notify_one();
                             }
                             if listed {
-                                announce_synced.send_replace(true);
+                                drop(awaited.take());
                             }
                         }
                         Err(error) => tracing::warn!(url, error = text::error_chain(&error), "watch failed; retrying"),
@@ -67,17 +63,12 @@ where
                 }
             }
         });
-        Mirror { api, store, project, synced, task: task.abort_handle() }
+        Mirror { api, store, project, task: task.abort_handle() }
     }
 
-    /// Waits for the first list. Until then the mirror is empty, which must not be read as "there are none".
-    pub async fn synced(&self) {
-        // The sender lives as long as the task, which only our own drop ends.
-        let _ = self.synced.clone().wait_for(|synced| *synced).await;
-    }
-
+    /// Whether it has its first list. See [`Wake::synced`].
     pub fn is_synced(&self) -> bool {
-        *self.synced.borrow()
+        lock(&self.store).is_synced
     }
 
     pub fn api(&self) -> &Api<K> {
@@ -144,13 +135,20 @@ struct Store<T> {
     entries: BTreeMap<String, Entry<T>>,
     /// A list in progress, which replaces `entries` when it is whole.
     listing: BTreeMap<String, Entry<T>>,
+    is_synced: bool,
     watched_version: u64,
     departed: Option<Vec<T>>,
 }
 
 impl<T> Default for Store<T> {
     fn default() -> Self {
-        Store { entries: BTreeMap::new(), listing: BTreeMap::new(), watched_version: 0, departed: None }
+        Store {
+            entries: BTreeMap::new(),
+            listing: BTreeMap::new(),
+            is_synced: false,
+            watched_version: 0,
+            departed: None,
+        }
     }
 }
 
@@ -182,6 +180,7 @@ impl<T: PartialEq> Store<T> {
             }
             watcher::Event::InitDone => {
                 self.entries = std::mem::take(&mut self.listing);
+                self.is_synced = true;
                 self.watched_version = self.entries.values().map(|entry| entry.version).max().unwrap_or(0);
                 return true;
             }

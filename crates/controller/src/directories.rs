@@ -51,7 +51,7 @@ impl Watches {
     /// Does not wait for the ConfigMap: a missing right to read it must not stop the work on disks.
     pub fn start(client: &Client, namespace: &str, settings: &DirectorySettings, wake: &Wake) -> Self {
         let api = Api::namespaced(client.clone(), settings.config_namespace.as_deref().unwrap_or(namespace));
-        let source = Mirror::start(api, named(&settings.config_name), wake, |map: ConfigMap| {
+        let source = Mirror::start(api, named(&settings.config_name), &wake.unawaited(), |map: ConfigMap| {
             let reference = ObjectReference { resource_version: None, ..map.object_ref(&()) };
             Some(Source { reference, files: map.into() })
         });

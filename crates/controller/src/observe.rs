@@ -91,7 +91,7 @@ impl Observer {
             absent_since: BTreeMap::new(),
         };
         objects::RENDERED.into_iter().for_each(|kind| observer.watch_rendered(kind));
-        observer.synced().await;
+        wake.synced().await;
         observer
     }
 
@@ -104,25 +104,6 @@ impl Observer {
                 Some(kind.render(&object.metadata.name.clone()?, json!(object)).body)
             });
         self.rendered.insert(kind, mirror);
-    }
-
-    async fn synced(&self) {
-        for mirror in self.owners.values() {
-            mirror.synced().await;
-        }
-        for mirror in self.rendered.values() {
-            mirror.synced().await;
-        }
-        for (_, mirror) in &self.definitions {
-            mirror.synced().await;
-        }
-        self.discovery.synced().await;
-        self.classes.synced().await;
-        self.volumes.synced().await;
-        self.nodes.synced().await;
-        self.reports.synced().await;
-        self.discovery_results.synced().await;
-        self.leases.synced().await;
     }
 
     /// Watches the optional kinds while their CRDs exist.

@@ -73,12 +73,7 @@ impl Observer {
             volumes: volumes(own()),
             neighbours: volumes(labelled(&format!("{SHARED},{SERVED_BY}!={node}"))),
         };
-        observer.mandate.synced().await;
-        observer.node.synced().await;
-        observer.classes.synced().await;
-        observer.claims.synced().await;
-        observer.volumes.synced().await;
-        observer.neighbours.synced().await;
+        wake.synced().await;
         observer
     }
 

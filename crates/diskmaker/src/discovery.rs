@@ -61,7 +61,7 @@ pub async fn discover(context: Context, node_name: String, link_root: String) ->
         Some(StoredResult { uid: result.uid()?, devices: status.map(|status| status.discovered_devices) })
     });
     let report = StoredReport::watch(&context, &node_name, &wake);
-    tokio::join!(discovery.synced(), result.synced(), report.synced());
+    wake.synced().await;
     context.health.set_ready();
 
     let events = Events::start(context.client.clone(), Some(node_name.clone()));

@@ -88,16 +88,7 @@ impl Observer {
             report: StoredReport::watch(context, node, wake),
             upstream_pods: Mirror::start(Api::namespaced(client(), namespace), others_pods, wake, read_upstream_pod),
         };
-        for mirror in &observer.owners {
-            mirror.synced().await;
-        }
-        observer.node.synced().await;
-        observer.classes.synced().await;
-        observer.volumes.synced().await;
-        observer.device_links.synced().await;
-        observer.leases.synced().await;
-        observer.report.synced().await;
-        observer.upstream_pods.synced().await;
+        wake.synced().await;
         observer
     }
 
