@@ -4,6 +4,7 @@ use lso_tests::*;
 
 use crate::table::{Table, seconds};
 
+const CLASS_NAME: &str = "local-path";
 const STOCK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/local-path");
 
 /// The seconds until `count` new claims are bound, and then from their deletion until their PVs are gone.
@@ -13,7 +14,7 @@ fn come_and_go(s: &Scenario, count: usize) -> (f64, f64) {
         // As the scheduler would set it, so that no pod's start is in the figure.
         let metadata = json!({"name": name, "annotations": {"volume.kubernetes.io/selected-node": NODE1}});
         let size = json!({"requests": {"storage": "1Mi"}});
-        let spec = json!({"storageClassName": "local-path", "accessModes": ["ReadWriteOnce"], "resources": size});
+        let spec = json!({"storageClassName": CLASS_NAME, "accessModes": ["ReadWriteOnce"], "resources": size});
         s.create(CLAIM, json!({"metadata": metadata, "spec": spec}));
     };
     let all_are_bound = || s.list(CLAIM, "").iter().all(|claim| claim.phase() == "Bound");
@@ -24,8 +25,10 @@ fn come_and_go(s: &Scenario, count: usize) -> (f64, f64) {
 
 pub fn claims(table: &mut Table) {
     let s = Scenario::exclusive("claims");
-    s.kubectl(&["apply", "--kustomize", STOCK]);
-    s.defer(|s| drop(s.kubectl(&["delete", "--kustomize", STOCK])));
+    if s.find(CLASS, CLASS_NAME).is_none() {
+        s.kubectl(&["apply", "--kustomize", STOCK]);
+        s.defer(|s| drop(s.kubectl(&["delete", "--kustomize", STOCK])));
+    }
     // The first waits for the provisioner to start.
     come_and_go(&s, 1);
     table.add("Directories: one claim, until Bound", come_and_go(&s, 1).0, "s");

@@ -1,5 +1,7 @@
 //! How soon disks become volumes.
 
+use std::time::Instant;
+
 use lso_tests::*;
 
 use crate::footprint::Process;
@@ -47,9 +49,13 @@ pub fn crowded_node(table: &mut Table) {
         s.retire_agents();
         plug(&s, NODE1, count);
         let time = seconds(|| drop(s.apply_set(json!({}))), || available(&s).len() == count);
+        let done = Instant::now();
+        let agent = Process::agent(&s);
         table.add(&format!("{count} disks on a node: apply a set, until all are Available PVs"), time, "s");
-        table.add(&format!("{count} disks: the agent, resident"), Process::agent(&s).resident_mib(), "MiB");
+        table.add(&format!("{count} disks: the same, from the agent's start"), agent.seconds_old_at(done), "s");
+        table.add(&format!("{count} disks: the agent, resident"), agent.resident_mib(), "MiB");
         table.add(&format!("{count} disks: plug one more"), plug_one_more(&s, count + 1), "s");
         table.add(&format!("{count} disks: release all at once"), recycle(&s, &available(&s)), "s");
+        table.add(&format!("{count} disks: the agent's peak, that release included"), agent.peak_mib(), "MiB");
     }
 }

@@ -1,7 +1,7 @@
 //! Memory, CPU and API requests.
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lso_tests::*;
 
@@ -47,17 +47,38 @@ impl<'a> Process<'a> {
         self.number("/^VmRSS/ {print $2 / 1024}", "status")
     }
 
+    pub fn peak_mib(&self) -> f64 {
+        self.number("/^VmHWM/ {print $2 / 1024}", "status")
+    }
+
+    /// Too much, by the time that it takes to start a command on the node.
+    pub fn seconds_old_at(&self, moment: Instant) -> f64 {
+        let since = moment.elapsed().as_secs_f64();
+        self.number(r#"{getline uptime < "/proc/uptime"; print uptime - $22 / 100}"#, "stat") - since
+    }
+
     /// With that of the programs it has run. The kernel counts in steps of 10 ms.
     fn cpu_ms(&self) -> f64 {
         self.number("{print ($14 + $15 + $16 + $17) * 10}", "stat")
     }
 }
 
+fn restart_operator(s: &Scenario) {
+    s.scale_operator(0);
+    s.scale_operator(1);
+}
+
+/// Plugs one more disk, and waits until the set counts `total`. By then any agent and any operator are at work and have
+/// caught up with the PVs, which a ready pod does not promise.
+fn catch_up(s: &Scenario, total: usize) {
+    s.plug(NODE1, s.disk(&format!("late-{total}")));
+    s.await_object(SET, s.name(), "to count one more", |set| set["status"]["totalProvisionedDeviceCount"] == total);
+}
+
 pub fn idle_and_among_many(table: &mut Table) {
     let s = Scenario::exclusive("idle");
     s.retire_agents();
-    s.scale_operator(0);
-    s.scale_operator(1);
+    restart_operator(&s);
     plug(&s, NODE1, 24);
     s.apply_set(json!({"nodeSelector": on_node(NODE1)}));
     let template = s.await_volumes(24).remove(0);
@@ -75,11 +96,19 @@ pub fn idle_and_among_many(table: &mut Table) {
     table.add("The operator, resident", Process::operator(&s).resident_mib(), "MiB");
 
     for number in 0..OTHER_NODES * VOLUMES_PER_NODE {
-        s.create(PV, of_another_node(&template, number));
+        let name = s.create(PV, of_another_node(&template, number)).name().to_owned();
+        // Forced, so that all are gone before the next part starts.
+        s.defer(move |s| s.force_delete(PV, &name));
     }
-    s.await_next_pass();
+    catch_up(&s, 25);
     table.add("The agent, resident, among 10,000 PVs of other nodes", Process::agent(&s).resident_mib(), "MiB");
     table.add("The operator, resident, with those PVs", Process::operator(&s).resident_mib(), "MiB");
+
+    restart_operator(&s);
+    catch_up(&s, 26);
+    let operator = Process::operator(&s);
+    table.add("The operator, resident, after a restart among them", operator.resident_mib(), "MiB");
+    table.add("The operator's peak during that start", operator.peak_mib(), "MiB");
 }
 
 /// A PV as the agent of a node that does not exist would have made it, for another set.
