@@ -114,6 +114,12 @@ impl Identity {
         }
     }
 
+    /// What to look a disk up by. Devices that share none of these are [`Likeness::Distinct`], and a strong identity
+    /// [matches](Self::matches) none that shares none with it.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        [&self.wwid, &self.serial, &self.uuid, &self.partition_uuid].into_iter().filter_map(Option::as_deref)
+    }
+
     /// A key that is equal on every node that reaches this disk. Serials alone give none: virtual machines repeat them.
     pub fn cluster_key(&self) -> Option<String> {
         let wwid = self.real_wwid()?;
@@ -226,6 +232,23 @@ mod tests {
             (in_slot(1, None, "a"), in_slot(1, None, "b"), Likeness::Distinct),
         ] {
             assert_eq!(a.likeness(&b), likeness, "{a} against {b}");
+        }
+    }
+
+    #[test]
+    fn a_lookup_by_names_misses_no_match_and_no_twin() {
+        let mut all = vec![Identity::default(), in_slot(1, None, "a")];
+        let fields: [fn(&mut Identity) -> &mut Option<String>; 4] =
+            [|id| &mut id.wwid, |id| &mut id.serial, |id| &mut id.uuid, |id| &mut id.partition_uuid];
+        for field in fields {
+            for (mut identity, value) in all.clone().into_iter().flat_map(|id| [(id.clone(), WWID), (id, ZERO)]) {
+                *field(&mut identity) = Some(value.to_owned());
+                all.push(identity);
+            }
+        }
+        for (a, b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
+            let is_related = a.likeness(b) != Likeness::Distinct || (a.is_strong() && a.matches(b));
+            assert!(!is_related || a.names().any(|name| b.names().any(|other| other == name)), "{a:?} against {b:?}");
         }
     }
 

@@ -14,6 +14,8 @@ const UDEV_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Survey<'a> {
     pub machine: &'a Machine,
+    /// The devices that have each of [`Identity::names`], so that no disk is compared with all the rest.
+    by_name: BTreeMap<&'a str, Vec<&'a Seen>>,
     /// For each device, every path to its disk. The one that stands for all is first.
     paths: BTreeMap<&'a str, Vec<&'a Seen>>,
     /// For a device that cannot be told from another, that other.
@@ -55,15 +57,18 @@ impl<'a> Whereabouts<'a> {
 
 impl<'a> Survey<'a> {
     pub fn new(machine: &'a Machine, needs: &mut Needs) -> Self {
-        let (paths, twins, claimants) = Default::default();
-        let mut survey = Survey { machine, paths, twins, claimants, awaiting_udev: BTreeSet::new() };
+        let (by_name, paths, twins, claimants) = Default::default();
+        let mut survey = Survey { machine, by_name, paths, twins, claimants, awaiting_udev: BTreeSet::new() };
+        for seen in machine.disks.values() {
+            seen.disk.identity.names().for_each(|name| survey.by_name.entry(name).or_default().push(seen));
+        }
         for (name, seen) in &machine.disks {
             let mut paths = vec![seen];
-            for (other_name, other) in machine.disks.iter().filter(|(other_name, _)| *other_name != name) {
+            for other in survey.namesakes(&seen.disk.identity).into_iter().filter(|other| other.disk.name != *name) {
                 match seen.disk.identity.likeness(&other.disk.identity) {
                     Likeness::Distinct => {}
                     Likeness::SameDisk => paths.push(other),
-                    Likeness::Indistinguishable => drop(survey.twins.insert(name, other_name)),
+                    Likeness::Indistinguishable => drop(survey.twins.insert(name, &other.disk.name)),
                 }
             }
             paths.sort_by_key(|path| (!is_mapped(&path.disk), !is_usable(&path.disk), kernel_order(&path.disk.name)));
@@ -76,6 +81,12 @@ impl<'a> Survey<'a> {
             }
         }
         survey
+    }
+
+    /// The devices that share a name with `identity`, by kernel name.
+    fn namesakes(&self, identity: &Identity) -> Vec<&'a Seen> {
+        let found = identity.names().filter_map(|name| self.by_name.get(name)).flatten();
+        found.map(|seen| (&seen.disk.name, *seen)).collect::<BTreeMap<_, _>>().into_values().collect()
     }
 
     /// Every device, in the order in which lsblk lists them.
@@ -164,10 +175,12 @@ impl<'a> Survey<'a> {
             }
             identity.matches(&now)
         };
-        let is_candidate =
-            |seen: &&Seen| if identity.is_strong() { identity.matches(&seen.disk.identity) } else { answers(seen) };
-        let mut found: Vec<&Seen> =
-            self.machine.disks.values().filter(is_candidate).map(|seen| self.primary(seen)).collect();
+        let candidates: Vec<&Seen> = if identity.is_strong() {
+            self.namesakes(identity).into_iter().filter(|seen| identity.matches(&seen.disk.identity)).collect()
+        } else {
+            self.machine.disks.values().filter(|seen| answers(seen)).collect()
+        };
+        let mut found: Vec<&Seen> = candidates.into_iter().map(|seen| self.primary(seen)).collect();
         found.dedup_by_key(|seen| &seen.disk.name);
         let Some(&seen) = found.first() else { return Whereabouts::Gone };
         let other = found.iter().map(|other| other.disk.name.as_str()).find(|name| *name != seen.disk.name);
