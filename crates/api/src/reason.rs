@@ -86,7 +86,7 @@ reasons! {
         Provisioned: "It has a PV that no claim has taken.",
         Bound: "A claim has its PV.",
         Retained: "Its PV is released and the reclaim policy keeps the data. Clear the PV's `claimRef` to offer it with the data, or delete the PV and erase the disk.",
-        Erasing: "It is being erased.",
+        Erasing: "It is being erased, or waits for other wipes to end.",
         StillInUse: "Its PV is released but the disk is still mounted or held. It is erased as soon as that ends.",
         ClaimStillExists: "Its PV is released but a claim still names it. Delete that claim to have the disk erased, or clear the PV's `claimRef` to give it the data.",
         WipeFailed: "Erasing failed and is retried with backoff. The message has the cause.",

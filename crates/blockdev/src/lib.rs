@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 pub use monitor::Monitor;
 pub use node::{ResolveError, resolve};
 pub use probe::{ProbeError, probe};
-pub use wipe::{Exclusive, OpenError, QuickOutcome, WipeError, ZeroOutcome};
+pub use wipe::{Census, Exclusive, OpenError, QuickOutcome, WipeError, ZeroOutcome};
 
 /// Where the host's view of its devices is mounted. The default is the real places.
 #[derive(Clone, Debug)]

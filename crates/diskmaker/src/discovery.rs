@@ -19,7 +19,7 @@ use serde_json::json;
 
 use crate::Error;
 use crate::manager::observe::StoredReport;
-use crate::node::Node;
+use crate::node::{Linux, Node};
 
 const DISK_COUNT: Gauge = Gauge { name: "lso_discovery_disk_count", help: "Devices listed, in any state" };
 /// How long the list waits for udev and probes before it shows a disk as unknown.
@@ -42,7 +42,7 @@ struct Publisher {
 /// Runs until it is dropped.
 pub async fn discover(context: Context, node_name: String, link_root: String) -> Result<(), Error> {
     let wake = Wake::default();
-    let mut node = Node::start(&link_root)?;
+    let mut node = Node::new(Box::new(Linux::start()?), &link_root);
     let api = |resource: &ApiResource| {
         Api::<DynamicObject>::namespaced_with(context.client.clone(), &context.namespace, resource)
     };

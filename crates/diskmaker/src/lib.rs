@@ -11,7 +11,8 @@ use std::time::Duration;
 
 pub use discovery::discover;
 use k8s_openapi::api::core::v1::Toleration;
-pub use manager::manage;
+pub use manager::{manage, manage_host};
+pub use node::Host;
 
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -36,7 +36,7 @@ mod view;
 
 pub use attachments::{Attachment, Attachments};
 pub use discovery::discover;
-pub use lifecycle::Permit;
+pub use lifecycle::{Permit, WIPES_AT_ONCE};
 pub use needs::Needs;
 pub use pins::Pin;
 pub use plan::{Plan, plan};

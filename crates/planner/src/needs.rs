@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
+use lso_api::WipePolicy;
 
 use crate::snapshot::{Reading, Seen};
 
@@ -18,6 +19,8 @@ pub struct Needs {
     pub attachments: bool,
     /// When to plan again, though nothing has changed.
     pub wake_at: Option<Timestamp>,
+    /// The policy of each wipe that is about to begin.
+    pub(crate) wipes: Vec<WipePolicy>,
 }
 
 impl Needs {

@@ -81,7 +81,9 @@ fn corpus_images_are_named_rightly_and_blank_only_once_cleaned() {
             assert_eq!(kinds_in(&disk), [""; 0], "{file} after wipefs");
             disk.run("mv \"$1.saved\" \"$1\"");
         }
-        let mut exclusive = crate::Exclusive::open(&machine.roots, "sda", &machine.disk("sda").identity).unwrap();
+        let mut exclusive =
+            crate::Exclusive::open(&crate::Census::take(&machine.roots).unwrap(), "sda", &machine.disk("sda").identity)
+                .unwrap();
         exclusive.wipe_quick().unwrap();
         assert_eq!(kinds_in(&disk), [""; 0], "{file} after a quick wipe");
     }

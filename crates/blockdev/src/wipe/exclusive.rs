@@ -47,18 +47,35 @@ struct OtherPath {
     is_certain: bool,
 }
 
+/// Every device of the node and its uses, read afresh. Wipes that begin at one moment share one; it is not to be kept.
+pub struct Census {
+    roots: Roots,
+    inventory: Inventory,
+    disks: BTreeMap<String, Disk>,
+}
+
+impl Census {
+    /// Blocks.
+    pub fn take(roots: &Roots) -> Result<Self, Error> {
+        let mut inventory = Inventory::default();
+        inventory.rescan(roots)?;
+        Ok(Self { roots: roots.clone(), disks: inventory.disks(), inventory })
+    }
+}
+
 impl Exclusive {
     /// Opens the device called `name`, if `expected` matches it and neither it, its partitions nor another path to it
     /// is in use. Idle partitions are no obstacle. Blocks.
-    pub fn open(roots: &Roots, name: &str, expected: &Identity) -> Result<Self, OpenError> {
+    pub fn open(
+        Census { roots, inventory, disks }: &Census,
+        name: &str,
+        expected: &Identity,
+    ) -> Result<Self, OpenError> {
         // All that can be is checked before the open: udev takes the close of a writable descriptor for a change.
-        let mut inventory = Inventory::default();
-        inventory.rescan(roots)?;
-        let disks = inventory.disks();
         let target = &inventory.named(name).ok_or(OpenError::Missing)?.disk;
         check(target, expected)?;
         let paths: Vec<_> = inventory.devices().filter(|device| may_be_one(&device.disk, target)).collect();
-        if let Some(reason) = find_use(&disks, target) {
+        if let Some(reason) = find_use(disks, target) {
             return Err(OpenError::InUse(reason));
         }
         let others = paths.into_iter().filter(|path| path.disk.name != name);

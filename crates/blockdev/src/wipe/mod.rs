@@ -7,7 +7,7 @@ mod tests;
 mod zero;
 mod zeroer;
 
-pub use exclusive::{Exclusive, OpenError};
+pub use exclusive::{Census, Exclusive, OpenError};
 pub use quick::QuickOutcome;
 pub use zero::ZeroOutcome;
 

@@ -11,7 +11,7 @@ const MARK: &[u8] = b"tenant";
 const SIZE: u64 = 40 * MIB + 512;
 
 fn open(machine: &Machine, name: &str) -> Result<Exclusive, OpenError> {
-    Exclusive::open(&machine.roots, name, &machine.disk(name).identity)
+    Exclusive::open(&Census::take(&machine.roots).unwrap(), name, &machine.disk(name).identity)
 }
 
 fn refusal(machine: &Machine, name: &str) -> String {
@@ -38,11 +38,20 @@ fn only_the_expected_disk_opens() {
     machine.add_named("sda", 1);
     machine.add_named("sdb", 2);
     let expected = machine.disk("sda").identity;
-    assert!(Exclusive::open(&machine.roots, "sda", &expected).is_ok());
-    let Err(OpenError::WrongDisk { found }) = Exclusive::open(&machine.roots, "sdb", &expected) else { panic!() };
+    assert!(Exclusive::open(&Census::take(&machine.roots).unwrap(), "sda", &expected).is_ok());
+    let Err(OpenError::WrongDisk { found }) = Exclusive::open(&Census::take(&machine.roots).unwrap(), "sdb", &expected)
+    else {
+        panic!()
+    };
     assert_eq!(*found, machine.disk("sdb").identity);
-    assert!(matches!(Exclusive::open(&machine.roots, "sda", &Identity::default()), Err(OpenError::WrongDisk { .. })));
-    assert!(matches!(Exclusive::open(&machine.roots, "sdc", &expected), Err(OpenError::Missing)));
+    assert!(matches!(
+        Exclusive::open(&Census::take(&machine.roots).unwrap(), "sda", &Identity::default()),
+        Err(OpenError::WrongDisk { .. })
+    ));
+    assert!(matches!(
+        Exclusive::open(&Census::take(&machine.roots).unwrap(), "sdc", &expected),
+        Err(OpenError::Missing)
+    ));
 }
 
 #[test]

@@ -10,10 +10,11 @@ use lso_api::text::error_chain;
 use lso_api::volume::Volume;
 use lso_api::{Finding, Reason};
 use lso_cluster::{self as cluster, Context};
-use lso_planner::{Notice, Record, Snapshot, Step, Task, VolumeRef};
+use lso_planner::{Record, Snapshot, Step, Task, VolumeRef};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use super::announcer::Announcer;
 use super::observe::Observer;
 use super::store::{Store, StoreError};
 use super::wipes::Wipes;
@@ -57,7 +58,7 @@ pub struct Applier<'a> {
     pub observer: &'a Observer,
     pub store: &'a Store,
     pub link_root: &'a LinkRoot,
-    pub announce: &'a dyn Fn(&Snapshot, &Notice),
+    pub announcer: &'a Announcer,
     pub snapshot: RefCell<&'a mut Snapshot>,
     pub wipes: RefCell<&'a mut Wipes>,
     /// For each PV of this node that a claim names, that claim. One live list serves all releases of a pass.
@@ -107,7 +108,7 @@ impl Applier<'_> {
                 cluster::delete(observer.leases.api(), name, None, None).await?;
                 observer.leases.forget(Some(&self.context.namespace), name);
             }
-            Step::Wipe(permit) => self.wipes.borrow_mut().start((**permit).clone()),
+            Step::Wipe(permit) => self.wipes.borrow_mut().accept((**permit).clone()),
 
             Step::ApplyDeviceLink { manifest } => device_links.put(cluster::apply(device_links.api(), manifest).await?),
             Step::WriteDeviceLinkStatus { name, uid, status } => {
@@ -121,7 +122,7 @@ impl Applier<'_> {
                 let patch = json!({ "metadata": { "annotations": { format!("{}{hold}", annotation::DECISION_PREFIX): null } } });
                 observer.report.put(cluster::merge(observer.report.api(), &self.node(), &patch).await?);
             }
-            Step::Announce(notice) => (self.announce)(&self.snapshot.borrow(), notice),
+            Step::Announce(notice) => self.announcer.announce(&self.snapshot.borrow(), notice),
         }
         Ok(())
     }

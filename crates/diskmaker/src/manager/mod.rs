@@ -1,5 +1,6 @@
 //! The diskmaker's loop: observe, plan, apply, report.
 
+mod announcer;
 mod apply;
 mod attachments;
 mod metrics;
@@ -22,16 +23,18 @@ use lso_api::{Finding, LogLevel, Reason};
 use lso_cluster::{Context, Counter, Wake};
 use lso_planner::{Attachments, Plan, Record, Snapshot, Step, Task};
 
+use self::announcer::Announcer;
 use self::apply::Applier;
 use self::observe::Observer;
 use self::reporter::Reporter;
 use self::retries::Retries;
 use self::store::{Store, StoreError};
 use self::wipes::Wipes;
-use crate::node::Node;
+use crate::node::{Host, Linux, Node};
 use crate::{Error, Settings};
 
-const TASKS_AT_ONCE: usize = 16;
+/// Each takes a connection to the API server, where a new set makes every node ask at once.
+const TASKS_AT_ONCE: usize = 4;
 /// For a state whose end nothing announces.
 const POLL: Duration = Duration::from_secs(2);
 /// How long another node is believed to keep a disk before we ask again.
@@ -39,18 +42,25 @@ const FOREIGN_LOCK_MEMORY: Duration = Duration::from_secs(300);
 
 /// Runs until it is dropped.
 pub async fn manage(context: Context, settings: Settings) -> Result<(), Error> {
+    manage_host(context, settings, Box::new(Linux::start()?)).await
+}
+
+/// [`manage`], on any host.
+pub async fn manage_host(context: Context, settings: Settings, host: Box<dyn Host>) -> Result<(), Error> {
     let wake = Wake::default();
-    let node = Node::start(&settings.link_root)?;
+    let node = Node::new(host, &settings.link_root);
     let planner_settings = lso_planner::Settings {
         namespace: context.namespace.clone(),
         link_root: settings.link_root.clone(),
         settle_time: settings.settle_time,
         tolerations: settings.tolerations.clone(),
     };
+    let announcer = Announcer::new(&context, &settings.node);
     let mut manager = Manager {
         observer: Observer::start(&context, &settings.node, &wake).await,
-        reporter: Reporter::new(&context, &settings.node),
-        wipes: Wipes::new(node.roots.clone(), wake.clone()),
+        reporter: Reporter::new(&settings.node, announcer.clone()),
+        announcer,
+        wipes: Wipes::new(node.host.roots().clone(), wake.clone()),
         wipe_failures: context.metrics.counter("lso_wipe_failures", "Wipes that failed"),
         snapshot: Snapshot { settings: planner_settings, ..Snapshot::default() },
         store: None,
@@ -85,6 +95,7 @@ struct Manager {
     node: Node,
     observer: Observer,
     reporter: Reporter,
+    announcer: Announcer,
     /// `None` until the records are loaded.
     store: Option<Store>,
     snapshot: Snapshot,
@@ -203,13 +214,15 @@ impl Manager {
             observer: &self.observer,
             store,
             link_root: &self.node.link_root,
-            announce: &|snapshot, notice| self.reporter.announce(snapshot, notice),
+            announcer: &self.announcer,
             snapshot: RefCell::new(&mut self.snapshot),
             wipes: RefCell::new(&mut self.wipes),
             claims: tokio::sync::OnceCell::new(),
         };
         let running = futures::stream::iter(&due).map(async |task| (*task, applier.run(task).await));
-        for (task, outcome) in running.buffer_unordered(TASKS_AT_ONCE).collect::<Vec<_>>().await {
+        let outcomes: Vec<_> = running.buffer_unordered(TASKS_AT_ONCE).collect().await;
+        self.wipes.start();
+        for (task, outcome) in outcomes {
             let Err((step, error)) = outcome else {
                 self.retries.complete(task, clock.now());
                 continue;

@@ -8,7 +8,7 @@ use super::{Manager, records_unusable, save, upstream};
 
 impl Manager {
     pub(super) fn ensure_alone(&mut self) -> Result<(), Finding> {
-        let process = || upstream::find_process(&self.node.roots.proc).map(|id| format!("process {id}"));
+        let process = || upstream::find_process(&self.node.host.roots().proc).map(|id| format!("process {id}"));
         let pod = self.observer.upstream_pod().map(|name| format!("pod {name}"));
         let found = if pod.is_none() && !self.upstream_is_gone { process() } else { pod };
         self.upstream_is_gone = found.is_none();

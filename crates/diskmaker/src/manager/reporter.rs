@@ -1,19 +1,18 @@
-//! Tells the cluster: the node's report, and events.
+//! Writes the node's report.
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use kube::core::DynamicObject;
-use kube::{Resource, ResourceExt};
 use lso_api::condition::{self, Condition, READY, UDEV_AVAILABLE};
-use lso_api::owner::OwnerKind;
 use lso_api::text::error_chain;
-use lso_api::{Finding, LocalVolumeNode, LocalVolumeNodeSpec, LocalVolumeNodeStatus, Reason, volume};
-use lso_cluster::{self as cluster, Backoff, Context, Event, Events, Mirror};
-use lso_planner::{Notice, Snapshot, Subject};
+use lso_api::{Finding, LocalVolumeNode, LocalVolumeNodeSpec, LocalVolumeNodeStatus, Reason};
+use lso_cluster::{self as cluster, Backoff, Mirror};
+use lso_planner::Snapshot;
 use serde_json::json;
 
+use super::announcer::Announcer;
 use super::observe::StoredReport;
 
 /// How long a report waits for the node to settle, so that states that last a moment cost no write.
@@ -22,7 +21,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 pub struct Reporter {
     node: String,
-    events: Events,
+    announcer: Announcer,
     /// When the next write is due, settled or not. `None` while the stored report is current.
     due: Option<Timestamp>,
     /// Set after a failed write.
@@ -30,9 +29,8 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(context: &Context, node: &str) -> Self {
-        let events = Events::start(context.client.clone(), Some(node.to_owned()));
-        Reporter { node: node.to_owned(), events, due: None, backoff: None }
+    pub fn new(node: &str, announcer: Announcer) -> Self {
+        Reporter { node: node.to_owned(), announcer, due: None, backoff: None }
     }
 
     pub fn due(&self) -> Option<Timestamp> {
@@ -73,7 +71,9 @@ impl Reporter {
         match self.write(mirror, &status).await {
             Ok(()) => {
                 (self.due, self.backoff) = (None, None);
-                lso_planner::warnings(snapshot, &status).iter().for_each(|notice| self.announce(snapshot, notice));
+                for notice in lso_planner::warnings(snapshot, &status) {
+                    self.announcer.announce(snapshot, &notice);
+                }
             }
             Err(error) => {
                 tracing::warn!(error = error_chain(&error), "report not written");
@@ -97,27 +97,5 @@ impl Reporter {
         };
         mirror.put(cluster::write_status(mirror.api(), &self.node, &uid, status).await?);
         Ok(())
-    }
-
-    pub fn announce(&self, snapshot: &Snapshot, Notice { about, warning, finding }: &Notice) {
-        let namespace = &snapshot.settings.namespace;
-        let owner = snapshot.owners.iter().find(|owner| matches!(about, Subject::Owner(id) if *id == owner.id));
-        let (about, kind) = match (about, owner) {
-            (Subject::Volume { name, uid, owner_kind }, _) => (volume::reference(name, uid), *owner_kind),
-            (_, Some(owner)) => (owner.reference(namespace), Some(owner.id.kind)),
-            (_, None) => (self.reference(namespace), None),
-        };
-        // Upstream's components and prefix, which users filter on.
-        let component = match kind {
-            Some(OwnerKind::LocalVolume) => "localvolume-symlink-controller",
-            _ => "localvolumeset-symlink-controller",
-        };
-        let message = format!("{} - {}", self.node, finding.message);
-        self.events.publish(Event { about, component, warning: *warning, reason: finding.reason.to_string(), message });
-    }
-
-    fn reference(&self, namespace: &str) -> ObjectReference {
-        let report = LocalVolumeNode::new(&self.node, LocalVolumeNodeSpec {});
-        ObjectReference { namespace: Some(namespace.to_owned()), ..report.object_ref(&()) }
     }
 }

@@ -46,8 +46,8 @@ impl Manager {
             News::Finished(Ok(how)) => {
                 save(record.cleaned())?;
                 let finding = Reason::DiskErased.because(wipes::describe(permit, how));
-                self.reporter
-                    .announce(&self.snapshot, &Notice { about: Subject::owner_of(&record), warning: false, finding });
+                let erased = Notice { about: Subject::owner_of(&record), warning: false, finding };
+                self.announcer.announce(&self.snapshot, &erased);
             }
             News::Finished(Err(Failure::Wipe(WipeError::Stopped))) => {}
             News::Finished(Err(Failure::Open(OpenError::InUse(_) | OpenError::Missing))) => return Err(None),

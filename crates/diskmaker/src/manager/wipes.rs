@@ -3,21 +3,21 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
 use lso_api::WipePolicy;
-use lso_blockdev::{Exclusive, OpenError, Roots, WipeError};
+use lso_blockdev::{Census, Exclusive, OpenError, Roots, WipeError};
 use lso_cluster::Wake;
-use lso_planner::{Cause, Permit};
+use lso_planner::{Cause, Permit, WIPES_AT_ONCE};
 
 /// Each report of progress costs a synced record and a status write.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
-/// Bounds our memory, as each wipe has a thread and a buffer. A Quick wipe never waits for a Zero.
-const AT_ONCE_PER_POLICY: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
+    #[error(transparent)]
+    Census(Arc<lso_blockdev::Error>),
     #[error(transparent)]
     Open(OpenError),
     #[error(transparent)]
@@ -31,6 +31,7 @@ pub enum News {
     Finished(Result<&'static str, Failure>),
 }
 
+#[derive(Clone)]
 struct Job {
     permit: Arc<Permit>,
     stop: Arc<AtomicBool>,
@@ -41,6 +42,8 @@ pub struct Wipes {
     wake: Wake,
     /// By record.
     jobs: BTreeMap<String, Job>,
+    /// Those of the jobs that have no thread yet.
+    accepted: Vec<Job>,
     sender: mpsc::Sender<(Arc<Permit>, News)>,
     receiver: mpsc::Receiver<(Arc<Permit>, News)>,
 }
@@ -48,37 +51,47 @@ pub struct Wipes {
 impl Wipes {
     pub fn new(roots: Roots, wake: Wake) -> Self {
         let (sender, receiver) = mpsc::channel();
-        Wipes { roots, wake, jobs: BTreeMap::new(), sender, receiver }
+        Wipes { roots, wake, jobs: BTreeMap::new(), accepted: Vec::new(), sender, receiver }
     }
 
     pub fn has_room_for(&self, permit: &Permit) -> bool {
-        self.jobs.values().filter(|job| job.permit.wipe().policy == permit.wipe().policy).count() < AT_ONCE_PER_POLICY
+        self.jobs.values().filter(|job| job.permit.wipe().policy == permit.wipe().policy).count() < WIPES_AT_ONCE
     }
 
     /// Without room this does nothing. The record says that a wipe is due, so a later plan asks again.
-    pub fn start(&mut self, permit: Permit) {
-        if !self.has_room_for(&permit) || self.jobs.contains_key(permit.record()) {
-            return;
+    pub fn accept(&mut self, permit: Permit) {
+        if self.has_room_for(&permit) && !self.jobs.contains_key(permit.record()) {
+            let job = Job { permit: Arc::new(permit), stop: Arc::default() };
+            self.jobs.insert(job.permit.record().to_owned(), job.clone());
+            self.accepted.push(job);
         }
-        let (permit, stop) = (Arc::new(permit), Arc::new(AtomicBool::new(false)));
-        self.jobs.insert(permit.record().to_owned(), Job { permit: permit.clone(), stop: stop.clone() });
-        let (roots, wake, sender) = (self.roots.clone(), self.wake.clone(), self.sender.clone());
-        tokio::task::spawn_blocking(move || {
-            let tell = |news| {
-                // The receiver goes only when the agent stops.
-                let _ = sender.send((permit.clone(), news));
-                wake.notify_one();
-            };
-            let mut told: Option<Instant> = None;
-            let outcome = erase(&roots, &permit, &mut |position| {
-                if told.is_none_or(|told| told.elapsed() >= PROGRESS_INTERVAL) {
-                    told = Some(Instant::now());
-                    tell(News::Progress(position));
-                }
-                if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    /// Starts the accepted wipes. They share a census, as one each would make a mass release cost the square.
+    pub fn start(&mut self) {
+        let roots = self.roots.clone();
+        let census = Arc::new(LazyLock::new(move || Census::take(&roots).map_err(Arc::new)));
+        for Job { permit, stop } in self.accepted.drain(..) {
+            let (census, wake, sender) = (census.clone(), self.wake.clone(), self.sender.clone());
+            tokio::task::spawn_blocking(move || {
+                let tell = |news| {
+                    // The receiver goes only when the agent stops.
+                    let _ = sender.send((permit.clone(), news));
+                    wake.notify_one();
+                };
+                let mut told: Option<Instant> = None;
+                let mut progress = |position| {
+                    if told.is_none_or(|told| told.elapsed() >= PROGRESS_INTERVAL) {
+                        told = Some(Instant::now());
+                        tell(News::Progress(position));
+                    }
+                    if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                };
+                let disk = open(&census, &permit);
+                drop(census);
+                tell(News::Finished(disk.and_then(|disk| erase(disk, &permit, &mut progress))));
             });
-            tell(News::Finished(outcome));
-        });
+        }
     }
 
     pub fn stop_unless(&self, may_go_on: impl Fn(&str) -> bool) {
@@ -99,13 +112,18 @@ impl Wipes {
     }
 }
 
-/// The only place that writes to a disk. The open checks the identity on the descriptor that is then written to.
+/// Checks the permit's identity on the descriptor that is then written to.
+fn open(census: &Result<Census, Arc<lso_blockdev::Error>>, permit: &Permit) -> Result<Exclusive, Failure> {
+    let census = census.as_ref().map_err(|error| Failure::Census(error.clone()))?;
+    Exclusive::open(census, permit.device(), permit.identity()).map_err(Failure::Open)
+}
+
+/// The only place that writes to a disk.
 fn erase(
-    roots: &Roots,
+    mut disk: Exclusive,
     permit: &Permit,
     progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
 ) -> Result<&'static str, Failure> {
-    let mut disk = Exclusive::open(roots, permit.device(), permit.identity()).map_err(Failure::Open)?;
     let how = match permit.wipe().policy {
         WipePolicy::Quick => disk.wipe_quick().map(|outcome| match outcome.discarded {
             true => "Quick: signatures cleared, and the rest discarded",

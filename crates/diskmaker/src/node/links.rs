@@ -5,8 +5,6 @@ use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use futures::{FutureExt, StreamExt};
-use inotify::{EventStream, Inotify, WatchMask};
 use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
@@ -23,28 +21,21 @@ pub struct LinkError {
 
 pub struct LinkRoot {
     path: PathBuf,
-    events: EventStream<[u8; 1024]>,
 }
 
 impl LinkRoot {
-    pub fn watch(path: &str) -> io::Result<Self> {
-        Ok(LinkRoot { path: path.into(), events: Inotify::init()?.into_event_stream([0; 1024])? })
+    pub fn new(path: &str) -> Self {
+        LinkRoot { path: path.into() }
     }
 
-    /// Cancel-safe.
-    pub async fn changed(&mut self) {
-        self.events.next().await;
-    }
-
-    /// Every link with its literal target. Watches each directory before it reads it, so that no change is missed.
-    pub fn read(&mut self) -> BTreeMap<String, String> {
-        while let Some(Some(Ok(_))) = self.events.next().now_or_never() {}
-        let entries = |directory: &Path| {
+    /// Every link with its literal target. Has each directory watched before it is read, so that no change is missed.
+    pub fn read(&self, mut watch: impl FnMut(&Path)) -> BTreeMap<String, String> {
+        let mut entries = |directory: &Path| {
             // A directory that is not there has no links, and its parent's watch tells when it appears.
-            let _ = self.events.watches().add(directory, WatchMask::CREATE | WatchMask::DELETE | WatchMask::MOVE);
+            watch(directory);
             fs::read_dir(directory).into_iter().flatten().flatten()
         };
-        self.path.parent().map(entries);
+        self.path.parent().map(&mut entries);
         let classes = entries(&self.path).filter(|class| class.file_type().is_ok_and(|kind| kind.is_dir()));
         let links = classes.flat_map(|class| entries(&class.path())).filter_map(|entry| {
             let target = fs::read_link(entry.path()).ok()?;
@@ -136,28 +127,28 @@ mod tests {
     fn root() -> (tempfile::TempDir, String, LinkRoot) {
         let host = tempfile::tempdir().unwrap();
         let path = format!("{}/links", host.path().display());
-        let root = LinkRoot::watch(&path).unwrap();
+        let root = LinkRoot::new(&path);
         (host, path, root)
     }
 
-    #[tokio::test]
-    async fn a_link_is_made_replaced_and_removed_with_its_directory() {
-        let (_host, path, mut root) = root();
+    #[test]
+    fn a_link_is_made_replaced_and_removed_with_its_directory() {
+        let (host, path, root) = root();
         let link = format!("{path}/fast/wwn-1");
         root.link(&link, "/dev/a").unwrap();
         root.link(&link, "/dev/b").unwrap();
-        assert_eq!(root.read(), BTreeMap::from([(link.clone(), "/dev/b".to_owned())]));
+        let mut watched = Vec::new();
+        let links = root.read(|directory| watched.push(directory.to_owned()));
+        assert_eq!(links, BTreeMap::from([(link.clone(), "/dev/b".to_owned())]));
+        assert_eq!(watched, ["", "links", "links/fast"].map(|rest| host.path().join(rest)));
 
-        fs::remove_file(&link).unwrap();
-        root.changed().await;
-        root.link(&link, "/dev/b").unwrap();
         root.unlink(&link).unwrap();
         root.unlink(&link).unwrap();
         assert_eq!(fs::read_dir(&path).unwrap().count(), 0);
     }
 
-    #[tokio::test]
-    async fn nothing_is_written_outside_the_root_or_over_a_file() {
+    #[test]
+    fn nothing_is_written_outside_the_root_or_over_a_file() {
         let (host, path, root) = root();
         let outside = host.path().join("outside");
         fs::create_dir_all(format!("{path}/fast")).unwrap();

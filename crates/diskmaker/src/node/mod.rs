@@ -1,19 +1,17 @@
 //! The node itself, kept current in a [`Machine`] for the planner.
 
+mod host;
 mod links;
 mod probes;
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
+pub use host::{Host, Linux};
 use k8s_openapi::jiff::Timestamp;
 pub use links::{LinkError, LinkRoot};
-use lso_blockdev::{Monitor, ResolveError, Roots};
-use lso_planner::{Machine, Needs, Resolution, Seen};
+use lso_planner::{Machine, Needs, Seen};
 use probes::Probes;
-
-use crate::Error;
 
 /// The time of day as it would be had nobody set the clock since we started, so that no wait is cut short or stretched.
 #[derive(Clone, Copy)]
@@ -40,29 +38,21 @@ impl Clock {
 
 pub struct Node {
     pub clock: Clock,
-    pub roots: Roots,
+    pub host: Box<dyn Host>,
     pub link_root: LinkRoot,
-    monitor: Monitor,
     probes: Probes,
 }
 
 impl Node {
-    pub fn start(link_root: &str) -> Result<Self, Error> {
-        let (roots, clock) = (Roots::default(), Clock { started: Instant::now(), started_at: Timestamp::now() });
-        Ok(Node {
-            clock,
-            monitor: Monitor::start(roots.clone()).map_err(Error::Disks)?,
-            link_root: LinkRoot::watch(link_root).map_err(Error::Links)?,
-            probes: Probes::new(roots.clone(), clock),
-            roots,
-        })
+    pub fn new(host: Box<dyn Host>, link_root: &str) -> Self {
+        let clock = Clock { started: Instant::now(), started_at: Timestamp::now() };
+        Node { clock, host, link_root: LinkRoot::new(link_root), probes: Probes::new(clock) }
     }
 
     /// Returns when a disk or a link has changed, or probes have finished. Cancel-safe.
     pub async fn changed(&mut self) {
         tokio::select! {
-            () = self.monitor.changed() => {}
-            () = self.link_root.changed() => {}
+            () = self.host.changed() => {}
             () = self.probes.finished() => {}
         }
     }
@@ -70,9 +60,9 @@ impl Node {
     /// Brings all but `machine.paths` up to date.
     pub fn update(&mut self, machine: &mut Machine) {
         machine.now = self.clock.now();
-        machine.has_udev = self.monitor.has_udev();
-        machine.links = self.link_root.read();
-        let disks = self.monitor.disks();
+        machine.has_udev = self.host.has_udev();
+        machine.links = self.link_root.read(|directory| self.host.watch(directory));
+        let disks = self.host.disks();
         machine.disks.retain(|name, _| disks.contains_key(name));
         for (name, disk) in disks {
             let old = machine.disks.get(name);
@@ -92,18 +82,14 @@ impl Node {
     }
 
     pub fn resolve(&self, machine: &mut Machine, paths: BTreeSet<String>) {
-        let resolve = |path: String| match lso_blockdev::resolve(&self.roots, Path::new(&path)) {
-            Ok(name) => Some((path, Resolution::Disk(name))),
-            Err(ResolveError::NotBlockDevice) => Some((path, Resolution::NotBlockDevice)),
-            Err(ResolveError::Missing | ResolveError::Other(_)) => None,
-        };
+        let resolve = |path: String| self.host.resolve(&path).map(|resolution| (path, resolution));
         machine.paths = paths.into_iter().filter_map(resolve).collect();
     }
 
     pub fn start_probes(&mut self, machine: &Machine, needs: &Needs) {
         for (name, check_busy) in &needs.probes {
             if let Some(seen) = machine.disks.get(name) {
-                self.probes.start(&seen.disk, *check_busy);
+                self.probes.start(&*self.host, &seen.disk, *check_busy);
             }
         }
     }
@@ -113,7 +99,7 @@ impl Node {
         let Some(seen) = machine.disks.get_mut(name) else { return };
         seen.reading = None;
         if !seen.disk.uses.is_empty() {
-            self.monitor.refresh();
+            self.host.refresh();
         }
     }
 }

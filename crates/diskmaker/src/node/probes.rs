@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lso_blockdev::Roots;
 use lso_disk::Disk;
 use lso_planner::Reading;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::Clock;
+use super::{Clock, Host};
 
 /// Each probe takes a thread, a child process and a buffer.
 const AT_ONCE: usize = 4;
@@ -22,7 +21,6 @@ const BATCH: Duration = Duration::from_millis(100);
 type Finished = (Disk, Reading);
 
 pub struct Probes {
-    roots: Roots,
     clock: Clock,
     slots: Arc<Semaphore>,
     /// Kernel names, from the start of a probe until its reading is taken.
@@ -33,33 +31,30 @@ pub struct Probes {
 }
 
 impl Probes {
-    pub fn new(roots: Roots, clock: Clock) -> Self {
+    pub fn new(clock: Clock) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         let slots = Arc::new(Semaphore::new(AT_ONCE));
-        Probes { roots, clock, slots, running: BTreeSet::new(), sender, receiver, finished: Vec::new() }
+        Probes { clock, slots, running: BTreeSet::new(), sender, receiver, finished: Vec::new() }
     }
 
     /// Does nothing if the disk is being probed already.
-    pub fn start(&mut self, disk: &Disk, check_busy: bool) {
+    pub fn start(&mut self, host: &dyn Host, disk: &Disk, check_busy: bool) {
         if !self.running.insert(disk.name.clone()) {
             return;
         }
-        let (roots, clock, slots, sender, disk) =
-            (self.roots.clone(), self.clock, self.slots.clone(), self.sender.clone(), disk.clone());
+        let mut probe = host.probe(disk.clone(), check_busy);
+        let (clock, slots, sender, disk) = (self.clock, self.slots.clone(), self.sender.clone(), disk.clone());
         tokio::spawn(async move {
             let slot = slots.acquire().await;
-            let mut probe = Box::pin(lso_blockdev::probe(&roots, &disk, check_busy));
             let early = timeout(SLOW, &mut probe).await;
             drop(slot);
             let outcome = match early {
                 Ok(outcome) => outcome,
-                Err(_) => probe.as_mut().await,
+                Err(_) => probe.await,
             };
-            drop(probe);
             tracing::debug!(disk = disk.name, ?outcome, "probed");
             // The receiver goes only when the agent stops.
-            let _ =
-                sender.send((disk, Reading { at: clock.now(), outcome: outcome.map_err(|error| error.to_string()) }));
+            let _ = sender.send((disk, Reading { at: clock.now(), outcome }));
         });
     }
 

@@ -158,7 +158,14 @@ impl Agent {
             Step::Lock { name } => _ = state.locks.insert(name),
             Step::Unlock { name } => _ = state.locks.remove(&name),
             Step::Wipe(permit) => {
-                Exclusive::open(&self.machine.roots, permit.device(), permit.identity()).unwrap().wipe_quick().unwrap();
+                Exclusive::open(
+                    &lso_blockdev::Census::take(&self.machine.roots).unwrap(),
+                    permit.device(),
+                    permit.identity(),
+                )
+                .unwrap()
+                .wipe_quick()
+                .unwrap();
                 let record = state.ledger.records.get_mut(key).unwrap();
                 *record = record.cleaned();
                 self.wiped.push(permit.device().to_owned());

@@ -70,7 +70,7 @@ impl Machine {
     }
 
     pub fn open(&self, disk: &Disk) -> Result<Exclusive, OpenError> {
-        Exclusive::open(&self.roots, &disk.name, &disk.identity)
+        Exclusive::open(&lso_blockdev::Census::take(&self.roots).unwrap(), &disk.name, &disk.identity)
     }
 
     /// Returns whether the device dropped the rest.

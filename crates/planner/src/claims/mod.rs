@@ -4,7 +4,6 @@ mod objections;
 mod take;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use lso_api::Finding;
 use lso_disk::Identity;
@@ -76,11 +75,8 @@ impl<'v, 'a> Claims<'v, 'a> {
                 *self.disks_by_class.entry(winner.class().to_owned()).or_default() += 1;
             }
             self.locks.extend(lock_name(&seen.disk.identity));
-            let Some(budget) = self.budget.checked_sub(1) else {
-                needs.wake_at = Some(self.view.now + Duration::from_millis(10));
-                return None;
-            };
-            self.budget = budget;
+            // The probe or the task of each claim within the budget leads to another pass.
+            self.budget = self.budget.checked_sub(1)?;
             let read_at = needs.fresh(seen, self.view.now)?.at;
             // The probe made when the disk appeared is still fresh once it has settled, but knows nothing of that time.
             if winner.path.is_none()

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lso_api::volume::{Usage, Volume};
-use lso_api::{DiskState, Finding, Reason};
+use lso_api::{DiskState, Finding, Reason, WipePolicy};
 use lso_disk::Identity;
 
 use super::{Case, Outcome, unlink};
@@ -14,6 +14,8 @@ use crate::step::{Step, Subject, save};
 use crate::survey::{Whereabouts, is_usable, unread};
 use crate::view::View;
 
+/// For each policy, so that a Quick wipe never waits for a Zero. Bounds a node's threads and buffers.
+pub const WIPES_AT_ONCE: usize = 16;
 /// No event tells of an unmount in another namespace.
 const BUSY_RECHECK: Duration = Duration::from_secs(2);
 
@@ -107,10 +109,29 @@ impl<'a> Case<'_, 'a> {
     fn hindrance_to_begin(&self, seen: &Seen, needs: &mut Needs) -> Option<Finding> {
         // After a failure, the retry must not wait on a probe that would only have gone stale again.
         let is_retry = self.view.snapshot.failures.contains_key(&self.stored.id) && seen.reading.is_some();
-        self.hindrance(seen, needs).or_else(|| {
-            (!is_retry && needs.fresh(seen, self.view.now).is_none())
-                .then(|| Reason::Probing.because("it is about to be erased"))
+        let hindrance = self.hindrance(seen, needs);
+        if hindrance.is_some() || is_retry {
+            return hindrance;
+        }
+        self.await_turn(needs).or_else(|| {
+            needs.fresh(seen, self.view.now).is_none().then(|| Reason::Probing.because("it is about to be erased"))
         })
+    }
+
+    /// A disk that could not be erased yet is not probed: the reading would be stale when its turn came.
+    fn await_turn(&self, needs: &mut Needs) -> Option<Finding> {
+        let (snapshot, policy) = (self.view.snapshot, self.record.wipe_policy);
+        let running = snapshot.running_wipes.iter().filter_map(|id| match &snapshot.ledger.records.get(id)?.stage {
+            Stage::Wiping(wipe) => Some(&wipe.policy),
+            _ => None,
+        });
+        if running.chain(&needs.wipes).filter(|other| **other == policy).count() < WIPES_AT_ONCE {
+            needs.wipes.push(policy);
+            return None;
+        }
+        // A wait for Quick wipes is over in a moment, and not worth a report of its own.
+        let reason = if policy == WipePolicy::Quick { Reason::Provisioning } else { Reason::Erasing };
+        Some(reason.because(format!("it waits for one of {WIPES_AT_ONCE} other wipes to end")))
     }
 
     /// A PV that this node made or saw bound is released under `Delete`. `Err` is what to report while it waits.

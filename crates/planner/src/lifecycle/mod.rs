@@ -9,7 +9,7 @@ mod ready;
 mod used;
 
 pub use adopt::adopt;
-pub use erase::{Permit, force_wipe};
+pub use erase::{Permit, WIPES_AT_ONCE, force_wipe};
 use lso_api::owner::{OwnerKind, Selection};
 use lso_api::volume::Volume;
 use lso_api::{DiskState, Finding, HoldReport, Reason};

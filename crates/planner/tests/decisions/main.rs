@@ -3,6 +3,7 @@
 
 mod clouds;
 mod corpus;
+mod crowd;
 mod hardware;
 mod node;
 mod volumes;

@@ -1,0 +1,42 @@
+//! Turns notices into events.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::Resource;
+use lso_api::owner::OwnerKind;
+use lso_api::{LocalVolumeNode, LocalVolumeNodeSpec, volume};
+use lso_cluster::{Context, Event, Events};
+use lso_planner::{Notice, Snapshot, Subject};
+
+#[derive(Clone)]
+pub struct Announcer {
+    node: String,
+    events: Events,
+}
+
+impl Announcer {
+    pub fn new(context: &Context, node: &str) -> Self {
+        Announcer { node: node.to_owned(), events: Events::start(context.client.clone(), Some(node.to_owned())) }
+    }
+
+    pub fn announce(&self, snapshot: &Snapshot, Notice { about, warning, finding }: &Notice) {
+        let namespace = &snapshot.settings.namespace;
+        let owner = snapshot.owners.iter().find(|owner| matches!(about, Subject::Owner(id) if *id == owner.id));
+        let (about, kind) = match (about, owner) {
+            (Subject::Volume { name, uid, owner_kind }, _) => (volume::reference(name, uid), *owner_kind),
+            (_, Some(owner)) => (owner.reference(namespace), Some(owner.id.kind)),
+            (_, None) => (self.report(namespace), None),
+        };
+        // Upstream's components and prefix, which users filter on.
+        let component = match kind {
+            Some(OwnerKind::LocalVolume) => "localvolume-symlink-controller",
+            _ => "localvolumeset-symlink-controller",
+        };
+        let message = format!("{} - {}", self.node, finding.message);
+        self.events.publish(Event { about, component, warning: *warning, reason: finding.reason.to_string(), message });
+    }
+
+    fn report(&self, namespace: &str) -> ObjectReference {
+        let report = LocalVolumeNode::new(&self.node, LocalVolumeNodeSpec {});
+        ObjectReference { namespace: Some(namespace.to_owned()), ..report.object_ref(&()) }
+    }
+}
