@@ -20,8 +20,6 @@ use crate::plan::{Step, plan};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 
-/// The least time between passes, which batches the status writes of a busy cluster.
-const PACE: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 const RESYNC: Duration = Duration::from_secs(3600);
 
@@ -108,8 +106,9 @@ impl Reconciler {
                 // The status has yet to say so.
                 wake.notify_one();
             }
+            let pace = pace(snapshot.reports.len());
             drop(snapshot);
-            let _ = tokio::join!(sleep(PACE), timeout(pause, wake.notified()));
+            let _ = tokio::join!(sleep(pace), timeout(pause, wake.notified()));
         }
     }
 
@@ -139,6 +138,11 @@ impl Reconciler {
         }
         succeeded
     }
+}
+
+/// The least time between passes, which batches status writes. Every agent's watch gets each of them.
+fn pace(agents: usize) -> Duration {
+    Duration::from_millis(agents.clamp(250, 1000) as u64)
 }
 
 fn until_next_loss(snapshot: &Snapshot) -> Option<Duration> {
