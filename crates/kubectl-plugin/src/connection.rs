@@ -57,7 +57,9 @@ fn choose(watched: &BTreeSet<String>, of_context: &str) -> anyhow::Result<String
     match Vec::from_iter(watched.iter().map(String::as_str))[..] {
         _ if watched.contains(of_context) => Ok(of_context.to_owned()),
         [only] => Ok(only.to_owned()),
-        [] => bail!("found no local-storage-operator in this cluster; install it, or name its namespace with -n"),
+        [] => bail!(
+            "no local-storage-operator has started in this cluster; install it, wait, or name its namespace with -n"
+        ),
         ref several => bail!("operators watch the namespaces {}; choose one with -n", several.join(", ")),
     }
 }

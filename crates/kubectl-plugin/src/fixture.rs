@@ -31,7 +31,7 @@ pub fn volume(name: &str, phase: &str) -> Volume {
 
 pub fn snapshot() -> Snapshot {
     let owner = json!({ "kind": "LocalVolumeSet", "name": "fast" });
-    let pv = |name: &str, claim: Value| json!({ "name": name, "storageClass": "fast", "capacity": 100 * GIB, "claim": claim });
+    let pv = |name: &str, claim| json!({ "name": name, "storageClass": "fast", "capacity": 100 * GIB, "claim": claim });
     let xfs = json!({ "signature": "xfs", "obstacles": [{ "reason": "HasSignature", "message": "it holds xfs" }] });
     let held = json!({ "owner": owner, "needsAttention": true, "hold": { "id": "h1", "decisions": ["wipe", "keep"] } });
     let wiping =

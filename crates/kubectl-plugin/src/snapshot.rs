@@ -68,11 +68,14 @@ impl Snapshot {
     /// What a list of disks leaves out or may have wrong. It is an error if there is no list at all.
     pub fn caveats(&self) -> anyhow::Result<Vec<String>> {
         let silent = Vec::from_iter(self.nodes.keys().filter(|node| !self.reports.contains_key(*node)));
-        let manifest = r#"{"apiVersion": "local.storage.openshift.io/v1alpha1", "kind": "LocalVolumeDiscovery", "metadata": {"name": "auto-discover-devices"}}"#;
+        let manifest = concat!(
+            r#"{"apiVersion": "local.storage.openshift.io/v1alpha1", "kind": "LocalVolumeDiscovery", "#,
+            r#""metadata": {"name": "auto-discover-devices"}}"#
+        );
         ensure!(
             !self.reports.is_empty(),
-            "no agent of the namespace {namespace} reports the disks of {nodes}. To list them without writing to any, apply a \
-             LocalVolumeDiscovery, as in deploy/samples/localvolumediscovery.yaml:\n  \
+            "no agent of the namespace {namespace} reports the disks of {nodes}. To list them without writing to \
+             any, apply a LocalVolumeDiscovery, as in deploy/samples/localvolumediscovery.yaml:\n  \
              echo '{manifest}' | kubectl -n {namespace} apply -f -",
             namespace = self.namespace,
             nodes = text::sample(&silent, ", "),
@@ -91,7 +94,7 @@ impl Snapshot {
         self.reports.iter().flat_map(|(node, report)| report.disks.iter().map(move |disk| (node.as_str(), disk)))
     }
 
-    pub fn is_up(&self, node: &str) -> bool {
+    fn is_up(&self, node: &str) -> bool {
         self.nodes.get(node).is_some_and(|node| node.ready)
     }
 }

@@ -241,7 +241,9 @@ mod tests {
     #[test]
     fn a_listed_disk_that_holds_data_says_what_becomes_of_it() {
         for (force, fate) in [(false, "its xfs stays"), (true, "its xfs would be DESTROYED")] {
-            let entry = json!({ "storageClassName": "a", "devicePaths": ["/dev/sdb"], "forceWipeDevicesAndDestroyAllData": force });
+            let entry = json!({
+                "storageClassName": "a", "devicePaths": ["/dev/sdb"], "forceWipeDevicesAndDestroyAllData": force,
+            });
             let subject = owner(OwnerKind::LocalVolume, "a", json!({ "storageClassDevices": [entry] }));
             let text = foresee(&snapshot(), vec![subject]).text(false).unwrap();
             assert!(text.contains(fate) && text.contains("ERASE 1 disk") == force, "{text}");

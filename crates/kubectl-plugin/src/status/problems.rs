@@ -91,15 +91,22 @@ fn of_disk(namespace: &str, node: &str, disk: &DiskReport) -> Problem {
     let mut mends = Vec::from_iter(decisions);
     if let Some(volume) = &disk.volume {
         let name = quoted(&volume.name);
+        let offer_again = Mend {
+            effect: "Offer the volume again, with its data.",
+            command: format!(r#"kubectl patch pv {name} -p '{{"spec": {{"claimRef": null}}}}'"#),
+        };
         match disk.verdict.reason {
-            Reason::Retained | Reason::ClaimStillExists => mends.push(Mend {
-                effect: "Offer the volume again, with its data.",
-                command: format!(r#"kubectl patch pv {name} -p '{{"spec": {{"claimRef": null}}}}'"#),
-            }),
-            Reason::LinkBroken => mends.push(Mend {
+            Reason::ClaimStillExists => mends.push(offer_again),
+            Reason::Retained => {
+                let effect = "Delete the volume. Its disk is then held, and you can have it erased.";
+                mends.extend([offer_again, Mend { effect, command: format!("kubectl delete pv {name}") }]);
+            }
+            // A disk that has a name is on the node, even if another has taken the target of its link.
+            Reason::LinkBroken | Reason::DiskSwapped if !disk.name.is_empty() => mends.push(Mend {
                 effect: "Lead the link to the disk's present name.",
                 command: format!(
-                    r#"kubectl -n {namespace} patch localvolumedevicelink {name} --type merge -p '{{"spec": {{"policy": "PreferredLinkTarget"}}}}'"#
+                    "kubectl -n {namespace} patch localvolumedevicelink {name} --type merge -p '{}'",
+                    r#"{"spec": {"policy": "PreferredLinkTarget"}}"#
                 ),
             }),
             Reason::DiskMissing | Reason::DiskSwapped => mends.push(give_up(&volume.name, volume.claim.as_deref())),
@@ -177,6 +184,7 @@ mod tests {
     fn each_cause_has_its_own_mend() {
         for (reason, mend) in [
             (Reason::Retained, r#""claimRef": null"#),
+            (Reason::Retained, "delete pv pv-c"),
             (Reason::LinkBroken, "patch localvolumedevicelink pv-c"),
             (Reason::DiskMissing, "delete pv pv-c"),
             (Reason::WipeFailed, "get lvnode n1"),
@@ -185,5 +193,16 @@ mod tests {
             let text = of_disk("storage", "n1", &disk).text();
             assert!(text.contains(mend), "{text}");
         }
+    }
+
+    #[test]
+    fn a_swapped_disk_is_given_up_only_if_it_is_not_on_the_node() {
+        let present =
+            DiskReport { verdict: Reason::DiskSwapped.because(""), ..snapshot().reports["n1"].disks[2].clone() };
+        let text = of_disk("storage", "n1", &present).text();
+        assert!(text.contains("PreferredLinkTarget") && !text.contains("delete"), "{text}");
+
+        let text = of_disk("storage", "n1", &DiskReport { name: String::new(), ..present }).text();
+        assert!(text.contains("delete pv pv-c") && !text.contains("PreferredLinkTarget"), "{text}");
     }
 }
