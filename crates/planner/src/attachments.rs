@@ -46,6 +46,10 @@ impl Attachments {
         if let Some(own) = self.list.iter().find(|attachment| attachment.is(disk)) {
             return Some(Reason::CsiVolume.because(format!("it is {own}")));
         }
+        // An attachment that was read before the disk came may have ended long ago. No set claims on such a read.
+        if self.read_at < seen.since {
+            return None;
+        }
         let mut suspects =
             (self.list.iter()).filter(|attachment| attachment.looks_like(disk) || machine.now < seen.since + DOUBT);
         let unmatched = suspects.find(|attachment| !machine.disks.values().any(|other| attachment.is(&other.disk)))?;

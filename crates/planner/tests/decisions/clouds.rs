@@ -65,6 +65,17 @@ fn a_cloud_disk_that_no_volume_owns_is_fair_game() {
 }
 
 #[test]
+fn an_attachment_that_was_read_before_a_disk_came_casts_no_doubt_on_it() {
+    let mut node = Node::with([disk("sda")]).set(json!({ "minSize": "50Gi" }));
+    node.attachments.push(attachment(GCE, "projects/p/zones/z/disks/pvc-1", None));
+    assert_eq!(node.reasons(), [AttachmentPending]);
+    node.attachments.clear();
+    node.snapshot.machine.now += std::time::Duration::from_secs(1);
+    node.replace_disks([Disk { size: 1 << 30, ..disk("sdb") }]);
+    assert_eq!(node.reasons(), [TooSmall]);
+}
+
+#[test]
 fn while_an_attachment_matches_nothing_a_disk_waits_a_minute_and_a_cloud_disk_for_good() {
     let local_ssd = Disk { model: "nvme_card".into(), ..disk("sdb") };
     let mut node = Node::with([cloud_disk("nvme_card-pd", "nvme_card-pd", "x"), local_ssd]).set(json!({}));
