@@ -69,8 +69,9 @@ test: lint unit e2e-fresh test-hardware ## Run every check; CORPUS=DIR adds the 
 unit: ## Run the tests that need no cluster, those that need root included
 	$(call test_through,$(as_root)) -- $(all_it_can) --skip scenarios::
 
-bench: image testbed ## Measure the release image on a cluster of its own; RUNS=n repeats each measurement
+bench: image testbed ## Measure the release image on a cluster of its own; PARTS=names picks, RUNS=n repeats
 	cargo build --workspace --example bench
+	$(call build,fleet) --profile optimized
 	@echo "The image, unpacked: $$(du --summarize --bytes target/rootfs | cut -f1) bytes"
 	@$(testbed) run -- $(with_operator) target/debug/examples/bench $(PARTS)
 

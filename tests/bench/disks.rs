@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use lso_tests::*;
 
-use crate::footprint::Process;
+use crate::process::Process;
 use crate::table::{Table, seconds};
 
 pub fn plug(s: &Scenario, node: &str, count: usize) {
@@ -54,7 +54,11 @@ pub fn crowded_node(table: &mut Table) {
         table.add(&format!("{count} disks on a node: apply a set, until all are Available PVs"), time, "s");
         table.add(&format!("{count} disks: the same, from the agent's start"), agent.seconds_old_at(done), "s");
         table.add(&format!("{count} disks: the agent, resident"), agent.resident_mib(), "MiB");
+        s.await_available(SET, s.name());
+        let cpu = agent.cpu_ms();
         table.add(&format!("{count} disks: plug one more"), plug_one_more(&s, count + 1), "s");
+        s.await_object(REPORT, NODE1, "to count it", |report| report["status"]["counts"]["volumes"] == count + 1);
+        table.add(&format!("{count} disks: the agent's CPU for that one"), agent.cpu_ms() - cpu, "ms");
         table.add(&format!("{count} disks: release all at once"), recycle(&s, &available(&s)), "s");
         table.add(&format!("{count} disks: the agent's peak, that release included"), agent.peak_mib(), "MiB");
     }

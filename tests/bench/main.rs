@@ -2,23 +2,29 @@
 
 mod directories;
 mod disks;
+mod fleet;
 mod footprint;
+mod process;
 mod table;
+mod zero;
 
 use table::Table;
 
 struct Part {
     name: &'static str,
     measure: fn(&mut Table),
-    /// Whether it is quick enough to repeat, and leaves the cluster as it found it.
+    /// Whether it is quick enough to repeat.
     repeats: bool,
 }
 
-const PARTS: [Part; 4] = [
+const PARTS: [Part; 7] = [
     Part { name: "reactions", measure: disks::reactions, repeats: true },
     Part { name: "directories", measure: directories::claims, repeats: true },
     Part { name: "crowd", measure: disks::crowded_node, repeats: true },
+    Part { name: "zero", measure: zero::beside_dd, repeats: true },
     Part { name: "footprint", measure: footprint::idle_and_among_many, repeats: false },
+    Part { name: "fleet-100", measure: fleet::of_100, repeats: false },
+    Part { name: "fleet-1000", measure: fleet::of_1000, repeats: false },
 ];
 
 fn main() {

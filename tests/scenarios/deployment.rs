@@ -2,8 +2,6 @@
 
 use lso_tests::*;
 
-const LEADER_LEASE: &str = "98d5776d.storage.openshift.io";
-
 #[test]
 #[ignore = "needs the test bed: make test"]
 fn the_operators_pod_is_unprivileged_and_read_only() {

@@ -1,6 +1,5 @@
 //! Doing harm to one node's agent, and telling it what to do with a held disk.
 
-use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
 use crate::operator::is_ready;
@@ -62,7 +61,7 @@ impl Scenario {
         // The pod garbage collector does the same, a minute later.
         for kind in [POD, OPERATOR_POD] {
             for pod in self.list(kind, "").iter().filter(|pod| pod["spec"]["nodeName"] == node) {
-                self.try_delete(kind, pod.name(), &DeleteParams::default().grace_period(0)).expect("deleting a pod");
+                self.delete_at_once(kind, pod.name());
             }
         }
     }

@@ -164,6 +164,12 @@ impl Api {
         self.try_delete(kind, name, &DeleteParams::background()).expect("deleting an object");
     }
 
+    /// Does not wait for a pod's kubelet to say that it has ended.
+    #[track_caller]
+    pub fn delete_at_once(&self, kind: Kind, name: &str) {
+        self.try_delete(kind, name, &DeleteParams::default().grace_period(0)).expect("deleting an object");
+    }
+
     /// Deletes an object, and waits until it is gone.
     #[track_caller]
     pub fn remove(&self, kind: Kind, name: &str) {

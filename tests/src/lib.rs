@@ -21,7 +21,7 @@ pub use agents::RECORDS;
 pub use api::{Api, Refusal};
 pub use kinds::*;
 pub use lso_testbed::{BUSYBOX, Disk, Node, Plugged, Run};
-pub use operator::{AGENTS, OPERATOR, OPERATOR_NAMESPACE};
+pub use operator::{AGENTS, LEADER_LEASE, OPERATOR, OPERATOR_NAMESPACE, STANDING_SET};
 pub use scenario::{GIB, MIB, NODE1, NODE2, Scenario};
 pub use second_operator::CHART;
 pub use serde_json::{Value, json};

@@ -11,7 +11,8 @@ pub const OPERATOR: &str = "local-storage-operator";
 pub const AGENTS: &str = "diskmaker-manager";
 /// A set that takes nothing, on every node. It keeps the agents from stopping, or from being rolled out anew, as
 /// scenarios come and go.
-const STANDING_SET: &str = "standing";
+pub const STANDING_SET: &str = "standing";
+pub const LEADER_LEASE: &str = "98d5776d.storage.openshift.io";
 
 fn set_of_nothing(name: &str) -> Value {
     let filter = json!({"deviceTypes": ["loop"], "models": ["no such model"]});

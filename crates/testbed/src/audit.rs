@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -25,6 +26,7 @@ pub struct Request {
     pub name: String,
     pub uri: String,
     pub code: u64,
+    pub answered: SystemTime,
 }
 
 impl Request {
@@ -48,17 +50,21 @@ impl AuditLog {
         // The first and last lines may have been caught half written.
         let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        Ok(events
+        events
             .filter(|event| (event["verb"] == "watch") == (event["stage"] == "ResponseStarted"))
-            .map(|event| Request {
-                user: text(&event["user"]["username"]),
-                pod: text(&event["user"]["extra"]["authentication.kubernetes.io/pod-name"][0]),
-                verb: text(&event["verb"]),
-                resource: text(&event["objectRef"]["resource"]),
-                name: text(&event["objectRef"]["name"]),
-                uri: text(&event["requestURI"]),
-                code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
+            .map(|event| {
+                Ok(Request {
+                    user: text(&event["user"]["username"]),
+                    pod: text(&event["user"]["extra"]["authentication.kubernetes.io/pod-name"][0]),
+                    verb: text(&event["verb"]),
+                    resource: text(&event["objectRef"]["resource"]),
+                    name: text(&event["objectRef"]["name"]),
+                    uri: text(&event["requestURI"]),
+                    code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
+                    answered: humantime::parse_rfc3339(&text(&event["stageTimestamp"]))
+                        .context("reading a request's time")?,
+                })
             })
-            .collect())
+            .collect()
     }
 }

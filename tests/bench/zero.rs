@@ -1,0 +1,61 @@
+//! How fast `Zero` writes to a disk that cannot zero itself, beside dd on the same disk.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use lso_tests::*;
+
+use crate::table::Table;
+
+const SIZE: u64 = 2 * GIB;
+
+/// Does `work`, and returns the MiB/s at which the disk then takes its own size in writes, by the kernel's count.
+fn write_rate(disk: &Plugged, work: impl FnOnce()) -> f64 {
+    let written = || {
+        let stat =
+            std::fs::read_to_string(format!("/sys/block/{}/stat", disk.kernel_name())).expect("the disk's counters");
+        stat.split_whitespace().nth(6).and_then(|sectors| sectors.parse::<u64>().ok()).expect("sectors written") * 512
+    };
+    let (before, deadline) = (written(), Instant::now() + Duration::from_secs(900));
+    let reach = |bytes| {
+        while written() < before + bytes {
+            assert!(Instant::now() < deadline, "the disk was not written to its end");
+            sleep(Duration::from_millis(2));
+        }
+        Instant::now()
+    };
+    std::thread::scope(|scope| {
+        let timing = scope.spawn(|| {
+            let began = reach(1);
+            reach(SIZE) - began
+        });
+        work();
+        (SIZE / MIB) as f64 / timing.join().expect("a time").as_secs_f64()
+    })
+}
+
+pub fn beside_dd(table: &mut Table) {
+    let s = Scenario::exclusive("zero");
+    let disk = s.plug(NODE1, Disk { size: SIZE, discard: false, ..s.disk("a") });
+    let dd = || {
+        drop(s.on(
+            NODE1,
+            &format!(
+                "dd if=/dev/zero of={} bs=16M count={} oflag=direct conv=fsync",
+                disk.device_path(),
+                SIZE / (16 * MIB)
+            ),
+        ))
+    };
+    // The first write allocates the sparse file behind the disk.
+    dd();
+    s.apply_set(json!({"volumeMode": "Block", "wipePolicy": "Zero"}));
+    let volume = s.bind("tenant", &s.await_volume(&disk));
+    let by_dd = write_rate(&disk, dd);
+    let by_zero = write_rate(&disk, || s.release("tenant"));
+    s.await_recycled(&volume);
+    s.await_event(s.name(), "DiskErased", "every byte overwritten");
+    table.add("dd oflag=direct bs=16M on a disk without offload", by_dd, "MiB/s");
+    table.add("Zero on that disk, before verification", by_zero, "MiB/s");
+    table.add("Zero beside dd", 100.0 * by_zero / by_dd, "%");
+}
