@@ -65,7 +65,8 @@ pub fn idle_and_among_many(table: &mut Table) {
 /// A PV as the agent of a node that does not exist would have made it, for another set.
 fn of_another_node(template: &Value, number: u32) -> Value {
     let metadata = &template["metadata"];
-    let copy = json!({"metadata": {"labels": metadata["labels"], "annotations": metadata["annotations"]}, "spec": template["spec"]});
+    let metadata = json!({"labels": metadata["labels"], "annotations": metadata["annotations"]});
+    let copy = json!({"metadata": metadata, "spec": template["spec"]});
     let class = template["spec"]["storageClassName"].text();
     let copy = copy.to_string().replace(NODE1, &format!("far-{}", number / VOLUMES_PER_NODE)).replace(class, "far");
     merged(copy.parse().expect("JSON"), json!({"metadata": {"name": format!("far-{number}")}}))

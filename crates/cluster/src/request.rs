@@ -35,6 +35,11 @@ impl Error {
         self.code() == Some(409)
     }
 
+    /// The object is not as the caller took it to be.
+    pub fn is_stale(&self) -> bool {
+        self.is_conflict() || self.is_not_found()
+    }
+
     fn code(&self) -> Option<u16> {
         match self {
             Error::Refused { status, .. } => Some(status.code),

@@ -9,7 +9,7 @@ use lso_api::names;
 use lso_cluster::{self as cluster, Context, Error, Events};
 use serde_json::{Value, json};
 
-use crate::objects::{Key, Rendered, STORAGE_CLASS};
+use crate::objects::{Key, Rendered};
 use crate::observe::Observer;
 use crate::plan::Step;
 
@@ -33,10 +33,9 @@ impl Applier {
         match step {
             Step::Apply(object) => self.write(object, false, observer).await?,
             Step::Replace(object) => self.write(object, true, observer).await?,
-            Step::Create(object) if object.key.kind == STORAGE_CLASS => {
+            Step::CreateClass(object) => {
                 observer.classes.put(cluster::create(observer.classes.api(), &object.body).await?);
             }
-            Step::Create(object) => drop(cluster::create(&self.api(&object.key), &object.body).await?),
             Step::Merge(key, patch) => drop(cluster::merge(&self.api(&key), &key.name, &patch).await?),
             Step::Delete { key, uid, version } => {
                 tracing::info!(kind = key.kind.name, name = key.name, "deleting");

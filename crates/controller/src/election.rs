@@ -69,7 +69,8 @@ impl Election {
     pub async fn release(&self) -> Result<(), Error> {
         let Some(lease) = cluster::get(&self.leases, LEASE).await? else { return Ok(()) };
         if holder(&lease) == self.identity {
-            let patch = json!({ "metadata": { "resourceVersion": lease.resource_version() }, "spec": { "holderIdentity": "" } });
+            let version = lease.resource_version();
+            let patch = json!({ "metadata": { "resourceVersion": version }, "spec": { "holderIdentity": "" } });
             cluster::merge(&self.leases, LEASE, &patch).await?;
         }
         Ok(())

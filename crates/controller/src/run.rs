@@ -118,7 +118,7 @@ impl Reconciler {
         for sequence in plan(snapshot) {
             for step in sequence {
                 let written = match &step {
-                    Step::Apply(object) | Step::Replace(object) | Step::Create(object) => Some(object.key.clone()),
+                    Step::Apply(object) | Step::Replace(object) | Step::CreateClass(object) => Some(object.key.clone()),
                     _ => None,
                 };
                 let Err(error) = context.health.watch(self.applier.perform(step, &self.observer)).await else {

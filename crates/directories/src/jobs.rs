@@ -112,8 +112,7 @@ impl Jobs {
 
     fn report(&self, name: &str, job: &Job, error: &Error, complaint: &mut Option<String>) {
         let message = error_chain(error);
-        let is_stale = |error: &lso_cluster::Error| error.is_conflict() || error.is_not_found();
-        if matches!(error, Error::Overtaken) || matches!(error, Error::Cluster(error) if is_stale(error)) {
+        if matches!(error, Error::Overtaken) || matches!(error, Error::Cluster(error) if error.is_stale()) {
             return tracing::debug!(volume = name, error = message, "the snapshot was stale");
         }
         self.agent.context.metrics.count_error();

@@ -12,7 +12,7 @@ use lso_api::{
     DiscoveredDevice, Finding, LocalVolumeDiscovery, LocalVolumeDiscoveryResult, LocalVolumeDiscoveryResultStatus,
     Reason,
 };
-use lso_cluster::{self as cluster, Backoff, Context, Event, Events, Gauge, Mirror, Wake, named};
+use lso_cluster::{self as cluster, Context, Event, Events, Gauge, Mirror, Wake, named};
 use lso_planner::Machine;
 use serde::Deserialize;
 use serde_json::json;
@@ -20,11 +20,11 @@ use serde_json::json;
 use crate::Error;
 use crate::manager::observe::StoredReport;
 use crate::node::{Linux, Node};
+use crate::pacing::Pacing;
 
 const DISK_COUNT: Gauge = Gauge { name: "lso_discovery_disk_count", help: "Devices listed, in any state" };
 /// How long the list waits for udev and probes before it shows a disk as unknown.
 const PATIENCE: Duration = Duration::from_millis(1200);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 #[derive(PartialEq)]
 struct StoredResult {
@@ -67,7 +67,7 @@ pub async fn discover(context: Context, node_name: String, link_root: String) ->
     let events = Events::start(context.client.clone(), Some(node_name.clone()));
     let publisher = Publisher { node: node_name, events, result };
     let mut machine = Machine::default();
-    let (mut due, mut backoff) = (None::<Timestamp>, None::<Backoff>);
+    let mut pacing = Pacing::new(PATIENCE);
     loop {
         node.update(&mut machine);
         let paths = machine.paths_of_interest();
@@ -82,18 +82,17 @@ pub async fn discover(context: Context, node_name: String, link_root: String) ->
         let is_settled =
             needs.probes.is_empty() && devices.iter().all(|device| device.status.reason != Some(Reason::Settling));
         match discovery.only().filter(|_| !is_current) {
-            None => (due, backoff) = (None, None),
-            Some(_)
-                if machine.now < *due.get_or_insert(machine.now + PATIENCE) && (!is_settled || backoff.is_some()) => {}
+            None => pacing.rest(),
+            Some(_) if !pacing.allows(machine.now, is_settled) => {}
             Some(owner) => match context.health.watch(publisher.write(&owner, devices)).await {
-                Ok(()) => (due, backoff) = (None, None),
+                Ok(()) => pacing.rest(),
                 Err(error) => {
                     context.metrics.count_error();
-                    if backoff.is_none() && !error.is_conflict() && !error.is_not_found() {
+                    if !pacing.is_failing() && !error.is_stale() {
                         publisher
                             .announce(&owner, Reason::ErrorUpdatingDiscoveryResultObject.because(error_chain(&error)));
                     }
-                    due = Some(node.clock.now() + backoff.get_or_insert_default().fail(LONGEST_RETRY));
+                    pacing.fail(node.clock.now());
                 }
             },
         }
@@ -101,7 +100,7 @@ pub async fn discover(context: Context, node_name: String, link_root: String) ->
         tokio::select! {
             () = wake.notified() => {}
             () = node.changed() => {}
-            () = clock.sleep_until(due.into_iter().chain(needs.wake_at).min()) => {}
+            () = clock.sleep_until(pacing.due().into_iter().chain(needs.wake_at).min()) => {}
         }
     }
 }

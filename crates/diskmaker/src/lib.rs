@@ -5,6 +5,7 @@
 mod discovery;
 mod manager;
 mod node;
+mod pacing;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -75,7 +75,9 @@ impl Kubelets {
         let leases = Api::<Lease>::namespaced(self.client.clone(), "kube-node-lease");
         loop {
             let spec = json!({ "holderIdentity": name, "renewTime": MicroTime(Timestamp::now()) });
-            let lease = json!({ "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": { "name": name }, "spec": spec });
+            let lease = json!({
+                "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": { "name": name }, "spec": spec,
+            });
             cluster::apply(&leases, &lease).await?;
             sleep(HEARTBEAT).await;
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lso_api::names::{self, annotation, finalizer, label};
-use lso_api::owner::{Owner, OwnerKind};
+use lso_api::owner::{Owner, OwnerId, OwnerKind};
 use lso_api::volume::{Usage, Volume};
 use lso_api::{Finding, VolumeMode, WipePolicy, quantity, text};
 use lso_disk::{Disk, Identity};
@@ -118,12 +118,17 @@ pub fn device_link(view: &View, volume: &str, owner: Option<&Owner>) -> Value {
     let node = &view.snapshot.node.name;
     let owner = owner.map(|owner| {
         let api_version = owner.id.kind.resource().api_version;
-        json!({ "apiVersion": api_version, "kind": owner.id.kind, "name": owner.id.name, "uid": owner.uid, "controller": true })
+        let OwnerId { kind, name } = &owner.id;
+        json!({ "apiVersion": api_version, "kind": kind, "name": name, "uid": owner.uid, "controller": true })
     });
     json!({
         "apiVersion": "local.storage.openshift.io/v1",
         "kind": "LocalVolumeDeviceLink",
-        "metadata": { "name": volume, "labels": { label::NODE: names::label_value(node) }, "ownerReferences": Vec::from_iter(owner) },
+        "metadata": {
+            "name": volume,
+            "labels": { label::NODE: names::label_value(node) },
+            "ownerReferences": Vec::from_iter(owner),
+        },
         "spec": { "nodeName": node, "persistentVolumeName": volume },
     })
 }

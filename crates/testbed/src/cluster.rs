@@ -144,9 +144,8 @@ impl Cluster {
 
     /// Whether `path`, such as `/dev/loop1001`, names one of the cluster's own loop devices, or a partition of one.
     pub fn owns_device(&self, path: &str) -> Result<bool> {
-        let whole = path.rsplit_once('p').map(|(whole, _)| whole).unwrap_or_default();
-        let loops = self.loops()?;
-        Ok(loops.named(path).or(loops.named(whole)).is_some())
+        let number = path.strip_prefix("/dev/loop").and_then(|rest| rest.split('p').next()).unwrap_or_default();
+        Ok(self.loops()?.named(&format!("loop{number}")).is_some())
     }
 
     pub(crate) fn loops(&self) -> Result<Loops> {

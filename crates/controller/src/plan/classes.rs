@@ -44,7 +44,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
             "reclaimPolicy": "Delete",
             "volumeBindingMode": "WaitForFirstConsumer",
         });
-        Step::Create(STORAGE_CLASS.render(name, class))
+        Step::CreateClass(STORAGE_CLASS.render(name, class))
     }));
     steps.into_iter().map(|step| vec![step]).collect()
 }

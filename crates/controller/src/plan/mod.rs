@@ -25,8 +25,8 @@ pub enum Step {
     /// Replaces a DaemonSet's pod template and drops its owners, then applies. An apply alone would keep what others
     /// have added, such as upstream's sidecar.
     Replace(Rendered),
-    /// Fails rather than change an object that someone made first.
-    Create(Rendered),
+    /// Fails rather than change a StorageClass that someone made first.
+    CreateClass(Rendered),
     /// A JSON merge patch.
     Merge(Key, Value),
     Delete {

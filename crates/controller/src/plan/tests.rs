@@ -116,7 +116,7 @@ fn once_converged_nothing_is_written() {
         for step in steps(&snapshot) {
             match step {
                 Step::Apply(object) => drop(snapshot.objects.insert(object.key, Arc::new(object.body))),
-                Step::Create(class) => snapshot.classes.push(Arc::new(
+                Step::CreateClass(class) => snapshot.classes.push(Arc::new(
                     from_value::<k8s_openapi::api::storage::v1::StorageClass>(class.body).unwrap().into(),
                 )),
                 Step::WriteOwnerStatus { status, .. } => Arc::make_mut(&mut snapshot.owners[0]).status = status,

@@ -36,7 +36,7 @@ pub enum StepError {
 
 impl From<cluster::Error> for StepError {
     fn from(error: cluster::Error) -> Self {
-        if error.is_conflict() || error.is_not_found() { StepError::Stale } else { StepError::Cluster(error) }
+        if error.is_stale() { StepError::Stale } else { StepError::Cluster(error) }
     }
 }
 
@@ -119,7 +119,8 @@ impl Applier<'_> {
                 device_links.forget(Some(&self.context.namespace), name);
             }
             Step::ClearDecision { hold } => {
-                let patch = json!({ "metadata": { "annotations": { format!("{}{hold}", annotation::DECISION_PREFIX): null } } });
+                let key = format!("{}{hold}", annotation::DECISION_PREFIX);
+                let patch = json!({ "metadata": { "annotations": { key: null } } });
                 observer.report.put(cluster::merge(observer.report.api(), &self.node(), &patch).await?);
             }
             Step::Announce(notice) => self.announcer.announce(&self.snapshot.borrow(), notice),

@@ -96,7 +96,7 @@ impl Observer {
         self.upstream_pods.only().map(|name| (*name).clone())
     }
 
-    /// Returns false while the cluster's side cannot be known whole. An absent Node must not read as one with no labels.
+    /// Returns false while the cluster's side is not known whole. An absent Node must not read as an unlabelled one.
     pub fn update(&mut self, snapshot: &mut Snapshot) -> bool {
         let Some(node) = self.node.only() else { return false };
         if node.hostname() != self.unlabelled_volumes.as_ref().map(|(hostname, _)| hostname.as_str()) {

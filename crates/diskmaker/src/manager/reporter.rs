@@ -8,33 +8,29 @@ use kube::core::DynamicObject;
 use lso_api::condition::{self, Condition, READY, UDEV_AVAILABLE};
 use lso_api::text::error_chain;
 use lso_api::{Finding, LocalVolumeNode, LocalVolumeNodeSpec, LocalVolumeNodeStatus, Reason};
-use lso_cluster::{self as cluster, Backoff, Mirror};
+use lso_cluster::{self as cluster, Mirror};
 use lso_planner::Snapshot;
 use serde_json::json;
 
 use super::announcer::Announcer;
 use super::observe::StoredReport;
+use crate::pacing::Pacing;
 
-/// How long a report waits for the node to settle, so that states that last a moment cost no write.
 const PATIENCE: Duration = Duration::from_secs(2);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 pub struct Reporter {
     node: String,
     announcer: Announcer,
-    /// When the next write is due, settled or not. `None` while the stored report is current.
-    due: Option<Timestamp>,
-    /// Set after a failed write.
-    backoff: Option<Backoff>,
+    pacing: Pacing,
 }
 
 impl Reporter {
     pub fn new(node: &str, announcer: Announcer) -> Self {
-        Reporter { node: node.to_owned(), announcer, due: None, backoff: None }
+        Reporter { node: node.to_owned(), announcer, pacing: Pacing::new(PATIENCE) }
     }
 
     pub fn due(&self) -> Option<Timestamp> {
-        self.due
+        self.pacing.due()
     }
 
     /// Writes the report if it differs from the stored one. `trouble` is why the agent cannot work.
@@ -62,22 +58,22 @@ impl Reporter {
         ];
         condition::stamp(&mut status.conditions, &snapshot.report.conditions, now);
         if status == snapshot.report {
-            (self.due, self.backoff) = (None, None);
+            self.pacing.rest();
             return;
         }
-        if now < *self.due.get_or_insert(now + PATIENCE) && (!settled || self.backoff.is_some()) {
+        if !self.pacing.allows(now, settled) {
             return;
         }
         match self.write(mirror, &status).await {
             Ok(()) => {
-                (self.due, self.backoff) = (None, None);
+                self.pacing.rest();
                 for notice in lso_planner::warnings(snapshot, &status) {
                     self.announcer.announce(snapshot, &notice);
                 }
             }
             Err(error) => {
                 tracing::warn!(error = error_chain(&error), "report not written");
-                self.due = Some(now + self.backoff.get_or_insert_default().fail(LONGEST_RETRY));
+                self.pacing.fail(now);
             }
         }
     }

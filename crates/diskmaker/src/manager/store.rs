@@ -197,7 +197,9 @@ mod tests {
         ];
         let causes =
             [json!({ "release": { "claim": "a/b" } }), json!("forceWipe"), json!({ "decision": { "hold": "h" } })];
-        let wipes = causes.map(|cause| json!({ "wiping": { "cause": cause, "policy": "Zero", "volume": "u", "filesystem": "f", "position": 9 } }));
+        let wipes = causes.map(|cause| {
+json!({ "wiping": { "cause": cause, "policy": "Zero", "volume": "u", "filesystem": "f", "position": 9 } })
+});
         let identity = json!({
             "wwid": "naa.5", "serial": "s", "namespace": 1, "uuid": "dm:x", "partitionStart": 512, "partitionUuid": "p",
             "slot": "pci", "size": 1, "filesystem": "f", "attachment": "boot/1",
@@ -205,7 +207,8 @@ mod tests {
         let pins = json!([{ "owner": "u", "path": "/dev/sdb", "identity": identity, "spent": true }]);
         for stage in stages.into_iter().chain(wipes) {
             let record = json!({
-                "id": "a", "identity": identity, "stage": stage, "path": "/dev/sdb", "wipePolicy": "Zero", "adopted": true,
+                "id": "a", "identity": identity, "stage": stage, "path": "/dev/sdb", "wipePolicy": "Zero",
+                "adopted": true,
                 "placement": { "volume": "pv", "class": "c", "link": "/l", "target": "/t" },
                 "owner": { "kind": "LocalVolume", "name": "n" },
             });

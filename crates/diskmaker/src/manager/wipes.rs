@@ -127,7 +127,10 @@ fn erase(
     let how = match permit.wipe().policy {
         WipePolicy::Quick => disk.wipe_quick().map(|outcome| match outcome.discarded {
             true => "Quick: signatures cleared, and the rest discarded",
-            false => "Quick: signatures cleared; the device could not discard the rest, which stays readable (wipePolicy: Zero clears it)",
+            false => {
+                "Quick: signatures cleared; the device could not discard the rest, which stays readable \
+                (wipePolicy: Zero clears it)"
+            }
         }),
         WipePolicy::Zero => disk.wipe_zero(permit.wipe().position, progress).map(|outcome| match outcome.offloaded {
             true => "Zero: every byte zeroed by the device, and verified",

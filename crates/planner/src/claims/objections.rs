@@ -60,7 +60,7 @@ impl<'a> Claims<'_, 'a> {
             |record| {
                 let known = &record.identity;
                 let Some(volume) = view.volume_of(record) else {
-                    // A blank disk in a nameless disk's place is its replacement. One with data may be itself, reformatted.
+                    // A blank disk in a nameless one's place replaces it. One with data may be itself, reformatted.
                     let is_in_its_place =
                         known.slot.is_some() && (&known.slot, known.size) == (&disk.identity.slot, disk.identity.size);
                     let is_suspect =

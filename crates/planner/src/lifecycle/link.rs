@@ -46,7 +46,8 @@ impl Case<'_, '_> {
         let Some(target) = self.target(placement, seen, self.policy(volume)) else {
             let (name, identity) = (&seen.disk.name, &self.record.identity);
             let mend = format!(
-                "The disk is {name} now; to follow it, set the policy of LocalVolumeDeviceLink {} to PreferredLinkTarget",
+                "The disk is {name} now; to follow it, set the policy of LocalVolumeDeviceLink {} \
+                 to PreferredLinkTarget",
                 volume.name
             );
             let problem = match self.stranger() {
