@@ -80,9 +80,8 @@ impl<'a> Claims<'_, 'a> {
     fn place(&mut self, disk: &Disk, record: Option<&Record>, by: &Match) -> Placement {
         let (survey, snapshot) = (&self.view.survey, self.view.snapshot);
         let (class, root) = (by.class(), &snapshot.settings.link_root);
-        let old = record
-            .and_then(|record| record.placement.as_ref())
-            .filter(|old| links::class_of(&old.link, root) == Some(class));
+        let before = record.and_then(|record| record.placement.as_ref());
+        let old = before.filter(|old| links::class_of(&old.link, root) == Some(class));
         let stray = self.stray_links(disk).next();
         let target = (old.map(|old| &old.target).or(stray.and_then(|link| snapshot.machine.links.get(link))))
             .filter(|target| survey.is_sound(target, disk))
@@ -96,11 +95,10 @@ impl<'a> Claims<'_, 'a> {
         let (name, node) = (links::base_name(&link), &snapshot.node.name);
         let is_ours =
             |volume: &String| !snapshot.foreign_names.contains(volume) && !snapshot.volumes.contains_key(volume);
+        // Under another link root, the name that is taken may be the disk's own.
+        let is_free = |volume: &String| !self.names.contains(volume) || before.is_some_and(|own| own.volume == *volume);
         let volume = (old.map(|old| old.volume.clone()).filter(is_ours))
-            .or_else(|| {
-                Some(names::volume_name(name, node, class))
-                    .filter(|volume| is_ours(volume) && !self.names.contains(volume))
-            })
+            .or_else(|| Some(names::volume_name(name, node, class)).filter(|volume| is_ours(volume) && is_free(volume)))
             .unwrap_or_else(|| names::long_volume_name(name, node, class));
         self.names.extend([volume.clone(), link.clone()]);
         Placement { volume, class: class.to_owned(), link, target }

@@ -84,6 +84,16 @@ fn h07_a_name_that_another_node_has_gives_way_to_a_longer_one() {
 }
 
 #[test]
+fn a_free_volume_keeps_its_name_under_a_new_link_root() {
+    let mut node = Node::with([disk("sda")]).set(json!({}));
+    node.run(3);
+    node.snapshot.settings.link_root = "/var/mnt/links".into();
+    node.run(3);
+    let volumes = Vec::from_iter(node.snapshot.volumes.into_values().map(|volume| (volume.name, volume.path)));
+    assert_eq!(volumes, [(names::volume_name("ata-sda", "worker-0", "fast"), "/var/mnt/links/fast/ata-sda".into())]);
+}
+
+#[test]
 fn a_path_wins_a_free_volume_from_a_filter_and_never_a_bound_one() {
     for (usage, class) in [(Usage::Free, "listed"), (Usage::Bound, "fast")] {
         let mut node = Node::with([disk("sda")]).set(json!({}));
