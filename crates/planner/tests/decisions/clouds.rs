@@ -1,6 +1,6 @@
 //! Hazard 8: other drivers' volumes, by the names that each cloud gives them.
 
-use lso_api::Reason::{AttachmentPending, CsiVolume, Provisioned};
+use lso_api::Reason::{AttachmentPending, CsiVolume, Provisioned, TooSmall};
 use lso_disk::{Disk, Identity, UdevHints};
 use lso_planner::Attachment;
 use serde_json::json;
