@@ -13,8 +13,9 @@ fn restarting_the_agents_and_the_operator_changes_nothing() {
     used.write_at(0, b"the tenant's").unwrap();
     s.await_verdict(&used, "Bound");
     s.await_next_pass();
-    let links = || [NODE1, NODE2].map(|node| s.on(node, "find /mnt/local-storage -type l -printf '%p %l %i %T@\\n'"));
-    let disks = || [NODE1, NODE2].map(|node| s.get(REPORT, node)["status"]["disks"].clone());
+    let describe_links = format!("find /mnt/local-storage/{} -type l -printf '%p %l %i %T@'", s.name());
+    let links = || [NODE1, NODE2].map(|node| s.on(node, &describe_links));
+    let disks = || [&free, &used].map(|disk| s.await_entry(disk, "at all", |_| true));
     let before = (s.volumes(), links(), disks());
 
     let audit = s.cluster.audit().unwrap();
@@ -103,7 +104,7 @@ fn a_disk_that_was_let_go_just_before_a_restart_is_not_held() {
     let stale = s.get(REPORT, NODE1)["status"].take();
     s.release("tenant");
     s.remove(SET, s.name());
-    s.await_report(NODE1, "to have it free", |entry| entry["name"] == disk.kernel_name() && entry["state"] == "Free");
+    s.await_free(&disk);
 
     // As if the agent had died before it could report.
     s.freeze_agent(NODE1);

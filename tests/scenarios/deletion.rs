@@ -30,7 +30,7 @@ fn delete_a_set_in_use(s: &Scenario, how: &DeleteParams) {
     s.await_volumes(0);
     assert_eq!(s.signatures(&used), [""; 0]);
     for node in [NODE1, NODE2] {
-        assert_eq!(s.on(node, &format!("find /mnt/local-storage -path '*/{}/*'", s.name())), "");
+        s.on(node, &format!("test ! -e /mnt/local-storage/{}", s.name()));
     }
 }
 

@@ -40,10 +40,7 @@ fn upstreams_deployment_works_with_only_its_images_changed() {
     s.defer(move |s| {
         remove_operator(s);
         s.reinstall();
-        s.await_object(DAEMON_SET, AGENTS, "to be as before", |set| {
-            set["spec"]["template"]["spec"]["priorityClassName"] != "openshift-user-critical"
-        });
-        s.await_agents();
+        s.await_agents_in(OPERATOR_NAMESPACE, |pod| pod["priorityClassName"] != "openshift-user-critical");
     });
     remove_operator(&s);
     let container = json!({
@@ -52,7 +49,11 @@ fn upstreams_deployment_works_with_only_its_images_changed() {
         "command": [OPERATOR],
         "args": ["--leader-elect"],
         "ports": [{"name": "metrics", "containerPort": 60000}],
-        "securityContext": {"readOnlyRootFilesystem": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+        "securityContext": {
+            "readOnlyRootFilesystem": true,
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+        },
         "env": [
             {"name": "WATCH_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
             {"name": "DISKMAKER_IMAGE", "value": agent_image},
@@ -73,11 +74,9 @@ fn upstreams_deployment_works_with_only_its_images_changed() {
     let spec = json!({"selector": {"matchLabels": {"name": OPERATOR}}, "template": template});
     s.create(DEPLOYMENT, json!({"metadata": {"name": OPERATOR}, "spec": spec}));
 
-    s.await_object(DAEMON_SET, AGENTS, "to follow the environment", |set| {
-        let pod = &set["spec"]["template"]["spec"];
+    s.await_agents_in(OPERATOR_NAMESPACE, |pod| {
         pod["containers"][0]["image"] == agent_image && pod["priorityClassName"] == "openshift-user-critical"
     });
-    s.await_agents();
     s.apply_set(json!({}));
     s.await_volume(&s.plug(NODE1, s.disk("a")));
 }

@@ -122,7 +122,8 @@ fn a_link_is_never_retargeted_to_another_disk_that_has_a_recorded_name() {
 #[ignore = "needs the test bed: make test"]
 fn a_lost_link_is_restored() {
     let t = Linked::start("lost-link");
-    t.s.on(NODE1, &format!("rm -r /mnt/local-storage/{}", t.s.name()));
+    // In one step: the agent would put the link back under the hands of `rm -r`.
+    t.s.on(NODE1, &format!("mv /mnt/local-storage/{} /var/tmp", t.s.name()));
     t.s.await_next_pass();
     t.s.await_event(t.s.name(), "SymlinkRecreated", t.volume.name());
     assert_eq!(t.target(), path(&t.first));

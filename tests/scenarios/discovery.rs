@@ -2,20 +2,26 @@
 
 use lso_tests::*;
 
-const NAME: &str = "auto-discover-devices";
+pub const NAME: &str = "auto-discover-devices";
 const DISCOVERY_AGENTS: &str = "diskmaker-discovery";
 
 fn result_name(node: &str) -> String {
     format!("discovery-result-{node}")
 }
 
-fn start(topic: &str) -> Scenario {
-    let s = Scenario::exclusive(topic);
+/// Has the discovery removed when the scenario ends, with its agents and then their results.
+pub fn remove_at_the_end(s: &Scenario) {
     s.defer(|s| {
         s.remove(DISCOVERY, NAME);
         s.await_gone(DAEMON_SET, DISCOVERY_AGENTS);
-        s.await_list(DISCOVERY_RESULT, "", "the results to go", <[Value]>::is_empty);
+        s.await_none(OPERATOR_POD, &format!("app={DISCOVERY_AGENTS}"));
+        s.await_none(DISCOVERY_RESULT, "");
     });
+}
+
+fn start(topic: &str) -> Scenario {
+    let s = Scenario::exclusive(topic);
+    remove_at_the_end(&s);
     s.apply(DISCOVERY, json!({"metadata": {"name": NAME}, "spec": {}}));
     assert_eq!(s.await_available(DISCOVERY, NAME).phase(), "Discovering");
     s.await_list(DISCOVERY_RESULT, "", "a result from each node", |results| results.len() == 2);
@@ -24,7 +30,7 @@ fn start(topic: &str) -> Scenario {
 
 /// Waits until the disk's entry, which is null if there is none, `holds`.
 #[track_caller]
-fn await_entry(s: &Scenario, disk: &Plugged, holds: impl Fn(&Value) -> bool) -> Value {
+fn await_device(s: &Scenario, disk: &Plugged, holds: impl Fn(&Value) -> bool) -> Value {
     let entry = |result: &Value| {
         let devices = result["status"]["discoveredDevices"].items();
         devices.iter().find(|device| device["path"] == disk.device_path()).cloned().unwrap_or_default()
@@ -39,7 +45,7 @@ fn a_result_follows_a_plug_a_mkfs_a_claim_and_a_pull() {
     let s = start("discovery");
     let nameless = s.plug(NODE2, Disk { links: Some([].into()), model: "Other".into(), ..s.disk("nameless") });
     let disk = s.plug(NODE2, Disk { rotational: true, ..s.disk("a") });
-    let entry = await_entry(&s, &disk, |entry| entry["status"]["state"] == "Available");
+    let entry = await_device(&s, &disk, |entry| entry["status"]["state"] == "Available");
     let described = json!({
         "deviceID": disk.path(),
         "path": disk.device_path(),
@@ -52,22 +58,21 @@ fn a_result_follows_a_plug_a_mkfs_a_claim_and_a_pull() {
         "property": "Rotational",
     });
     assert_eq!(merged(entry, json!({"status": null, "transport": null})), described);
-    await_entry(&s, &nameless, Value::is_null);
+    await_device(&s, &nameless, Value::is_null);
     let result = s.get(DISCOVERY_RESULT, &result_name(NODE2));
     assert_eq!((result["spec"]["nodeName"].text(), result.label("discovery-result-node")), (NODE2, NODE2));
 
-    s.on(NODE2, &format!("mkfs.ext4 -q {}", disk.path()));
-    disk.changed().unwrap();
-    let entry = await_entry(&s, &disk, |entry| entry["fstype"] == "ext4");
-    assert_eq!((entry["status"]["state"].text(), entry["status"]["reason"].text()), ("NotAvailable", "HasSignature"));
+    s.format(&disk);
+    let entry = await_device(&s, &disk, |entry| entry["status"]["reason"] == "HasSignature");
+    assert_eq!((entry["status"]["state"].text(), entry["fstype"].text()), ("NotAvailable", "ext4"));
 
     let claimed = s.plug(NODE1, s.disk("b"));
-    await_entry(&s, &claimed, |entry| entry["status"]["state"] == "Available");
+    await_device(&s, &claimed, |entry| entry["status"]["state"] == "Available");
     s.apply_set(json!({}));
-    await_entry(&s, &claimed, |entry| entry["status"]["state"] == "NotAvailable");
+    await_device(&s, &claimed, |entry| entry["status"]["state"] == "NotAvailable");
 
     disk.unplug().unwrap();
-    await_entry(&s, &disk, Value::is_null);
+    await_device(&s, &disk, Value::is_null);
 }
 
 #[test]
@@ -83,14 +88,7 @@ fn a_result_goes_when_its_node_is_deselected_or_deleted() {
     s.await_available(DISCOVERY, NAME);
     s.await_list(DISCOVERY_RESULT, "", "a result from each node", |results| results.len() == 2);
 
-    s.defer(|s| {
-        s.node(NODE2).power_on().unwrap();
-        s.await_object(NODE, NODE2, "to be back", |node| node.condition("Ready")["status"] == "True");
-        s.await_object(DAEMON_SET, AGENTS, "to cover it", |set| set["status"]["desiredNumberScheduled"] == 2);
-        s.await_next_pass();
-    });
-    s.node(NODE2).power_off().unwrap();
-    s.remove(NODE, NODE2);
+    s.lose_node(NODE2);
     s.await_gone(DISCOVERY_RESULT, &result_name(NODE2));
     s.get(DISCOVERY_RESULT, &result_name(NODE1));
 }

@@ -29,7 +29,7 @@ fn edit_under_a_tenant(s: &Scenario, disks: &[Plugged; 2], edit: impl Fn(), awai
 
 fn await_let_go(s: &Scenario, disk: &Plugged, volume: &Value) {
     s.await_gone(PV, volume.name());
-    s.await_report(NODE1, "to have it free", |entry| entry["name"] == disk.kernel_name() && entry["state"] == "Free");
+    s.await_free(disk);
     s.on(NODE1, &format!("test ! -L {}", volume["spec"]["local"]["path"].text()));
 }
 
@@ -91,7 +91,7 @@ fn a_node_that_loses_its_label_keeps_its_agent_until_its_volumes_are_done() {
     s.release("tenant");
     s.await_gone(PV, used_volume.name());
     assert_eq!(used.read_at(0, 6).unwrap(), [0; 6]);
-    s.await_list(OPERATOR_POD, &format!("app={AGENTS}"), "the agent to leave", <[Value]>::is_empty);
+    s.await_none(OPERATOR_POD, &format!("app={AGENTS}"));
 
     label(json!("again"));
     s.await_volumes(2);

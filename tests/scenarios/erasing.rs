@@ -66,7 +66,7 @@ fn h06_a_disk_of_any_size_and_sector_size_comes_back() {
     for (name, size, sector_size) in [("tiny", MIB + 512, 512), ("small", 100 * MIB, 4096)] {
         let disk = s.plug(NODE1, Disk { size, sector_size, discard: false, ..s.disk(name) });
         let volume = s.bind(name, &s.await_volume(&disk));
-        s.on(NODE1, &format!("mkswap --quiet {}", disk.device_path()));
+        s.await_on(NODE1, &format!("mkswap --quiet {}", disk.device_path()));
         s.release(name);
         s.await_recycled(&volume);
         assert!(s.signatures(&disk).is_empty());
@@ -82,15 +82,12 @@ fn a_released_disk_waits_while_it_is_in_use_or_a_claim_names_it() {
     let volume = s.bind("data", &s.await_volume(&disk));
     s.format(&disk);
     let place = format!("/mnt/{}", s.name());
-    // Whoever looks at the disk or the mount, as the kubelet does, makes it busy for an instant.
-    let once_idle =
-        |script: String| eventually(&script, || s.node(NODE1).sh(&script).map_err(|error| error.to_string()));
-    once_idle(format!("mkdir -p {place} && mount {} {place}", disk.device_path()));
+    s.await_on(NODE1, &format!("mkdir -p {place} && mount {} {place}", disk.device_path()));
     s.release("data");
     s.await_verdict(&disk, "StillInUse");
 
     s.claim("rescue", json!({"volumeName": volume.name()}));
-    once_idle(format!("umount {place}"));
+    s.await_on(NODE1, &format!("umount {place}"));
     assert!(s.await_verdict(&disk, "ClaimStillExists")["message"].text().contains("/rescue"));
     s.await_event(volume.name(), "VolumeFailedDelete", "/rescue");
     s.assert_untouched(&volume, "Released");
@@ -129,14 +126,10 @@ fn h21_a_long_wipe_shows_progress_outlives_its_volume_and_resumes_after_a_kill()
     s.apply_set(json!({"volumeMode": "Block", "wipePolicy": "Zero"}));
     let volume = s.bind("data", &s.await_volume(&disk));
     s.release("data");
-    s.await_report(NODE1, "to show progress", |entry| {
-        entry["name"] == disk.kernel_name() && entry["wipe"]["percent"].as_u64() > Some(0)
-    });
+    s.await_entry(&disk, "with progress", |entry| entry["wipe"]["percent"].as_u64() > Some(0));
 
     s.force_delete(PV, volume.name());
-    s.await_report(NODE1, "to go on", |entry| {
-        entry["name"] == disk.kernel_name() && entry["state"] == "Wiping" && entry["volume"].is_null()
-    });
+    s.await_entry(&disk, "to be wiped still", |entry| entry["state"] == "Wiping" && entry["volume"].is_null());
     let position = || {
         let record: Value =
             s.on(NODE1, &format!("cat $(grep -l {} {RECORDS}/disk-*)", disk.disk().image)).parse().unwrap();

@@ -87,6 +87,10 @@ fn the_api_server_restarts() {
     t.s.cluster.start_api_server().unwrap();
     t.s.await_volume(&late);
     t.assert_converged();
+
+    // Each watch backs off by itself, for up to a minute. The next scenario must not find one still behind.
+    t.s.restart_agents();
+    t.s.scale_operator(0);
 }
 
 #[test]
@@ -112,7 +116,8 @@ fn nothing_is_wiped_or_offered_while_the_records_cannot_be_written() {
     let s = &t.s;
     let move_records = |s: &Scenario, mounting: &str| {
         s.freeze_agent(NODE1);
-        s.on(NODE1, &format!("set -e; cp -a {RECORDS} /run/records; {mounting}; {}; cp -a /run/records/. {RECORDS}; rm -r /run/records", forget_records()));
+        s.on(NODE1, &format!("cp -a {RECORDS} /run/records; {mounting}; {}", forget_records()));
+        s.on(NODE1, &format!("cp -a /run/records/. {RECORDS}; rm -r /run/records"));
         s.kill_agent(NODE1);
     };
     s.defer(move |s| move_records(s, &format!("rm -f /run/records/filler; umount --lazy {RECORDS}")));
@@ -152,9 +157,7 @@ fn damaged_and_lost_records_are_rebuilt_and_no_hold_is_forgotten() {
             s.remove(REPORT, NODE1);
         }
         s.kill_agent(NODE1);
-        hold = s.await_report(NODE1, "to hold it anew", |entry| {
-            entry["name"] == held.kernel_name() && entry["state"] == "Held" && entry["hold"] != hold["hold"]
-        });
+        hold = s.await_entry(held, "held anew", |entry| entry["state"] == "Held" && entry["hold"] != hold["hold"]);
         t.assert_kept();
         assert!(s.is_marked(held) && s.volumes().len() == 1);
     }

@@ -94,7 +94,8 @@ fn h08_a_csi_volume_is_skipped_by_name_and_a_local_disk_beside_it_is_taken() {
 fn h09_a_partition_table_that_the_kernel_has_not_read_is_not_blank() {
     let s = Scenario::shared("h09");
     let disk = s.plug(NODE1, s.disk("a"));
-    s.on(NODE1, &format!("echo 'label: gpt' | sfdisk --quiet --no-reread --no-tell-kernel {}", disk.device_path()));
+    let sfdisk = format!("echo 'label: gpt' | sfdisk --quiet --no-reread --no-tell-kernel {}", disk.device_path());
+    s.await_on(NODE1, &sfdisk);
     // Only the copy at the far end is left, and udev has heard nothing.
     disk.write_at(0, &[0; 4096]).unwrap();
     s.apply_set(json!({}));
@@ -149,10 +150,10 @@ fn h16_a_disk_with_two_paths_on_each_of_two_nodes_gets_one_volume() {
     let path = |name: &str| Disk { name: s.named(name), wwn: Some(wwn.clone()), ..s.disk("shared") };
     let _paths = [(NODE1, "a"), (NODE1, "b"), (NODE2, "a"), (NODE2, "b")].map(|(node, name)| s.plug(node, path(name)));
     s.apply_set(json!({}));
-    let set = s.await_condition(SET, s.name(), "Available", |condition| {
-        condition["message"].text().contains("1 kept by another node")
+    s.await_condition(SET, s.name(), "Available", |condition| {
+        let says = |text| condition["message"].text().contains(text);
+        says("1 kept by another node") && says("2 reached by another path")
     });
-    assert!(set.condition("Available")["message"].text().contains("2 reached by another path"), "{set:#}");
     s.await_volumes(1);
 }
 

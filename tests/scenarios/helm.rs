@@ -7,6 +7,10 @@ fn rendered(s: &Scenario, flags: &[&str]) -> Result<Vec<Value>, String> {
     text.map(|text| documents(&text)).map_err(|error| error.to_string())
 }
 
+fn agents_template(s: &Scenario, namespace: &str) -> Value {
+    s.get(DAEMON_SET.within(namespace), AGENTS)["spec"]["template"]["spec"].take()
+}
+
 fn variable<'a>(pod: &'a Value, name: &str) -> &'a str {
     let variables = pod["containers"][0]["env"].items();
     variables.iter().find(|variable| variable["name"] == name).map_or("", |variable| variable["value"].text())
@@ -20,7 +24,7 @@ fn the_charts_defaults_are_those_of_the_plain_manifests() {
     let mut deployment = objects.into_iter().find(|object| object["kind"] == "Deployment").unwrap();
 
     // The chart spells out settings that the manifests leave to the binary, whose defaults the agents show.
-    let (pod, agents) = (&mut deployment["spec"]["template"]["spec"], s.await_agents_in(OPERATOR_NAMESPACE, |_| true));
+    let (pod, agents) = (&mut deployment["spec"]["template"]["spec"], agents_template(&s, OPERATOR_NAMESPACE));
     for name in ["LOCAL_DISK_LOCATION", "STATE_DIR", "LOG_FORMAT"] {
         assert_eq!(variable(pod, name), variable(&agents, name), "{name}");
     }
@@ -52,7 +56,8 @@ fn a_volume_outlives_an_upgrade_and_an_uninstall() {
     let (links, _) = s.host_directories();
     // The CRDs become this release's, so that the uninstall could take them.
     let adopting = ["--take-ownership", "--force-conflicts"];
-    let values = json!({"linkRoot": links, "crds": {"install": true}, "agents": {"nodeSelector": {"kubernetes.io/hostname": NODE1}}});
+    let on_node1 = json!({"kubernetes.io/hostname": NODE1});
+    let values = json!({"linkRoot": links, "crds": {"install": true}, "agents": {"nodeSelector": on_node1}});
     let namespace = s.install_chart(values.clone(), &adopting);
     s.apply(SET.within(&namespace), s.set_manifest(s.name(), json!({})));
     assert!(s.await_volume(&disk)["spec"]["local"]["path"].text().starts_with(&links));
@@ -72,7 +77,7 @@ fn a_volume_outlives_an_upgrade_and_an_uninstall() {
         "image": {"pullPolicy": "Never"},
         "imagePullSecrets": [{"name": "mirror"}],
         "replicas": 2,
-        "nodeSelector": {"kubernetes.io/hostname": NODE1},
+        "nodeSelector": on_node1,
         "priorityClassName": "system-cluster-critical",
         "settleTime": "2s",
         "logFormat": "json",
@@ -80,17 +85,18 @@ fn a_volume_outlives_an_upgrade_and_an_uninstall() {
         "agents": {"tolerations": tolerations, "resources": resources},
     });
     s.upgrade_chart(&namespace, merged(values.clone(), changes), &adopting);
-    let agents = s.await_agents_in(&namespace, |pod| pod["containers"][0]["image"] == mirrored);
+    s.await_agents_in(&namespace, |pod| pod["containers"][0]["image"] == mirrored);
+    let agents = agents_template(&s, &namespace);
     assert_eq!((&agents["tolerations"], &agents["containers"][0]["resources"]), (&tolerations, &resources));
     assert_eq!(agents["containers"][0]["imagePullPolicy"], "Never");
     assert_eq!(agents["imagePullSecrets"], json!([{"name": "mirror"}]));
     assert_eq!(agents["priorityClassName"], "system-cluster-critical");
-    assert_eq!(agents["nodeSelector"], values["agents"]["nodeSelector"]);
+    assert_eq!(agents["nodeSelector"], on_node1);
     assert_eq!([variable(&agents, "SETTLE_TIME"), variable(&agents, "LOG_FORMAT")], ["2000ms", "json"]);
     assert_eq!(s.get(DEPLOYMENT.within(&namespace), OPERATOR)["spec"]["replicas"], 2);
 
     s.helm(&namespace).args(["uninstall", "--wait", "lso"]).run().unwrap();
-    s.await_list(POD.within(&namespace), &format!("name={OPERATOR}"), "the controller to end", <[Value]>::is_empty);
+    s.await_none(POD.within(&namespace), &format!("name={OPERATOR}"));
     assert!(!s.get(SET.within(&namespace), s.name()).is_deleting());
     s.remove(POD, "data");
     s.start_pod("data");

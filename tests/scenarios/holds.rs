@@ -35,7 +35,7 @@ fn h02_a_retained_disk_is_held_and_the_command_in_its_report_wipes_it_once() {
     s.mark(&disk);
     s.release("second");
     s.remove(PV, volume.name());
-    s.await_verdict(&disk, "RetainedData");
+    s.await_entry(&disk, "held anew", |entry| entry["reason"] == "RetainedData" && entry["hold"] != held["hold"]);
     s.kubectl(&command);
     s.await_object(REPORT, NODE1, "to drop the stale decision", |report| {
         !report["metadata"].to_string().contains(held["hold"]["id"].text())
@@ -66,7 +66,8 @@ fn h27_a_released_volume_that_was_never_seen_bound_is_held() {
     let (s, disk, volume) = used("h27", "Delete");
     s.force_delete(PV, volume.name());
     s.release("data");
-    let metadata = json!({"name": volume.name(), "labels": volume["metadata"]["labels"], "annotations": volume["metadata"]["annotations"]});
+    let saved = &volume["metadata"];
+    let metadata = json!({"name": volume.name(), "labels": saved["labels"], "annotations": saved["annotations"]});
     let restored = s.create(PV, json!({"metadata": metadata, "spec": volume["spec"]}));
     s.await_verdict(&disk, "UnknownRelease");
     s.await_next_pass();

@@ -20,6 +20,10 @@ fn every_form_of_path_gives_its_disk_one_volume_and_one_event() {
     let alias = format!("/dev/mapper/{}", s.name());
     s.on(NODE2, &format!("mkdir -p /dev/mapper; ln -s ../{} {alias}", mapped.kernel_name()));
 
+    // A path to a disk that its node has yet to notice would count as missing.
+    let disks = [&by_name, &by_id, &by_path, &mapped];
+    disks.iter().for_each(|disk| s.await_free(disk));
+
     let entry = |paths: &[String]| json!({"storageClassName": s.name(), "devicePaths": paths});
     let spec = json!({"storageClassDevices": [
         entry(&[by_name.device_path(), by_id.path(), by_id.path(), by_id.device_path()]),
@@ -30,7 +34,7 @@ fn every_form_of_path_gives_its_disk_one_volume_and_one_event() {
     assert_eq!(s.volumes().len(), 4, "Available means that the nodes have acted");
     assert_eq!((&resource["spec"], &resource["metadata"]["generation"]), (&spec, &json!(1)));
 
-    for disk in [&by_name, &by_id, &by_path, &mapped] {
+    for disk in disks {
         let volume = s.await_volume(disk);
         assert_eq!(volume.label("storage.openshift.com/owner-kind"), "LocalVolume");
         assert_eq!(volume.label("storage.openshift.com/local-volume-owner-name"), s.name());
@@ -90,7 +94,6 @@ fn a_path_that_cannot_be_used_is_named_with_its_reason() {
 fn a_node_that_is_down_is_named_and_does_not_hold_up_the_rest() {
     let s = Scenario::exclusive("node-down");
     let disks = [s.plug(NODE1, s.disk("a")), s.plug(NODE2, s.disk("b"))];
-    s.await_agents();
     s.defer(|s| s.node(NODE2).reconnect().unwrap());
     s.node(NODE2).cut_off().unwrap();
     s.apply_local_volume(&disks.each_ref().map(Plugged::path), json!({}));
@@ -103,7 +106,6 @@ fn a_node_that_is_down_is_named_and_does_not_hold_up_the_rest() {
     s.node(NODE2).reconnect().unwrap();
     s.await_volume(&disks[1]);
     s.await_condition(LOCAL_VOLUME, s.name(), "Degraded", |condition| condition["status"] == "False");
-    s.await_agents();
 }
 
 #[test]
@@ -112,7 +114,8 @@ fn a_disk_that_holds_a_filesystem_is_published_with_its_data() {
     let s = Scenario::shared("with-data");
     let disk = s.plug(NODE1, with_ext4(s.disk("a")));
     let dir = format!("/mnt/{}", s.name());
-    s.on(NODE1, &format!("mkdir {dir}; mount {} {dir}; echo mine >{dir}/file; umount {dir}", disk.path()));
+    s.await_on(NODE1, &format!("mkdir -p {dir}; mount {} {dir}; echo mine >{dir}/file", disk.path()));
+    s.await_on(NODE1, &format!("umount {dir}"));
     s.apply_local_volume(&[disk.path()], json!({"fsType": "ext4"}));
     s.bind("owner", &s.await_volume(&disk));
     s.await_event(s.name(), "FoundMatchingDisk", "ext4");
@@ -127,8 +130,8 @@ fn a_force_wipe_acts_once_and_spares_a_disk_in_use_or_under_a_volume() {
     let [published, idle, mounted] =
         ["published", "idle", "mounted"].map(|name| s.plug(NODE1, with_ext4(s.disk(name))));
     let dir = format!("/mnt/{}", s.name());
-    s.on(NODE1, &format!("mkdir {dir}; mount {} {dir}", mounted.path()));
-    s.defer(move |s| drop(s.on(NODE1, &format!("umount {dir}"))));
+    s.await_on(NODE1, &format!("mkdir -p {dir}; mount {} {dir}", mounted.path()));
+    s.defer(move |s| drop(s.await_on(NODE1, &format!("umount {dir}"))));
     s.apply_local_volume(&[published.path()], json!({}));
     let published_volume = s.await_volume(&published);
 
@@ -191,8 +194,5 @@ fn the_log_level_reaches_the_agents() {
     assert!(!logs().contains("DEBUG"), "{}", logs());
 
     s.patch(LOCAL_VOLUME, s.name(), json!({"spec": {"logLevel": "Debug"}}));
-    s.await_available(LOCAL_VOLUME, s.name());
-    s.await_agents();
-    s.await_next_pass();
-    assert!(logs().contains("DEBUG"), "{}", logs());
+    eventually("a DEBUG line", || Some(logs()).filter(|logs| !logs.contains("DEBUG")).map_or(Ok(()), Err));
 }

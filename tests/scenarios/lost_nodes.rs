@@ -9,20 +9,10 @@ fn database(s: &Scenario, name: &str, class_annotations: Value) -> (Plugged, Val
     s.apply_set_named(&class, json!({"volumeMode": "Block", "deviceInclusionSpec": {"models": [class]}}));
     let disk = s.plug(NODE2, Disk { model: class.clone(), ..s.disk(name) });
     let volume = s.await_volume(&disk);
-    let container = json!({
-        "name": "main", "image": BUSYBOX, "command": ["sh", "-c", UNTIL_TERMINATED],
-        "volumeDevices": [{"name": "data", "devicePath": "/dev/data"}],
-    });
-    let claim = json!({"accessModes": ["ReadWriteOnce"], "volumeMode": "Block", "storageClassName": class, "resources": {"requests": {"storage": "1Mi"}}});
-    let spec = json!({
-        "selector": {"matchLabels": {"app": name}},
-        "template": {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container], "terminationGracePeriodSeconds": 1}},
-        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
-    });
-    s.create(STATEFUL_SET, json!({"metadata": {"name": name}, "spec": spec}));
-    let name = name.to_owned();
-    await_running(s, &name, NODE2);
-    s.defer(move |s| s.remove(STATEFUL_SET, &name));
+    let container = idle_container(json!({"volumeDevices": [{"name": "data", "devicePath": "/dev/data"}]}));
+    let claim = claim_spec(&class, json!({"volumeMode": "Block"}));
+    s.create_stateful_set(name, 1, json!({"containers": [container]}), claim);
+    await_running(s, name, NODE2);
     s.await_verdict(&disk, "Bound");
     s.mark(&disk);
     (disk, volume)

@@ -41,7 +41,7 @@ fn the_default_type_is_disk_so_a_loop_device_is_left() {
     let s = Scenario::shared("type");
     let disk = s.plug(NODE1, s.disk("a"));
     s.apply_set(json!({"deviceInclusionSpec": {"deviceTypes": null}}));
-    s.await_report(NODE1, "to list the disk", |entry| entry["name"] == disk.kernel_name() && entry["state"] == "Free");
+    s.await_free(&disk);
     s.await_available(SET, s.name());
     assert_eq!(s.volumes().len(), 0);
 
@@ -76,7 +76,10 @@ fn a_node_selector_goes_by_labels_and_by_name() {
     for (node, value) in [(NODE1, "1"), (NODE2, "9")] {
         s.patch(NODE, node, json!({"metadata": {"labels": {&rank: value}}}));
     }
-    let by_label = |key: &str, operator: &str, values: &[&str]| json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": operator, "values": values}]}]});
+    let by_label = |key: &str, operator: &str, values: &[&str]| {
+        let expression = json!({"key": key, "operator": operator, "values": values});
+        json!({"nodeSelectorTerms": [{"matchExpressions": [expression]}]})
+    };
     for (selector, selected) in [
         (by_label("kubernetes.io/hostname", "In", &["host2", "node2"]), &[1][..]),
         (by_label("kubernetes.io/hostname", "NotIn", &["host2"]), &[0]),

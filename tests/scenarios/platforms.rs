@@ -15,15 +15,14 @@ fn cover(s: &Scenario, node: &'static str, path: &'static str, mount: &str) {
 fn confine_kubelet(s: &Scenario) {
     let shim = s.cluster.dir().join("shims/kubelet");
     let script = r#"#!/bin/sh
-exec unshare --mount --propagation unchanged sh -ec 'mount -o remount,bind,ro /var/mnt; exec "$0" "$@"' "$TESTBED/tools/bin/kubelet" "$@"
+exec unshare --mount --propagation unchanged sh -ec 'mount -o remount,bind,ro /var/mnt; exec "$0" "$@"' \
+    "$TESTBED/tools/bin/kubelet" "$@"
 "#;
     fs::write(&shim, script).unwrap();
     fs::set_permissions(&shim, fs::Permissions::from_mode(0o755)).unwrap();
     let restart = |s: &Scenario| {
         s.node(NODE1).stop_service("kubelet").and_then(|()| s.node(NODE1).start_service("kubelet")).unwrap();
-        eventually("the kubelet to answer", || {
-            s.node(NODE1).sh("curl --fail --silent 127.0.0.1:10248/healthz").map_err(|error| error.to_string())
-        });
+        s.await_on(NODE1, "curl --fail --silent 127.0.0.1:10248/healthz");
     };
     s.defer(move |s| {
         fs::remove_file(shim).unwrap();

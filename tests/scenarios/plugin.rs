@@ -28,8 +28,7 @@ fn held_disk(s: &Scenario) -> Plugged {
     let disk = s.plug(NODE1, s.disk("a"));
     s.apply_set(json!({}));
     let volume = s.bind("tenant", &s.await_volume(&disk));
-    s.on(NODE1, &format!("mkfs.ext4 -q {}", disk.device_path()));
-    disk.changed().unwrap();
+    s.format(&disk);
     s.release("tenant");
     s.await_verdict(&disk, "Retained");
     s.remove(PV, volume.name());
@@ -48,9 +47,7 @@ fn what_preview_promises_is_what_disks_and_status_then_show() {
     let preview = || plugin(&s, &["preview", "-f", "-"], &set.to_string());
     let expected = [(&blank, "Take"), (&small, "Skip TooSmall"), (&used, "Skip HasSignature")];
     for (disk, _) in expected {
-        s.await_report(disk.node().name(), "to have judged the disk", |entry| {
-            entry["name"] == disk.kernel_name() && entry["state"] != "Unknown"
-        });
+        s.await_entry(disk, "judged", |entry| entry["state"] != "Unknown");
     }
     let table = preview().unwrap();
     assert!(expected.iter().all(|(disk, action)| row(&table, disk).contains(action)), "{table}");
@@ -129,6 +126,7 @@ fn wipe_shows_the_disk_and_erases_it_only_once_confirmed() {
     wipe("wipe\n").unwrap();
     s.await_volume(&disk);
     assert_eq!(s.signatures(&disk), [""; 0]);
+    s.await_verdict(&disk, "Provisioned");
     assert!(wipe("wipe\n").unwrap_err().contains("waits for no decision"));
 }
 

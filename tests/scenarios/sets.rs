@@ -126,8 +126,7 @@ fn a_disk_that_holds_data_is_skipped_until_its_owner_erases_it() {
     s.await_available(SET, s.name());
     assert_eq!(s.volumes().len(), 0);
 
-    s.on(NODE1, &format!("wipefs --all {}", disk.path()));
-    disk.changed().unwrap();
+    s.erase_by_hand(&disk);
     s.await_volume(&disk);
 }
 

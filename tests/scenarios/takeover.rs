@@ -2,6 +2,8 @@
 
 use lso_tests::*;
 
+use super::discovery;
+
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 const DEVICE_NAME: &str = "storage.openshift.com/device-name";
@@ -21,8 +23,9 @@ fn create_upstream_agents(s: &Scenario, name: &str, script: &str) -> Value {
         let mounts = json!([{"name": volume, "mountPath": format!("/{volume}")}]);
         json!({"name": name, "image": BUSYBOX, "command": ["sh", "-c", script], "volumeMounts": mounts})
     };
+    let sidecar = container("kube-rbac-proxy", UNTIL_TERMINATED, "metrics-serving-cert");
     let pod = json!({
-        "containers": [container(name, script, "mnt"), container("kube-rbac-proxy", UNTIL_TERMINATED, "metrics-serving-cert")],
+        "containers": [container(name, script, "mnt"), sidecar],
         "volumes": [{"name": "mnt", "hostPath": {"path": "/mnt"}}, {"name": "metrics-serving-cert", "emptyDir": {}}],
         "terminationGracePeriodSeconds": 600,
     });
@@ -213,18 +216,15 @@ fn a_node_is_left_alone_until_upstreams_agent_there_has_ended() {
 fn a_discovery_result_whose_sizes_are_strings_is_taken_over() {
     const RESULTS: &str = "localvolumediscoveryresults.local.storage.openshift.io";
     let s = Scenario::exclusive("old-result");
-    s.defer(|s| {
-        s.reinstall();
-        s.remove(DISCOVERY, "auto-discover-devices");
-        s.await_list(DISCOVERY_RESULT, "", "the results to go", <[Value]>::is_empty);
-    });
+    discovery::remove_at_the_end(&s);
+    s.defer(Scenario::reinstall);
     s.scale_operator(0);
     let mut versions = s.get(CRD, RESULTS)["spec"]["versions"].take();
-    versions[0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]["discoveredDevices"]["items"]["properties"]
-        ["size"] = json!({"type": "string"});
+    let status = &mut versions[0]["schema"]["openAPIV3Schema"]["properties"]["status"];
+    status["properties"]["discoveredDevices"]["items"]["properties"]["size"] = json!({"type": "string"});
     s.patch(CRD, RESULTS, json!({"spec": {"versions": versions}}));
 
-    s.apply(DISCOVERY, json!({"metadata": {"name": "auto-discover-devices"}}));
+    s.apply(DISCOVERY, json!({"metadata": {"name": discovery::NAME}}));
     let old = s
         .create(DISCOVERY_RESULT, json!({"metadata": {"name": "discovery-result-node1"}, "spec": {"nodeName": NODE1}}));
     let device = json!({
@@ -252,8 +252,10 @@ fn the_volume_that_upstream_made_of_the_kubelets_loop_device_is_withdrawn() {
     let set = s.apply_set(json!({"volumeMode": "Block"}));
     let raw = |volume| merged(volume, json!({"spec": {"volumeMode": "Block"}}));
     let real = s.bind("tenant", &s.create(PV, raw(link_and_describe(&s, &disk, &base_name(&disk), &set))));
+    let devices = || Vec::from_iter(s.on(NODE2, "ls /dev | grep loop").lines().map(str::to_owned));
+    let before = devices();
     s.start_pod("tenant");
-    let pin = s.on(NODE2, &format!("ls /dev | grep loop | grep -vx {}", disk.kernel_name()));
+    let pin = devices().into_iter().find(|device| !before.contains(device)).unwrap();
     let second = s.create(PV, raw(link_and_describe(&s, &disk, &pin, &set)));
     s.on(NODE2, &format!("ln -sfn /dev/{pin} {}", second["spec"]["local"]["path"].text()));
 

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::operator::is_ready;
 use crate::{AGENTS, Fields, NODE, OPERATOR_POD, POD, Plugged, REPORT, Scenario, eventually};
 
 /// Where an agent keeps its records.
@@ -17,7 +16,7 @@ impl Scenario {
     pub fn await_agent(&self, node: &str) -> Value {
         eventually(&format!("the agent of {node}"), || {
             let pods = self.list(OPERATOR_POD, &format!("app={AGENTS}"));
-            pods.into_iter().find(|pod| pod["spec"]["nodeName"] == node && is_ready(pod)).ok_or_else(String::new)
+            pods.into_iter().find(|pod| pod["spec"]["nodeName"] == node && pod.is_ready()).ok_or_else(String::new)
         })
     }
 
@@ -51,7 +50,7 @@ impl Scenario {
     pub fn lose_node(&self, node: &'static str) {
         self.assert_exclusive();
         self.defer(move |s| {
-            if s.find(NODE, node).is_none() {
+            if s.node(node).sh("true").is_err() {
                 s.node(node).power_on().expect("starting a node");
             }
             s.await_agent(node);
@@ -96,11 +95,13 @@ impl Scenario {
         disk.read_at(MARK_OFFSET, MARK.len()).expect("reading a disk") == MARK
     }
 
-    /// Makes ext4 on the disk, and tells the node as udev would.
+    /// Makes ext4 on the disk, tells the node as udev would, and waits until the agent has seen it.
     #[track_caller]
     pub fn format(&self, disk: &Plugged) {
-        self.on(disk.node().name(), &format!("mkfs.ext4 -q -E nodiscard,lazy_journal_init=1 {}", disk.device_path()));
+        let mkfs = format!("mkfs.ext4 -q -E nodiscard,lazy_journal_init=1 {}", disk.device_path());
+        self.await_on(disk.node().name(), &mkfs);
         disk.changed().expect("announcing a change");
+        self.await_entry(disk, "to hold ext4", |entry| entry["signature"] == "ext4");
     }
 
     /// `wipefs -a`, and tells the node as udev would.

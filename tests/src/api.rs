@@ -62,7 +62,7 @@ impl Api {
         let typed = |object: &Value| merged(json!({"apiVersion": kind.api_version, "kind": kind.name}), object.clone());
         let request = match call {
             Call::Get(name) => collection.get(name, &GetParams::default()),
-            Call::List(labels) => collection.list(&ListParams::default().labels(labels)),
+            Call::List(selection) => collection.list(selection),
             Call::Create(object) => collection.create(&PostParams::default(), typed(object).to_string().into()),
             Call::DryRun(object) => {
                 let options = PostParams { dry_run: true, ..PostParams::default() };
@@ -95,7 +95,11 @@ impl Api {
 
     /// The objects that a label selector picks; all, if it is empty.
     pub fn try_list(&self, kind: Kind, labels: &str) -> Result<Vec<Value>, Refusal> {
-        Ok(self.send(kind, Call::List(labels))?["items"].items().iter().cloned().map(tidy).collect())
+        self.select(kind, &ListParams::default().labels(labels))
+    }
+
+    pub(crate) fn select(&self, kind: Kind, selection: &ListParams) -> Result<Vec<Value>, Refusal> {
+        Ok(self.send(kind, Call::List(selection))?["items"].items().iter().cloned().map(tidy).collect())
     }
 
     pub fn try_create(&self, kind: Kind, object: Value) -> Result<Value, Refusal> {
@@ -170,6 +174,12 @@ impl Api {
         self.try_delete(kind, name, &DeleteParams::default().grace_period(0)).expect("deleting an object");
     }
 
+    /// Does not wait.
+    #[track_caller]
+    pub fn delete_all(&self, kind: Kind) {
+        self.list(kind, "").iter().for_each(|object| self.delete(kind, object.name()));
+    }
+
     /// Deletes an object, and waits until it is gone.
     #[track_caller]
     pub fn remove(&self, kind: Kind, name: &str) {
@@ -201,6 +211,12 @@ impl Api {
         });
     }
 
+    /// Waits until a label selector picks nothing.
+    #[track_caller]
+    pub fn await_none(&self, kind: Kind, labels: &str) {
+        self.await_list(kind, labels, &format!("every {} with {labels:?} to go", kind.name), <[Value]>::is_empty);
+    }
+
     /// Waits until the objects that a label selector picks are as `holds` wants, and returns them.
     #[track_caller]
     pub fn await_list(&self, kind: Kind, labels: &str, what: &str, holds: impl Fn(&[Value]) -> bool) -> Vec<Value> {
@@ -218,7 +234,7 @@ impl Api {
 
 enum Call<'a> {
     Get(&'a str),
-    List(&'a str),
+    List(&'a ListParams),
     Create(&'a Value),
     DryRun(&'a Value),
     Apply(&'a Value),

@@ -12,10 +12,9 @@ const GRACE: Duration = Duration::from_secs(20);
 
 impl Scenario {
     pub(crate) fn clean_up(&self) {
-        for kind in [POD, CLAIM] {
-            self.list(kind, "").iter().for_each(|object| self.delete(kind, object.name()));
-        }
-        self.await_list(POD, "", "the scenario's pods to go", <[Value]>::is_empty);
+        self.delete_all(POD);
+        self.delete_all(CLAIM);
+        self.await_none(POD, "");
         for kind in [SET, LOCAL_VOLUME] {
             self.own(kind).iter().for_each(|object| self.delete(kind, object.name()));
         }

@@ -27,4 +27,4 @@ pub use second_operator::CHART;
 pub use serde_json::{Value, json};
 pub use values::{Fields, deployed, documents, merged, on_node, upstream_volume_name};
 pub use wait::eventually;
-pub use workloads::UNTIL_TERMINATED;
+pub use workloads::{UNTIL_TERMINATED, claim_spec, idle_container};

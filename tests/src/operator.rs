@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::{CLASS, DAEMON_SET, DEPLOYMENT, Fields, OPERATOR_POD, SET, Scenario, merged};
+use crate::{
+    CLASS, DAEMON_SET, DEPLOYMENT, Fields, NODE, NODE1, NODE2, OPERATOR_POD, POD, SET, Scenario, eventually, merged,
+};
 
 pub const OPERATOR_NAMESPACE: &str = "openshift-local-storage";
 /// The Deployment.
@@ -20,8 +22,19 @@ fn set_of_nothing(name: &str) -> Value {
 }
 
 impl Scenario {
-    pub(crate) fn keep_agents_running(&self) {
+    /// Waits out whatever an earlier scenario set going: a node on its way back, or a rollout.
+    pub(crate) fn await_steady_cluster(&self) {
+        // The benchmark also runs against local-path-provisioner alone.
+        if self.find(DEPLOYMENT, OPERATOR).is_none() {
+            return;
+        }
         self.apply(SET, set_of_nothing(STANDING_SET));
+        for node in [NODE1, NODE2] {
+            self.await_object(NODE, node, "to take pods", |node| node.is_ready() && node["spec"]["taints"].is_null());
+        }
+        // The controller writes the DaemonSet before it writes this status.
+        self.await_available(SET, STANDING_SET);
+        self.await_agents();
     }
 
     /// Returns once every node that is up has looked at its disks and volumes again. Call it before asserting that
@@ -47,18 +60,26 @@ impl Scenario {
     pub fn retire_agents(&self) {
         self.remove_standing_set();
         self.await_gone(DAEMON_SET, AGENTS);
-        self.await_list(OPERATOR_POD, &format!("app={AGENTS}"), "the agents to end", <[Value]>::is_empty);
+        self.await_none(OPERATOR_POD, &format!("app={AGENTS}"));
     }
 
     /// Waits until the agents' DaemonSet has rolled out, and returns its pods.
     #[track_caller]
     pub fn await_agents(&self) -> Vec<Value> {
-        let daemon_set = self.await_object(DAEMON_SET, AGENTS, "to roll out", |set| {
-            let wanted = &set["status"]["desiredNumberScheduled"];
-            set.is_current() && ["updatedNumberScheduled", "numberReady"].iter().all(|n| set["status"][n] == *wanted)
-        });
-        self.await_list(OPERATOR_POD, &format!("app={AGENTS}"), "the agents to be ready", |pods| {
-            daemon_set["status"]["desiredNumberScheduled"] == pods.len() && pods.iter().all(is_ready)
+        self.await_agents_in(OPERATOR_NAMESPACE, |_| true)
+    }
+
+    /// Waits until a namespace's agents have rolled out with a pod spec that `holds`, and returns their pods.
+    #[track_caller]
+    pub fn await_agents_in(&self, namespace: &str, holds: impl Fn(&Value) -> bool) -> Vec<Value> {
+        eventually("the agents to roll out", || {
+            let set = self.try_get(DAEMON_SET.within(namespace), AGENTS)?.ok_or("there is no DaemonSet")?;
+            let pods = self.try_list(POD.within(namespace), &format!("app={AGENTS}"))?;
+            let counts = ["desiredNumberScheduled", "updatedNumberScheduled", "numberReady"];
+            let is_done = set.is_current()
+                && counts.iter().all(|count| set["status"][count] == pods.len())
+                && pods.iter().all(Value::is_ready);
+            if is_done && holds(&set["spec"]["template"]["spec"]) { Ok(pods) } else { Err(format!("{set:#}")) }
         })
     }
 
@@ -76,7 +97,7 @@ impl Scenario {
     #[track_caller]
     pub fn await_operator(&self, replicas: usize) -> Vec<Value> {
         self.await_list(OPERATOR_POD, &format!("name={OPERATOR}"), "the operator's pods", |pods| {
-            pods.len() == replicas && pods.iter().all(is_ready)
+            pods.len() == replicas && pods.iter().all(Value::is_ready)
         })
     }
 
@@ -113,8 +134,4 @@ impl Scenario {
         let deploy = concat!(env!("CARGO_MANIFEST_DIR"), "/install");
         self.kubectl(&["apply", "--server-side", "--force-conflicts", "--kustomize", deploy]);
     }
-}
-
-pub(crate) fn is_ready(pod: &Value) -> bool {
-    pod.condition("Ready")["status"] == "True" && !pod.is_deleting()
 }

@@ -10,7 +10,7 @@ use lso_testbed::Cluster;
 use serde_json::json;
 
 use crate::turns::Turn;
-use crate::{Api, Disk, NAMESPACE, Node, Plugged, Run};
+use crate::{Api, Disk, NAMESPACE, Node, Plugged, Run, eventually};
 
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
@@ -53,7 +53,7 @@ impl Scenario {
         let api = Api::connect(&cluster.kubeconfig(), &name, None);
         let scenario = Self { name, api, cluster, started: Instant::now(), undo: RefCell::default(), turn };
         scenario.create(NAMESPACE, json!({"metadata": {"name": scenario.name}}));
-        scenario.keep_agents_running();
+        scenario.await_steady_cluster();
         scenario
     }
 
@@ -85,6 +85,13 @@ impl Scenario {
     #[track_caller]
     pub fn on(&self, node: &str, script: &str) -> String {
         self.node(node).sh(script).expect("a command on a node")
+    }
+
+    /// Runs a script on a node until it succeeds. `mount`, `umount` and `mkfs` need this: whoever looks at a disk or a
+    /// mount, as the agents and the kubelet do, makes it busy for an instant.
+    #[track_caller]
+    pub fn await_on(&self, node: &str, script: &str) -> String {
+        eventually(script, || self.node(node).sh(script).map_err(|error| error.to_string()))
     }
 
     /// Costs far more than an [`Api`] call, so keep it out of loops.

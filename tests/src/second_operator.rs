@@ -6,23 +6,26 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::operator::is_ready;
 use crate::{
-    AGENTS, CLAIM, DAEMON_SET, DISCOVERY, Fields, Kind, LOCAL_VOLUME, NAMESPACE, POD, PV, Run, SET, Scenario, Scope,
-    merged,
+    CLAIM, DEPLOYMENT, DISCOVERY, Fields, Kind, LOCAL_VOLUME, NAMESPACE, POD, Run, SET, Scenario, Scope, merged,
 };
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/helm/local-storage-operator");
 
 impl Scenario {
-    /// Makes a namespace that is deleted when the scenario ends.
+    /// Makes a namespace that is deleted when the scenario ends. None of its pods lives on into the next.
     #[track_caller]
     pub fn another_namespace(&self, suffix: &str) -> String {
         self.assert_exclusive();
         let name = self.named(suffix);
         self.create(NAMESPACE, json!({"metadata": {"name": name}}));
         let doomed = name.clone();
-        self.defer(move |s| s.delete(NAMESPACE, &doomed));
+        self.defer(move |s| {
+            s.delete(NAMESPACE, &doomed);
+            // The namespace controller would begin only five seconds later.
+            s.delete_all(DEPLOYMENT.within(&doomed));
+            s.await_none(POD.within(&doomed), "");
+        });
         name
     }
 
@@ -61,29 +64,15 @@ impl Scenario {
         helm.run().expect("helm upgrade");
     }
 
-    /// Waits until a namespace's agents `hold` and have rolled out, and returns their pod template's spec.
-    #[track_caller]
-    pub fn await_agents_in(&self, namespace: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        let mut daemon_set = self.await_object(DAEMON_SET.within(namespace), AGENTS, "to be as expected", |set| {
-            let wanted = &set["status"]["desiredNumberScheduled"];
-            let is_done = ["updatedNumberScheduled", "numberReady"].iter().all(|count| set["status"][count] == *wanted);
-            set.is_current() && is_done && holds(&set["spec"]["template"]["spec"])
-        });
-        self.await_list(POD.within(namespace), &format!("app={AGENTS}"), "ready agents", |pods| {
-            pods.iter().all(is_ready)
-        });
-        daemon_set["spec"]["template"]["spec"].take()
-    }
-
     /// Removes the scenario's workloads and a namespace's resources, and waits until its operator has cleared up.
     #[track_caller]
     pub fn wind_down(&self, namespace: &str) {
         for kind in [POD, CLAIM, SET.within(namespace), LOCAL_VOLUME.within(namespace), DISCOVERY.within(namespace)] {
             self.list(kind, "").iter().for_each(|object| self.remove(kind, object.name()));
         }
-        self.await_list(PV, "", "the scenario's PVs to go", |_| self.volumes().is_empty());
+        self.await_volumes(0);
         let roles = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole", Scope::Cluster);
         let rendered = format!("local.storage.openshift.io/owner-namespace={namespace}");
-        self.await_list(roles, &rendered, "the agents' roles to go", <[Value]>::is_empty);
+        self.await_none(roles, &rendered);
     }
 }

@@ -1,8 +1,11 @@
 //! Asking for volumes, and seeing what became of a disk.
 
+use kube::api::ListParams;
 use serde_json::{Value, json};
 
-use crate::{CLASS, EVENT, Fields, Kind, LOCAL_VOLUME, PV, Plugged, REPORT, SET, Scenario, eventually, merged};
+use crate::{
+    CLASS, EVENT, Fields, Kind, LOCAL_VOLUME, NAMESPACE, PV, Plugged, REPORT, SET, Scenario, eventually, merged,
+};
 
 impl Scenario {
     /// Applies the scenario's LocalVolumeSet, which takes its disks of any size. `changes` are merged into the spec.
@@ -103,19 +106,34 @@ impl Scenario {
         find(&self.await_object(REPORT, node, what, |report| find(report).is_some())).unwrap_or_default()
     }
 
-    /// Waits until the node gives this reason for the disk, and returns its entry.
+    /// Waits until the disk's entry in its node's report `holds`, and returns it.
     #[track_caller]
-    pub fn await_verdict(&self, disk: &Plugged, reason: &str) -> Value {
-        let what = format!("to say {reason} of {}", disk.kernel_name());
-        self.await_report(disk.node().name(), &what, |entry| {
-            entry["name"] == disk.kernel_name() && entry["reason"] == reason
+    pub fn await_entry(&self, disk: &Plugged, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let name = disk.kernel_name();
+        self.await_report(disk.node().name(), &format!("to show {name} {what}"), |entry| {
+            entry["name"] == name && holds(entry)
         })
     }
 
-    /// The events about objects of this name.
+    /// Waits until the node gives this reason for the disk, and returns its entry.
+    #[track_caller]
+    pub fn await_verdict(&self, disk: &Plugged, reason: &str) -> Value {
+        self.await_entry(disk, &format!("with {reason}"), |entry| entry["reason"] == reason)
+    }
+
+    #[track_caller]
+    pub fn await_free(&self, disk: &Plugged) {
+        self.await_entry(disk, "to be free", |entry| entry["state"] == "Free");
+    }
+
+    /// The events about objects of this name, since the scenario began.
     #[track_caller]
     pub fn events(&self, name: &str) -> Vec<Value> {
-        self.list(EVENT, "").into_iter().filter(|event| event["involvedObject"]["name"] == name).collect()
+        let made = |object: &Value| object["metadata"]["creationTimestamp"].text().to_owned();
+        let began = made(&self.get(NAMESPACE, self.name()));
+        let about = ListParams::default().fields(&format!("involvedObject.name={name}"));
+        let events = self.select(EVENT, &about).expect("listing events");
+        events.into_iter().filter(|event| made(event) >= began).collect()
     }
 
     /// Waits for an event about the object `name` whose message contains `text`.

@@ -15,6 +15,8 @@ pub trait Fields {
     /// Whether the status is about the latest spec.
     fn is_current(&self) -> bool;
     fn is_deleting(&self) -> bool;
+    /// Of a pod or a node.
+    fn is_ready(&self) -> bool;
 }
 
 impl Fields for Value {
@@ -56,6 +58,10 @@ impl Fields for Value {
 
     fn is_deleting(&self) -> bool {
         !self["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    fn is_ready(&self) -> bool {
+        self.condition("Ready")["status"] == "True" && !self.is_deleting()
     }
 }
 

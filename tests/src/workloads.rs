@@ -2,22 +2,27 @@
 
 use serde_json::{Value, json};
 
-use crate::operator::is_ready;
-use crate::{BUSYBOX, CLAIM, Fields, POD, PV, SERVICE_ACCOUNT, Scenario, merged};
+use crate::{BUSYBOX, CLAIM, Fields, POD, PV, SERVICE_ACCOUNT, STATEFUL_SET, Scenario, merged};
 
 /// A script for a container that only has to be there. As PID 1, a bare `sleep` would ignore SIGTERM.
 pub const UNTIL_TERMINATED: &str = "trap exit TERM; sleep inf & wait";
+
+/// A container that only has to be there.
+pub fn idle_container(changes: Value) -> Value {
+    merged(json!({"name": "main", "image": BUSYBOX, "command": ["sh", "-c", UNTIL_TERMINATED]}), changes)
+}
+
+/// The spec of a claim that any volume of the class fits.
+pub fn claim_spec(class: &str, changes: Value) -> Value {
+    let resources = json!({"requests": {"storage": "1Mi"}});
+    merged(json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": resources}), changes)
+}
 
 impl Scenario {
     /// Makes a claim on the scenario's class, with `changes` to its spec. It binds when a pod uses it.
     #[track_caller]
     pub fn claim(&self, name: &str, changes: Value) -> Value {
-        let spec = json!({
-            "accessModes": ["ReadWriteOnce"],
-            "storageClassName": self.name(),
-            "resources": {"requests": {"storage": "1Mi"}},
-        });
-        self.create(CLAIM, json!({"metadata": {"name": name}, "spec": merged(spec, changes)}))
+        self.create(CLAIM, json!({"metadata": {"name": name}, "spec": claim_spec(self.name(), changes)}))
     }
 
     /// Binds a new claim to this very PV, with no pod, and returns the bound PV.
@@ -36,9 +41,8 @@ impl Scenario {
             "Block" => json!({"volumeDevices": [{"name": "data", "devicePath": "/dev/data"}]}),
             _ => json!({"volumeMounts": [{"name": "data", "mountPath": "/data"}]}),
         };
-        let idle = json!({"name": "main", "image": BUSYBOX, "command": ["sh", "-c", UNTIL_TERMINATED]});
         let spec = json!({
-            "containers": [merged(idle, attachment)],
+            "containers": [idle_container(attachment)],
             "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}],
             "automountServiceAccountToken": false,
             "terminationGracePeriodSeconds": 1,
@@ -51,7 +55,24 @@ impl Scenario {
     #[track_caller]
     pub fn start_pod(&self, claim: &str) -> Value {
         self.create_pod(claim);
-        self.await_object(POD, claim, "to run", is_ready)
+        self.await_object(POD, claim, "to run", Value::is_ready)
+    }
+
+    /// Makes a StatefulSet until the scenario ends. Its pods have the label `set=NAME`, and the claims `data-NAME-N`.
+    #[track_caller]
+    pub fn create_stateful_set(&self, name: &str, replicas: usize, pod: Value, claim: Value) {
+        let labels = json!({"set": name});
+        let pod = merged(json!({"terminationGracePeriodSeconds": 1}), pod);
+        let spec = json!({
+            "replicas": replicas,
+            "podManagementPolicy": "Parallel",
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
+        });
+        self.create(STATEFUL_SET, json!({"metadata": {"name": name}, "spec": spec}));
+        let name = name.to_owned();
+        self.defer(move |s| s.remove(STATEFUL_SET, &name));
     }
 
     /// Runs a shell script in a pod, and returns its output.

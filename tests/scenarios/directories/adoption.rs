@@ -28,9 +28,8 @@ fn the_originals_volumes_are_adopted_once_it_has_stopped_and_none_is_deleted_in_
     let s = begin("adopt");
     let (base, elsewhere) = (base(&s, "a"), base(&s, "elsewhere"));
     s.set_operator_variable("LOCAL_PATH_CONFIG", &format!("{}/{CONFIG}", s.name()));
-    let idle = json!({"name": "main", "image": BUSYBOX, "command": ["sh", "-c", UNTIL_TERMINATED]});
-    let original = json!({"metadata": {"name": "original", "labels": {"app": "local-path-provisioner"}}, "spec": {"containers": [idle]}});
-    s.create(POD, original);
+    let original = json!({"name": "original", "labels": {"app": "local-path-provisioner"}});
+    s.create(POD, json!({"metadata": original, "spec": {"containers": [idle_container(json!({}))]}}));
     let data = json!({"config.json": on_all_nodes(&base).to_string()});
     s.create(CONFIG_MAP.within(s.name()), json!({"metadata": {"name": CONFIG}, "data": data}));
     create_class(&s, "a", json!({}));
@@ -73,7 +72,7 @@ fn the_originals_volumes_are_adopted_once_it_has_stopped_and_none_is_deleted_in_
     s.claim("restored", json!({"volumeName": restored.name()}));
     mend(&s, &hold);
     s.await_event(restored.name(), "VolumeFailedDelete", "ClaimStillExists");
-    s.on(NODE2, &format!("umount {mount_point}"));
+    s.await_on(NODE2, &format!("umount {mount_point}"));
     delete_volume(&s, &restored);
     s.await_gone(PV, mounted.name());
     s.on(NODE2, &format!("test ! -e {}; test ! -e {}", path(&restored), path(&mounted)));

@@ -17,7 +17,12 @@ fn volumes_go_where_the_config_and_their_class_say_and_edits_apply_at_once() {
     mount(&s, NODE1, &large, "64M");
     let by_node =
         json!({"nodePathMap": [{"node": NODE1, "paths": [small, large]}, {"node": OTHER_NODES, "paths": [common]}]});
-    let classes = json!({s.named("plain"): by_node, s.named("named"): by_node, s.named("strict"): by_node, s.named("nfs"): {"sharedFileSystemPath": shared}});
+    let classes = json!({
+        s.named("plain"): by_node,
+        s.named("named"): by_node,
+        s.named("strict"): by_node,
+        s.named("nfs"): {"sharedFileSystemPath": shared},
+    });
     let setup = "#!/bin/sh\r\n  set -eu\r\n  mkdir -m 0777 -p \"${VOL_DIR}\"\r\n  chmod 700 \"${VOL_DIR}/..\"\r\n";
     configure(&s, &json!({"storageClassConfigs": classes}), json!({"setup": setup}));
     let pattern = "{{ .PVC.Namespace }}/{{ .PVC.Name }}/{{ index .PVC.Annotations \"dir\" }}";
@@ -52,7 +57,8 @@ fn volumes_go_where_the_config_and_their_class_say_and_edits_apply_at_once() {
     let metrics =
         format!("/api/v1/namespaces/{OPERATOR_NAMESPACE}/pods/{}:8383/proxy/metrics", agent_on(&s, NODE1).name());
     let free = format!("lso_directory_base_available_bytes{{nodeName=\"node1\",path=\"{small}\"}} {}", 8 * MIB - 4096);
-    assert!(s.kubectl(&["get", "--raw", &metrics]).contains(&free));
+    let page = s.kubectl(&["get", "--raw", &metrics]);
+    assert!(page.contains(&free), "{page}");
 
     s.on(NODE1, &format!("ln -s /var/lib {small}/{}/linked", s.name()));
     for (name, node, class, changes, cause) in [
@@ -82,7 +88,9 @@ fn volumes_go_where_the_config_and_their_class_say_and_edits_apply_at_once() {
     assert!(path(&await_volume(&s, "as-before")).starts_with(&common));
 
     configure(&s, &on_all_nodes(&new), json!({}));
-    s.await_object(CONFIG_MAP, AGENT, "to have the new base", |copy| copy["data"]["state.json"].text().contains(&new));
+    s.await_list(OPERATOR_POD, AGENT_PODS, "agents with the new base", |pods| {
+        !pods.is_empty() && pods.iter().all(|pod| bases_of(pod).contains(&new.as_str()))
+    });
     claim_on(&s, NODE1, "moved", "plain", json!({}));
     assert!(path(&await_volume(&s, "moved")).starts_with(&new));
     delete_volume(&s, &roomy);
@@ -95,28 +103,30 @@ fn while_a_bases_disk_is_unmounted_no_volume_is_made_and_none_counts_as_deleted(
     let s = begin("unmounted");
     let (base, disk) = (base(&s, "base"), base(&s, "disk"));
     mount(&s, NODE1, &disk, "8M");
+    let move_mount = |from: &str, to: &str| {
+        s.on(NODE1, &format!("mkdir -p {to}; mount --bind {from} {to}"));
+        s.await_on(NODE1, &format!("umount {from}"));
+    };
     // Before the agent starts, whose container then keeps the filesystem when the host lets go of it.
-    let plug = format!("mkdir -p {base}; mount --bind {disk} {base}; umount {disk}");
-    let unplug = format!("mount --bind {base} {disk}; umount {base}");
-    s.on(NODE1, &plug);
+    move_mount(&disk, &base);
     configure(&s, &on_all_nodes(&base), json!({}));
     create_class(&s, "a", json!({}));
     claim_on(&s, NODE1, "old", "a", json!({}));
     let old = await_volume(&s, "old");
 
-    s.on(NODE1, &unplug);
+    move_mount(&base, &disk);
     claim_on(&s, NODE1, "new", "a", json!({}));
     s.release("old");
     s.await_event("new", "ProvisioningFailed", "FilesystemChanged");
     s.await_event(old.name(), "VolumeFailedDelete", "FilesystemChanged");
     assert_eq!(s.on(NODE1, &format!("ls -A {base}")), "");
 
-    s.on(NODE1, &plug);
+    move_mount(&disk, &base);
     s.await_gone(PV, old.name());
     let new = await_volume(&s, "new");
     assert_eq!(s.on(NODE1, &format!("ls -d {base}/*")), path(&new));
 
-    s.on(NODE1, &format!("umount {base}"));
+    s.await_on(NODE1, &format!("umount {base}"));
     claim_on(&s, NODE1, "replaced", "a", json!({}));
     mend(&s, s.await_event("replaced", "ProvisioningFailed", "FilesystemChanged")["message"].text());
     s.defer(|s| drop(s.kubectl(&["annotate", "node", NODE1, "local.storage.openshift.io/replaced-filesystems-"])));

@@ -14,6 +14,7 @@ const AGENT_PODS: &str = "app=directory-provisioner";
 const PROVISIONER: &str = "rancher.io/local-path";
 const OTHER_NODES: &str = "DEFAULT_PATH_FOR_NON_LISTED_NODES";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+const SERVED_BY: &str = "local.storage.openshift.io/directory-node";
 const SEAL: &str = "local.storage.openshift.io/directory";
 const PROBLEM: &str = "local.storage.openshift.io/problem";
 
@@ -21,13 +22,16 @@ const PROBLEM: &str = "local.storage.openshift.io/problem";
 fn begin(topic: &str) -> Scenario {
     let s = Scenario::exclusive(topic);
     s.defer(|s| {
-        for kind in [POD, CLAIM] {
-            s.list(kind, "").iter().for_each(|object| s.delete(kind, object.name()));
-        }
+        s.delete_all(POD);
+        s.delete_all(CLAIM);
         s.delete(CONFIG_MAP, CONFIG);
-        let volumes = s.list(PV, "local.storage.openshift.io/directory-node");
-        volumes.iter().for_each(|volume| s.force_delete(PV, volume.name()));
-        s.await_list(OPERATOR_POD, AGENT_PODS, "the agents to end", <[Value]>::is_empty);
+        // The agents stay while any volume does, and one of them may be making a last one.
+        eventually("the controller to drop its copy of the config", || {
+            s.list(PV, SERVED_BY).iter().for_each(|volume| s.force_delete(PV, volume.name()));
+            s.try_get(CONFIG_MAP, AGENT)?.map_or(Ok(()), |copy| Err(copy.to_string()))
+        });
+        s.await_none(DAEMON_SET, AGENT_PODS);
+        s.await_none(OPERATOR_POD, AGENT_PODS);
     });
     s
 }
@@ -58,7 +62,7 @@ fn create_class(s: &Scenario, suffix: &str, changes: Value) {
 fn claim_on(s: &Scenario, node: &str, name: &str, class: &str, changes: Value) -> Value {
     let claim = json!({
         "metadata": {"name": name, "annotations": {SELECTED_NODE: node}},
-        "spec": {"storageClassName": s.named(class), "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}},
+        "spec": claim_spec(&s.named(class), json!({})),
     });
     s.create(CLAIM, merged(claim, changes))
 }
@@ -90,9 +94,7 @@ fn delete_volume(s: &Scenario, volume: &Value) {
 }
 
 fn agent_on(s: &Scenario, node: &str) -> Value {
-    let is_it = |pod: &Value| {
-        pod["spec"]["nodeName"] == node && pod.condition("Ready")["status"] == "True" && !pod.is_deleting()
-    };
+    let is_it = |pod: &Value| pod["spec"]["nodeName"] == node && pod.is_ready();
     s.await_list(OPERATOR_POD, AGENT_PODS, "an agent", |pods| pods.iter().any(is_it)).into_iter().find(is_it).unwrap()
 }
 
@@ -100,5 +102,5 @@ fn agent_on(s: &Scenario, node: &str) -> Value {
 fn mount(s: &Scenario, node: &'static str, path: &str, size: &str) {
     s.on(node, &format!("mkdir -p {path}; mount -t tmpfs -o size={size} disk {path}"));
     let unmount = format!("! mountpoint -q {path} || umount {path}");
-    s.defer(move |s| drop(s.on(node, &unmount)));
+    s.defer(move |s| drop(s.await_on(node, &unmount)));
 }

@@ -13,12 +13,9 @@ case $VOL_DIR in *_slow) sleep inf; esac
 const TEARDOWN: &str = r#"test ! -e "$VOL_DIR" || mv "$VOL_DIR" "$VOL_DIR.archived""#;
 
 fn scripts(pod: Value) -> Value {
-    let template = json!({"metadata": {"name": "aide"}, "spec": merged(json!({"containers": [{"name": "aide", "image": BUSYBOX}]}), pod)});
+    let spec = merged(json!({"containers": [{"name": "aide", "image": BUSYBOX}]}), pod);
+    let template = json!({"metadata": {"name": "aide"}, "spec": spec});
     json!({"setup": SETUP, "teardown": TEARDOWN, "helperPod.yaml": template.to_string()})
-}
-
-fn await_on_node1(s: &Scenario, test: &str) {
-    eventually(test, || s.node(NODE1).sh(test).map_err(|error| error.to_string()));
 }
 
 #[test]
@@ -43,13 +40,13 @@ fn a_users_scripts_run_in_a_guarded_pod_and_a_crash_leaves_no_orphan() {
 
     // The agent dies in the middle of a setup, and the claim goes before another has started.
     let unfinished = format!("{base}/pvc-{}_{}_slow", slow.uid(), s.name());
-    await_on_node1(&s, &format!("test -e {unfinished}/called"));
+    s.await_on(NODE1, &format!("test -e {unfinished}/called"));
     let agent = agent_on(&s, NODE1);
     s.delete(OPERATOR_POD, agent.name());
     s.remove(CLAIM, "slow");
     delete_volume(&s, &own);
-    await_on_node1(&s, &format!("test -e {unfinished}.archived/called -a -e {}.archived/called", path(&own)));
-    s.await_list(OPERATOR_POD, "local.storage.openshift.io/directory-node", "the helpers to go", <[Value]>::is_empty);
+    s.await_on(NODE1, &format!("test -e {unfinished}.archived/called -a -e {}.archived/called", path(&own)));
+    s.await_none(OPERATOR_POD, SERVED_BY);
 
     assert_confined(&s, &agent_on(&s, NODE1));
 }
@@ -62,13 +59,17 @@ fn assert_confined(s: &Scenario, agent: &Value) {
     );
     let as_agent = s.api_with_token(&token);
     let volume = |node: &str| {
-        let metadata =
-            json!({"name": s.named(node), "annotations": {"local.storage.openshift.io/directory-node": node}});
-        json!({"metadata": metadata, "spec": {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1"}, "hostPath": {"path": base(s, "a")}}})
+        let spec = json!({
+            "accessModes": ["ReadWriteOnce"],
+            "capacity": {"storage": "1"},
+            "hostPath": {"path": base(s, "a")},
+        });
+        json!({"metadata": {"name": s.named(node), "annotations": {SERVED_BY: node}}, "spec": spec})
     };
     let helper = |changes: Value| {
-        let spec = json!({"nodeName": NODE1, "automountServiceAccountToken": false, "containers": [{"name": "a", "image": BUSYBOX}]});
-        json!({"metadata": {"name": s.name(), "labels": {"local.storage.openshift.io/directory-node": NODE1}}, "spec": merged(spec, changes)})
+        let containers = [idle_container(json!({}))];
+        let spec = json!({"nodeName": NODE1, "automountServiceAccountToken": false, "containers": containers});
+        json!({"metadata": {"name": s.name(), "labels": {SERVED_BY: NODE1}}, "spec": merged(spec, changes)})
     };
     as_agent.create(PV, volume(NODE1));
     as_agent.create(OPERATOR_POD, helper(json!({})));

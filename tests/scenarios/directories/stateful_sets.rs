@@ -2,33 +2,25 @@
 
 use super::*;
 
-/// Starts `NAME-0` and `NAME-1`, on different nodes while both are there. Their claims are `data-NAME-…`.
+/// Starts `NAME-0` and `NAME-1`, on different nodes while both are there.
 fn create_pair(s: &Scenario, name: &str, class: &str) {
-    let selector = json!({"matchLabels": {"set": name}});
-    let apart = json!({"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
-    let container = json!({
-        "name": "main",
-        "image": BUSYBOX,
-        "command": ["sh", "-c", UNTIL_TERMINATED],
+    let apart = json!({
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"set": name}},
+    });
+    let container = idle_container(json!({
         "securityContext": {"runAsUser": 1000},
         "volumeMounts": [{"name": "data", "mountPath": "/data"}],
-    });
-    let claim = json!({"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    let spec = json!({
-        "replicas": 2,
-        "podManagementPolicy": "Parallel",
-        "selector": selector,
-        "template": {"metadata": {"labels": {"set": name}}, "spec": {"containers": [container], "topologySpreadConstraints": [apart]}},
-        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
-    });
-    s.create(STATEFUL_SET, json!({"metadata": {"name": name}, "spec": spec}));
-    let name = name.to_owned();
-    s.defer(move |s| s.delete(STATEFUL_SET, &name));
+    }));
+    let pod = json!({"containers": [container], "topologySpreadConstraints": [apart]});
+    s.create_stateful_set(name, 2, pod, claim_spec(class, json!({})));
 }
 
 /// Waits until the pod runs and is not the one with the UID `old`.
 fn await_pod(s: &Scenario, name: &str, old: &str) -> Value {
-    s.await_object(POD, name, "to run", |pod| pod.uid() != old && pod.condition("Ready")["status"] == "True")
+    s.await_object(POD, name, "to run", |pod| pod.uid() != old && pod.is_ready())
 }
 
 #[test]
