@@ -6,18 +6,19 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::PersistentVolume;
 use k8s_openapi::jiff::Timestamp;
-use lso_api::names::{finalizer, label};
-use lso_api::owner::{Owner, OwnerKind};
+use lso_api::owner::OwnerKind;
+use lso_api::volume::{ClaimRef, Usage};
 use lso_api::{DiskReport, LocalVolumeNodeStatus};
-use lso_blockdev::{Exclusive, resolve};
+use lso_blockdev::{Census, Exclusive, resolve};
 use lso_disk::Disk;
-use lso_planner::{Attachments, Class, DeviceLink, Ledger, Reading, Resolution, Seen, Snapshot, Step, plan};
+use lso_planner::{Attachments, Class, Ledger, Reading, Resolution, Seen, Snapshot, Step, plan};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::cluster::{create_volume, empty_node, owner};
 use crate::machine::Machine;
+use crate::steps::perform;
 
 const STATE: &str = "/state/agent.json";
 const LINK_ROOT: &str = "/state/links";
@@ -25,171 +26,144 @@ const CLASS: &str = "all";
 
 /// What outlives a boot, beside the links.
 #[derive(Default, Serialize, Deserialize)]
-pub struct State {
+struct State {
     ledger: Ledger,
-    volumes: BTreeMap<String, Value>,
+    /// By the PV's UID.
+    manifests: BTreeMap<String, Value>,
     locks: BTreeSet<String>,
-    last_uid: u32,
-    pub report: LocalVolumeNodeStatus,
+    report: LocalVolumeNodeStatus,
 }
 
 pub struct Agent {
     pub machine: Machine,
-    pub state: State,
+    /// Its time stands still, so that a slow machine cannot make a probe stale.
+    pub snapshot: Snapshot,
     /// The kernel names of the disks erased in this boot.
     pub wiped: Vec<String>,
-    /// It stands still, so that a slow machine cannot make a probe stale.
-    now: Timestamp,
-    readings: BTreeMap<String, Reading>,
-    device_links: BTreeMap<String, DeviceLink>,
+    manifests: BTreeMap<String, Value>,
 }
 
 impl Agent {
+    /// The PVs of an earlier boot are bound.
     pub fn start() -> Self {
         let machine = Machine::start();
-        let state = fs::read(STATE).map_or_else(|_| State::default(), |saved| serde_json::from_slice(&saved).unwrap());
+        let State { ledger, manifests, locks, report } =
+            fs::read(STATE).map_or_else(|_| State::default(), |saved| serde_json::from_slice(&saved).unwrap());
         fs::create_dir_all(Path::new(LINK_ROOT).join(CLASS)).unwrap();
-        let (readings, device_links) = Default::default();
-        Self { machine, state, wiped: Vec::new(), now: Timestamp::now(), readings, device_links }
+        let set = json!({
+            "storageClassName": CLASS,
+            "volumeMode": "Block",
+            "deviceInclusionSpec": { "deviceTypes": ["disk", "part", "lvm", "mpath", "raid1"] },
+        });
+        let volumes = manifests.iter().map(|(uid, manifest)| create_volume(manifest, uid.clone()));
+        let now = Timestamp::now();
+        let mut snapshot = Snapshot {
+            owners: vec![owner(OwnerKind::LocalVolumeSet, "set", 1, set)],
+            classes: [(CLASS.into(), Class { reclaim_policy: "Delete".into(), ..Class::default() })].into(),
+            volumes: volumes.map(|volume| (volume.name.clone(), volume)).collect(),
+            attachments: Some(Attachments { read_at: now, list: Vec::new() }),
+            ledger,
+            locks,
+            report,
+            ..empty_node(LINK_ROOT)
+        };
+        snapshot.machine.now = now;
+        let mut agent = Self { machine, snapshot, wiped: Vec::new(), manifests };
+        agent.bind_all();
+        agent
     }
 
     /// Plans and acts until nothing is left to do.
     pub async fn converge(&mut self) {
         for _ in 0..30 {
-            self.machine.monitor.refresh();
-            let plan = plan(&self.snapshot());
-            self.state.report = plan.report;
+            self.observe();
+            let plan = plan(&self.snapshot);
+            self.snapshot.report = plan.report;
             if plan.settled && plan.tasks.is_empty() && plan.needs.probes.is_empty() {
-                return fs::write(STATE, serde_json::to_vec(&self.state).unwrap()).unwrap();
+                return self.save();
             }
-            for task in plan.tasks {
-                task.steps.into_iter().for_each(|step| self.apply(&task.key, step));
-            }
+            plan.tasks.into_iter().flat_map(|task| task.steps).for_each(|step| self.apply(step));
             for (name, check_busy) in plan.needs.probes {
-                let disk = &self.machine.monitor.disks()[&name];
-                let outcome = lso_blockdev::probe(&self.machine.roots, disk, check_busy).await;
-                self.readings.insert(name, Reading { at: self.now, outcome: outcome.map_err(|e| e.to_string()) });
+                let seen = self.snapshot.machine.disks.get_mut(&name).unwrap();
+                let outcome = lso_blockdev::probe(&self.machine.roots, &seen.disk, check_busy).await;
+                let outcome = outcome.map_err(|error| error.to_string());
+                seen.reading = Some(Reading { at: self.snapshot.machine.now, outcome });
             }
         }
-        panic!("the planner does not come to rest: {:#?}", plan(&self.snapshot()));
+        panic!("the planner does not come to rest: {:#?}", plan(&self.snapshot));
     }
 
     pub fn report_of(&self, disk: &Disk) -> &DiskReport {
-        self.state.report.disks.iter().find(|report| report.name == disk.name).unwrap()
+        self.snapshot.report.disks.iter().find(|report| report.name == disk.name).unwrap()
     }
 
     /// Each PV's name, with the disk that a pod would get.
     pub fn volumes(&self) -> BTreeMap<String, Disk> {
-        let disk = |volume: &Value| self.machine.at(volume["spec"]["local"]["path"].as_str().unwrap());
-        self.state.volumes.iter().map(|(name, volume)| (name.clone(), disk(volume))).collect()
+        self.snapshot.volumes.iter().map(|(name, volume)| (name.clone(), self.machine.at(&volume.path))).collect()
     }
 
-    /// Gives a PV a claim, in the phase `Bound` or `Released`.
-    pub fn set_phase(&mut self, volume: &str, phase: &str) {
-        let claim = json!({ "namespace": "tenant", "name": volume, "uid": "claim" });
-        self.patch(volume, &json!({ "spec": { "claimRef": claim }, "status": { "phase": phase } }));
+    pub fn bind_all(&mut self) {
+        for volume in self.snapshot.volumes.values_mut() {
+            volume.claim = Some(ClaimRef { namespace: "tenant".into(), name: volume.name.clone(), uid: "1".into() });
+            volume.usage = Usage::Bound;
+        }
     }
 
-    /// Takes note that a disk was written to.
-    pub fn touch(&mut self, disk: &Disk) {
+    pub fn release(&mut self, volume: &str) {
+        self.snapshot.volumes.get_mut(volume).unwrap().usage = Usage::Released;
+    }
+
+    /// Takes note that the disk of this kernel name was written to.
+    pub fn touch(&mut self, name: &str) {
         self.machine.run("");
-        self.readings.remove(&disk.name);
+        self.snapshot.machine.disks.get_mut(name).unwrap().reading = None;
     }
 
-    fn snapshot(&self) -> Snapshot {
-        let set = json!({
-            "metadata": { "name": CLASS, "uid": "set", "finalizers": [finalizer::OWNER] },
-            "spec": {
-                "storageClassName": CLASS,
-                "volumeMode": "Block",
-                "deviceInclusionSpec": { "deviceTypes": ["disk", "part", "lvm", "mpath", "raid1"] },
-            },
-        });
-        let volume = |json: &Value| serde_json::from_value::<PersistentVolume>(json.clone()).unwrap().into();
-        let mut snapshot = Snapshot {
-            owners: vec![Owner::read(OwnerKind::LocalVolumeSet, &serde_json::from_value(set).unwrap())],
-            classes: [(CLASS.into(), Class { reclaim_policy: "Delete".into(), ..Class::default() })].into(),
-            volumes: self.state.volumes.iter().map(|(name, json)| (name.clone(), volume(json))).collect(),
-            attachments: Some(Attachments { read_at: self.now, list: Vec::new() }),
-            ledger: self.state.ledger.clone(),
-            locks: self.state.locks.clone(),
-            report: self.state.report.clone(),
-            device_links: self.device_links.clone(),
-            ..Snapshot::default()
-        };
-        (snapshot.settings.namespace, snapshot.settings.link_root) = ("storage".into(), LINK_ROOT.into());
-        (snapshot.node.name, snapshot.node.labels) = ("vm".into(), [(label::HOSTNAME.into(), "vm".into())].into());
-        (snapshot.machine.now, snapshot.machine.has_udev) = (self.now, self.machine.monitor.has_udev());
+    fn observe(&mut self) {
+        self.machine.monitor.refresh();
+        let seen = &mut self.snapshot.machine;
+        let (mut known, since) = (std::mem::take(&mut seen.disks), seen.now - Duration::from_secs(600));
         for disk in self.machine.disks().cloned() {
-            let (since, reading) = (self.now - Duration::from_secs(600), self.readings.get(&disk.name).cloned());
-            snapshot.machine.disks.insert(disk.name.clone(), Seen { disk, since, reading });
+            let reading = known.remove(&disk.name).and_then(|old| old.reading);
+            seen.disks.insert(disk.name.clone(), Seen { disk, since, reading });
         }
-        for link in fs::read_dir(Path::new(LINK_ROOT).join(CLASS)).unwrap().map(|entry| entry.unwrap().path()) {
-            let target = link.read_link().unwrap();
-            snapshot.machine.links.insert(link.display().to_string(), target.display().to_string());
-        }
-        for path in snapshot.paths_of_interest() {
-            if let Ok(name) = resolve(&self.machine.roots, path.as_ref()) {
-                snapshot.machine.paths.insert(path, Resolution::Disk(name));
-            }
-        }
-        snapshot
+        let links = fs::read_dir(Path::new(LINK_ROOT).join(CLASS)).unwrap().map(|entry| entry.unwrap().path());
+        let text = |path: &Path| path.display().to_string();
+        seen.links = links.map(|link| (text(&link), text(&link.read_link().unwrap()))).collect();
+        let resolve =
+            |path: String| resolve(&self.machine.roots, path.as_ref()).ok().map(|name| (path, Resolution::Disk(name)));
+        self.snapshot.machine.paths = self.snapshot.paths_of_interest().into_iter().filter_map(resolve).collect();
     }
 
-    fn apply(&mut self, key: &str, step: Step) {
-        let state = &mut self.state;
+    /// Links and wipes are real.
+    fn apply(&mut self, step: Step) {
+        perform(&mut self.snapshot, step.clone());
         match step {
-            Step::Save(record) => _ = state.ledger.records.insert(record.id.clone(), *record),
             Step::Link { link, target } => {
                 fs::remove_file(&link).ok();
                 symlink(target, link).unwrap();
             }
             Step::Unlink { link } => _ = fs::remove_file(link),
-            Step::Offer { mut manifest, record } => {
-                state.last_uid += 1;
-                let uid = format!("uid-{}", state.last_uid);
-                manifest["metadata"]["uid"] = uid.as_str().into();
-                let name = manifest["metadata"]["name"].as_str().unwrap().to_owned();
-                assert_eq!(state.volumes.insert(name, manifest), None);
-                state.ledger.records.insert(record.id.clone(), record.offered_as(&uid));
+            Step::Offer { manifest, record } => {
+                let uid = self.snapshot.ledger.records[&record.id].stage.volume().unwrap();
+                self.manifests.insert(uid.to_owned(), manifest);
             }
-            Step::Patch(volume, patch) => self.patch(&volume.name, &patch),
-            Step::Delete(volume) => self.patch(&volume.name, &json!({ "metadata": { "deletionTimestamp": self.now } })),
-            Step::Lock { name } => _ = state.locks.insert(name),
-            Step::Unlock { name } => _ = state.locks.remove(&name),
             Step::Wipe(permit) => {
-                Exclusive::open(
-                    &lso_blockdev::Census::take(&self.machine.roots).unwrap(),
-                    permit.device(),
-                    permit.identity(),
-                )
-                .unwrap()
-                .wipe_quick()
-                .unwrap();
-                let record = state.ledger.records.get_mut(key).unwrap();
+                let census = Census::take(&self.machine.roots).unwrap();
+                Exclusive::open(&census, permit.device(), permit.identity()).unwrap().wipe_quick().unwrap();
+                let record = self.snapshot.ledger.records.get_mut(permit.record()).unwrap();
                 *record = record.cleaned();
                 self.wiped.push(permit.device().to_owned());
-                self.touch(&self.machine.monitor.disks()[permit.device()].clone());
+                self.touch(permit.device());
             }
-            Step::ApplyDeviceLink { manifest } => {
-                let name = manifest["metadata"]["name"].as_str().unwrap().to_owned();
-                self.device_links.entry(name).or_default().owner_uid = Some("set".into());
-            }
-            Step::WriteDeviceLinkStatus { name, status, .. } => {
-                self.device_links.get_mut(&name).unwrap().status = Some(*status);
-            }
-            Step::Drop { .. } => panic!("the record {key} was dropped, though no disk has left"),
-            // The rest only confirm or announce things.
+            Step::Drop { record } => panic!("the record {record} was dropped, though no disk has left"),
             _ => {}
         }
     }
 
-    fn patch(&mut self, name: &str, patch: &Value) {
-        let volume = self.state.volumes.get_mut(name).unwrap();
-        json_patch::merge(volume, patch);
-        let metadata = &volume["metadata"];
-        if metadata["deletionTimestamp"].is_string() && metadata["finalizers"][0].is_null() {
-            self.state.volumes.remove(name);
-        }
+    fn save(&self) {
+        let Snapshot { ledger, locks, report, .. } = self.snapshot.clone();
+        let state = State { ledger, manifests: self.manifests.clone(), locks, report };
+        fs::write(STATE, serde_json::to_vec(&state).unwrap()).unwrap();
     }
 }

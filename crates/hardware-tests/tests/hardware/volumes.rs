@@ -65,9 +65,7 @@ async fn first_boot_offers_each_free_disk_once() {
     agent.converge().await;
     assert_verdicts(&agent, DiskState::Available);
 
-    for volume in agent.volumes().keys() {
-        agent.set_phase(volume, "Bound");
-    }
+    agent.bind_all();
     agent.converge().await;
     for (volume, disk) in agent.volumes() {
         put(&disk, TENANT_DATA, volume.as_bytes());
@@ -75,7 +73,7 @@ async fn first_boot_offers_each_free_disk_once() {
     // The others keep no signature, so only their records tell that they are not free.
     let nameless = agent.machine.disk("");
     agent.machine.run(&format!("mkswap {}", nameless.path()));
-    agent.touch(&nameless);
+    agent.touch(&nameless.name);
     agent.converge().await;
     assert_verdicts(&agent, DiskState::Bound);
     assert_eq!(agent.wiped, [""; 0]);
@@ -84,7 +82,7 @@ async fn first_boot_offers_each_free_disk_once() {
 #[tokio::test]
 async fn second_boot_finds_each_volume_under_its_new_name_and_erases_only_the_released() {
     let mut agent = Agent::start();
-    let before = agent.state.report.disks.clone();
+    let before = agent.snapshot.report.disks.clone();
     agent.converge().await;
     assert_verdicts(&agent, DiskState::Bound);
     let volumes = agent.volumes();
@@ -102,7 +100,7 @@ async fn second_boot_finds_each_volume_under_its_new_name_and_erases_only_the_re
     disks.extend(machine.paths("dual").into_iter().map(|path| path.name));
     let released: Vec<_> = volumes.keys().filter(|volume| disks.contains(&volumes[*volume].name)).collect();
     for volume in &released {
-        agent.set_phase(volume, "Released");
+        agent.release(volume);
     }
     agent.converge().await;
 
@@ -111,7 +109,7 @@ async fn second_boot_finds_each_volume_under_its_new_name_and_erases_only_the_re
     for (volume, disk) in agent.volumes() {
         let expected =
             if released.contains(&&volume) { (DiskState::Available, false) } else { (DiskState::Bound, true) };
-        let report = report_of_volume(&agent.state.report.disks, &volume);
+        let report = report_of_volume(&agent.snapshot.report.disks, &volume);
         assert_eq!((report.state, holds_data_of(&disk, &volume)), expected, "{volume} on {}: {report:#?}", disk.name);
     }
 }

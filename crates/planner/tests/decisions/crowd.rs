@@ -39,7 +39,8 @@ fn a_quick_wipe_does_not_wait_for_zero_wipes() {
     node.make_volumes(Usage::Bound);
     let snapshot = &mut node.snapshot;
     for record in snapshot.ledger.records.values_mut().take(WIPES_AT_ONCE) {
-        let wipe = json!({ "wiping": { "cause": { "release": { "claim": "a/b" } }, "policy": WipePolicy::Zero, "position": 0 } });
+        let cause = json!({ "release": { "claim": "a/b" } });
+        let wipe = json!({ "wiping": { "cause": cause, "policy": WipePolicy::Zero, "position": 0 } });
         record.stage = serde_json::from_value::<Stage>(wipe).unwrap();
         snapshot.volumes.remove(&record.placement.as_ref().unwrap().volume);
         snapshot.running_wipes.insert(record.id.clone());

@@ -2,8 +2,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod clouds;
+#[path = "../support/cluster.rs"]
+mod cluster;
 mod corpus;
 mod crowd;
 mod hardware;
 mod node;
+#[path = "../support/steps.rs"]
+mod steps;
 mod volumes;

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::PersistentVolume;
-use lso_api::names::{finalizer, label};
 use lso_api::owner::{Owner, OwnerKind};
-use lso_api::volume::{Usage, Volume};
+use lso_api::volume::Usage;
 use lso_api::{DiskReport, Reason};
 use lso_disk::{Disk, Identity, Partition, Probe, UdevHints, Use};
 use lso_planner::{Attachment, Attachments, Class, Plan, Reading, Resolution, Seen, Snapshot, Step, plan};
-use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::cluster;
+use crate::steps::perform;
 
 pub struct Node {
     pub snapshot: Snapshot,
@@ -57,13 +57,7 @@ pub fn holding(signature: &str, uuid: &str) -> Option<Result<Probe, String>> {
 
 impl Node {
     pub fn with(disks: impl IntoIterator<Item = Disk>) -> Node {
-        let mut snapshot = Snapshot::default();
-        snapshot.settings.namespace = "storage".into();
-        snapshot.settings.link_root = "/mnt/local-storage".into();
-        snapshot.settings.settle_time = Duration::from_secs(1);
-        snapshot.node.name = "worker-0".into();
-        snapshot.node.labels.insert(label::HOSTNAME.into(), "host-0".into());
-        snapshot.machine.has_udev = true;
+        let snapshot = cluster::empty_node("/mnt/local-storage");
         let mut node = Node { snapshot, contents: BTreeMap::new(), attachments: Vec::new(), steps: Vec::new() };
         node.replace_disks(disks);
         node
@@ -87,8 +81,7 @@ impl Node {
     }
 
     fn resource(self, kind: OwnerKind, spec: Value) -> Node {
-        let metadata = json!({ "name": "disks", "uid": kind, "generation": 1, "finalizers": [finalizer::OWNER] });
-        self.owner(Owner::read(kind, &serde_json::from_value(json!({ "metadata": metadata, "spec": spec })).unwrap()))
+        self.owner(cluster::owner(kind, &kind.to_string(), 1, spec))
     }
 
     pub fn set(self, inclusion: Value) -> Node {
@@ -135,34 +128,11 @@ impl Node {
             snapshot.attachments = Some(Attachments { read_at: now, list: self.attachments.clone() });
         }
         plan.pins.iter().for_each(|pins| snapshot.ledger.pins.clone_from(pins));
-        plan.tasks.iter().flat_map(|task| &task.steps).for_each(|step| self.perform(step.clone()));
-        plan
-    }
-
-    fn perform(&mut self, step: Step) {
-        let snapshot = &mut self.snapshot;
-        let records = &mut snapshot.ledger.records;
-        match step.clone() {
-            Step::Save(record) => drop(records.insert(record.id.clone(), *record)),
-            Step::Drop { record } => drop(records.remove(&record)),
-            Step::Link { link, target } => drop(snapshot.machine.links.insert(link, target)),
-            Step::Unlink { link } => drop(snapshot.machine.links.remove(&link)),
-            Step::Lock { name } => drop(snapshot.locks.insert(name)),
-            Step::Offer { manifest, record } => {
-                let volume = Volume {
-                    uid: self.steps.len().to_string(),
-                    ..PersistentVolume::deserialize(&manifest).unwrap().into()
-                };
-                records.insert(record.id.clone(), record.offered_as(&volume.uid));
-                snapshot.volumes.insert(volume.name.clone(), volume);
-            }
-            Step::Delete(volume) => snapshot.volumes.get_mut(&volume.name).unwrap().deleting = true,
-            Step::Patch(volume, patch) if patch["metadata"]["finalizers"] == json!([]) => {
-                drop(snapshot.volumes.remove(&volume.name))
-            }
-            _ => {}
+        for step in plan.tasks.iter().flat_map(|task| &task.steps) {
+            perform(snapshot, step.clone());
+            self.steps.push(step.clone());
         }
-        self.steps.push(step);
+        plan
     }
 
     /// Every PV comes to this usage, and the node takes it in.

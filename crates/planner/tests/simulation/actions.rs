@@ -105,7 +105,8 @@ pub fn any() -> impl Strategy<Value = Action> {
         select(&[V::Delete, V::ForceDelete, V::ClearClaimRef, V::FlipPolicy, V::NameOrUnname, V::PreferLink][..]);
     let paths = proptest::collection::btree_set(0..3 * SLOTS, 0..4);
     let cluster = prop_oneof![
-        3 => (class(), flag, proptest::option::weighted(0.2, 0..3_u8)).prop_map(|(class, block, limit)| C::EditSet { class, block, limit }),
+        3 => (class(), flag, proptest::option::weighted(0.2, 0..3_u8))
+            .prop_map(|(class, block, limit)| C::EditSet { class, block, limit }),
         4 => (class(), paths, flag, proptest::bool::weighted(0.1))
             .prop_map(|(class, paths, force, unmanaged)| C::EditLocalVolume { class, paths, force, unmanaged }),
         1 => (which(), flag).prop_map(|(which, by_force)| C::DeleteOwner { which, by_force }),
@@ -116,7 +117,8 @@ pub fn any() -> impl Strategy<Value = Action> {
         4 => (select(hardware.to_vec()), 0..SLOTS).prop_map(|(action, slot)| Action::Hardware(action, slot)),
         8 => (prop_oneof![everyday, unusual], which()).prop_map(|(action, which)| Action::Volume(action, which)),
         3 => cluster.prop_map(Action::Cluster),
-        2 => (select(&[Decision::Wipe, Decision::Keep, Decision::Forget][..]), which()).prop_map(|(decision, which)| Action::Decide(decision, which)),
+        2 => (select(&[Decision::Wipe, Decision::Keep, Decision::Forget][..]), which())
+            .prop_map(|(decision, which)| Action::Decide(decision, which)),
     ]
 }
 
@@ -294,7 +296,12 @@ impl ClusterAction {
                 let paths: Vec<String> = paths.iter().map(path).collect();
                 // A path that is listed anew is a new word from the user.
                 world.force_wiped.retain(|(_, path), _| paths.contains(path));
-                let entry = json!({ "storageClassName": class, "volumeMode": "Block", "devicePaths": paths, "forceWipeDevicesAndDestroyAllData": force });
+                let entry = json!({
+                    "storageClassName": class,
+                    "volumeMode": "Block",
+                    "devicePaths": paths,
+                    "forceWipeDevicesAndDestroyAllData": force,
+                });
                 let state = if *unmanaged { "Unmanaged" } else { "Managed" };
                 world.put_owner(
                     OwnerKind::LocalVolume,

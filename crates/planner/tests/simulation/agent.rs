@@ -1,19 +1,14 @@
 //! The agent's side of the model: its caches, which may lag, and its steps, which may fail or never happen.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::PersistentVolume;
-use lso_api::names::label;
-use lso_api::volume::Volume;
 use lso_api::{DiskState, Reason};
 use lso_planner::{
-    Attachments, Class, DeviceLink, Ledger, Permit, Plan, Reading, Record, Resolution, Seen, Snapshot, Stage, Step,
-    VolumeRef, plan,
+    Attachments, Class, Ledger, Permit, Plan, Reading, Record, Resolution, Seen, Snapshot, Stage, Step, VolumeRef, plan,
 };
-use serde::Deserialize;
-use serde_json::Value;
 
+use crate::cluster::{apply_device_link, create_volume, empty_node, patch_volume};
 use crate::rules;
 use crate::world::{Pv, World};
 
@@ -43,13 +38,7 @@ impl Agent {
             (world.ledger.pins, world.has_pins) = (copy.pins, true);
         }
         world.departed.clear();
-        let mut snapshot = Snapshot::default();
-        snapshot.settings.namespace = "storage".into();
-        snapshot.settings.link_root = "/links".into();
-        snapshot.settings.settle_time = Duration::from_secs(1);
-        snapshot.node.name = "node".into();
-        snapshot.node.labels.insert(label::HOSTNAME.into(), "host".into());
-        snapshot.machine.has_udev = true;
+        let mut snapshot = empty_node("/links");
         sync(&mut snapshot, world);
         snapshot
     }
@@ -136,7 +125,10 @@ impl Agent {
             self.advance_wipes(world, true);
             let plan = self.plan(world);
             // A claim that names a released PV is asked after for as long as it exists.
-            let is_waiting = |steps: &[Step]| matches!(&steps[0], Step::ConfirmUnclaimed { volume } if world.volumes.get(volume).is_some_and(|pv| pv.is_named));
+            let is_waiting = |steps: &[Step]| match &steps[0] {
+                Step::ConfirmUnclaimed { volume } => world.volumes.get(volume).is_some_and(|pv| pv.is_named),
+                _ => false,
+            };
             if let Some(time) =
                 plan.needs.wake_at.filter(|time| !plan.settled && *time <= world.now + Duration::from_secs(1))
             {
@@ -184,11 +176,11 @@ impl Agent {
                 pv.was_unnamed.then_some(())?;
             }
             Step::Offer { manifest, record } => {
-                let mut volume = Volume::from(PersistentVolume::deserialize(&manifest).unwrap());
+                let mut volume = create_volume(&manifest, format!("pv-{}", world.next()));
                 let (name, drive) = (volume.name.clone(), world.drive_of(&record.identity).unwrap());
                 read(world, &name).is_none().then_some(())?;
                 rules::check_offer(world, drive);
-                (volume.uid, volume.version) = (format!("pv-{}", world.next()), world.next().to_string());
+                volume.version = world.next().to_string();
                 let offered = record.offered_as(&volume.uid);
                 world
                     .volumes
@@ -197,7 +189,8 @@ impl Agent {
                 answered.then(|| save(world, offered))?;
             }
             Step::Patch(VolumeRef { name, version, .. }, patch) => {
-                (read(world, &name)? == version).then(|| world.update(&name, |pv| merge(&mut pv.volume, &patch)))?;
+                (read(world, &name)? == version)
+                    .then(|| world.update(&name, |pv| patch_volume(&mut pv.volume, &patch)))?;
                 read(world, &name);
             }
             Step::Delete(VolumeRef { name, version, .. }) => {
@@ -214,13 +207,7 @@ impl Agent {
                 rules::check_wipe(world, &permit, drive);
                 self.wipes.push((*permit, drive));
             }
-            Step::ApplyDeviceLink { manifest } => {
-                let owner_uid = manifest["metadata"]["ownerReferences"][0]["uid"].as_str().map(str::to_owned);
-                world
-                    .device_links
-                    .entry(manifest["metadata"]["name"].as_str()?.to_owned())
-                    .or_insert(DeviceLink { owner_uid, ..DeviceLink::default() });
-            }
+            Step::ApplyDeviceLink { manifest } => apply_device_link(&mut world.device_links, &manifest),
             Step::WriteDeviceLinkStatus { name, status, .. } => {
                 world.device_links.get_mut(&name)?.status = Some(*status)
             }
@@ -275,21 +262,4 @@ fn observe(snapshot: &mut Snapshot, world: &World) {
     let resolve =
         |path: String| world.resolve(&path).map(|drive| (path, Resolution::Disk(world.drives[drive].name.clone())));
     snapshot.machine.paths = snapshot.paths_of_interest().into_iter().filter_map(resolve).collect();
-}
-
-fn merge(volume: &mut Volume, patch: &Value) {
-    let merge_map = |map: &mut BTreeMap<String, String>, patch: &Value| {
-        for (key, value) in patch.as_object().into_iter().flatten() {
-            map.remove(key);
-            map.extend(value.as_str().map(|value| (key.clone(), value.to_owned())));
-        }
-    };
-    merge_map(&mut volume.labels, &patch["metadata"]["labels"]);
-    merge_map(&mut volume.annotations, &patch["metadata"]["annotations"]);
-    if let Ok(finalizers) = Vec::deserialize(&patch["metadata"]["finalizers"]) {
-        volume.finalizers = finalizers;
-    }
-    if let Some(capacity) = patch["spec"]["capacity"]["storage"].as_str() {
-        volume.capacity = lso_api::quantity::parse(capacity).unwrap();
-    }
 }

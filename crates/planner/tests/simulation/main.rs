@@ -6,6 +6,8 @@
 
 mod actions;
 mod agent;
+#[path = "../support/cluster.rs"]
+mod cluster;
 mod rules;
 mod world;
 

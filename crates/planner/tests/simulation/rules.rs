@@ -100,9 +100,8 @@ pub fn check_at_rest(world: &World) {
     }
 
     // Safety must not come from doing nothing.
-    let takes_all = world.owners.iter().any(|owner| {
-        owner.deleted.is_none() && matches!(owner.rules().first().map(|rule| &rule.selection), Some(Selection::Filter(filter)) if filter.max_count.is_none())
-    });
+    let mut rules = world.owners.iter().filter(|owner| owner.deleted.is_none()).flat_map(|owner| owner.rules());
+    let takes_all = rules.any(|rule| matches!(&rule.selection, Selection::Filter(set) if set.max_count.is_none()));
     for drive in world
         .present()
         .map(|drive| &world.drives[drive])

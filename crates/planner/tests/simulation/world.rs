@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
 use lso_api::LocalVolumeNodeStatus;
-use lso_api::names::finalizer;
 use lso_api::owner::{Owner, OwnerKind};
 use lso_api::volume::{Usage, Volume};
 use lso_disk::{Disk, Identity, Probe, UdevHints, Use};
 use lso_planner::{DeviceLink, Ledger};
 use serde_json::{Value, json};
+
+use crate::cluster;
 
 pub const SLOTS: usize = 4;
 
@@ -170,10 +171,8 @@ impl World {
         let old = self.owners.iter().position(|owner| owner.id.kind == kind).map(|index| self.owners.remove(index));
         let uid =
             old.filter(|old| old.deleted.is_none()).map_or_else(|| format!("owner-{}", self.next()), |old| old.uid);
-        let metadata =
-            json!({ "name": "disks", "uid": uid, "generation": self.next(), "finalizers": [finalizer::OWNER] });
-        self.owners
-            .push(Owner::read(kind, &serde_json::from_value(json!({ "metadata": metadata, "spec": spec })).unwrap()));
+        let generation = self.next();
+        self.owners.push(cluster::owner(kind, &uid, generation, spec));
     }
 
     /// Changes a PV as the API server would, and removes it once nothing holds it.
