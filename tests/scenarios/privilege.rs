@@ -24,7 +24,10 @@ fn an_agents_token_writes_its_own_nodes_objects_and_no_others() {
     agent.patch(PV, own.name(), note());
 
     let delete = |kind, object: &Value| agent.try_delete(kind, object.name(), &DeleteParams::default());
-    let provisioner = |node: &str| json!({"annotations": {"pv.kubernetes.io/provisioned-by": format!("local-volume-provisioner-{node}")}});
+    let provisioner = |node: &str| {
+        let name = format!("local-volume-provisioner-{node}");
+        json!({"annotations": {"pv.kubernetes.io/provisioned-by": name}})
+    };
     let like = |volume: &Value, node: &str| {
         let metadata = merged(provisioner(node), json!({"name": s.name()}));
         json!({"metadata": metadata, "spec": volume["spec"]})

@@ -34,9 +34,10 @@ impl Scenario {
         self.await_object(PV, volume.name(), "to bind", |volume| volume.phase() == "Bound")
     }
 
-    /// Makes a pod named after the claim, and does not wait. It has the volume at `/data`, or raw at `/dev/data`.
+    /// Makes a pod named after the claim, and waits until it runs.
+    /// It has the volume at `/data`, or raw at `/dev/data`.
     #[track_caller]
-    pub fn create_pod(&self, claim: &str) -> Value {
+    pub fn start_pod(&self, claim: &str) -> Value {
         let attachment = match self.get(CLAIM, claim)["spec"]["volumeMode"].text() {
             "Block" => json!({"volumeDevices": [{"name": "data", "devicePath": "/dev/data"}]}),
             _ => json!({"volumeMounts": [{"name": "data", "mountPath": "/data"}]}),
@@ -48,13 +49,7 @@ impl Scenario {
             "terminationGracePeriodSeconds": 1,
         });
         self.await_object(SERVICE_ACCOUNT.within(self.name()), "default", "to exist", |_| true);
-        self.create(POD, json!({"metadata": {"name": claim}, "spec": spec}))
-    }
-
-    /// [`Scenario::create_pod`], and waits until it runs.
-    #[track_caller]
-    pub fn start_pod(&self, claim: &str) -> Value {
-        self.create_pod(claim);
+        self.create(POD, json!({"metadata": {"name": claim}, "spec": spec}));
         self.await_object(POD, claim, "to run", Value::is_ready)
     }
 

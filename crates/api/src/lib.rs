@@ -5,11 +5,11 @@
 pub mod condition;
 pub mod filter;
 mod glob;
-pub mod kinds;
+mod kinds;
 pub mod names;
 pub mod owner;
 pub mod quantity;
-pub mod reason;
+mod reason;
 pub mod scheduling;
 pub mod text;
 pub mod volume;

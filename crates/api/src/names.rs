@@ -17,7 +17,7 @@ pub mod label {
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
     /// Marks what we made, and tells our agents' pods from upstream's.
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-    /// Lets an agent select its own objects on the server. The value is [`label_value`](super::label_value) of the node.
+    /// Lets an agent select its own objects on the server. The value is the node's [`super::label_value`].
     pub const NODE: &str = "local.storage.openshift.io/node";
     pub const DISCOVERY_NODE: &str = "discovery-result-node";
 

@@ -40,6 +40,11 @@ impl NodeFacts {
         self.labels.get(label::HOSTNAME).map(String::as_str)
     }
 
+    /// Whether it meets a pod's plain `nodeSelector`.
+    pub fn has_labels(&self, wanted: &BTreeMap<String, String>) -> bool {
+        wanted.iter().all(|(key, value)| self.labels.get(key) == Some(value))
+    }
+
     pub fn untolerated_taints<'a>(&'a self, tolerations: &[Toleration]) -> impl Iterator<Item = &'a Taint> {
         self.taints.iter().filter(|taint| !tolerations.iter().any(|toleration| tolerates(toleration, taint)))
     }
@@ -52,13 +57,18 @@ impl NodeFacts {
     }
 }
 
+/// A requirement with one value, which is all that one on a field takes.
+pub fn requirement(key: &str, operator: &str, value: &str) -> NodeSelectorRequirement {
+    NodeSelectorRequirement { key: key.to_owned(), operator: operator.to_owned(), values: Some(vec![value.to_owned()]) }
+}
+
 impl Scheduling {
     pub fn selects(&self, node: &NodeFacts) -> bool {
         (self.node_selector.as_ref())
             .is_none_or(|selector| selector.node_selector_terms.iter().any(|term| node.meets(term)))
     }
 
-    /// Finds what the API server would refuse in a pod. All specs share one DaemonSet, which one mistake must not break.
+    /// Finds what the API server would refuse in a pod. One mistake must not break the DaemonSet that all share.
     pub fn validate(&self) -> Result<(), String> {
         for term in self.node_selector.iter().flat_map(|selector| &selector.node_selector_terms) {
             term.match_expressions.iter().flatten().try_for_each(validate_expression)?;

@@ -1,4 +1,4 @@
-//! Wording shared by conditions, events and tables.
+//! Wording and escaping shared by conditions, events, tables and pods.
 
 /// How many items a message names, so that status does not grow with the cluster.
 const SAMPLE: usize = 5;
@@ -20,6 +20,11 @@ pub fn sample<T: AsRef<str>>(items: &[T], separator: &str) -> String {
 /// At most `limit` bytes of `text`, with no control characters: disks and tenants choose some of what we print.
 pub fn printable(text: &str, limit: usize) -> String {
     text[..text.floor_char_boundary(limit)].replace(char::is_control, " ")
+}
+
+/// For a container's arguments and variables, where the kubelet expands `$(NAME)` and reads `$$` as a plain dollar.
+pub fn unexpanded(text: &str) -> String {
+    text.replace('$', "$$")
 }
 
 /// An error with all its causes, on one line.

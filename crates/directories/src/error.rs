@@ -7,7 +7,7 @@ use lso_api::Reason;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Cluster(lso_cluster::Error),
+    Cluster(#[from] lso_cluster::Error),
     #[error("cannot {action} {path}")]
     File { action: &'static str, path: String, source: io::Error },
     #[error("{0} is, or is reached through, a link or a file; links are never followed")]
@@ -18,19 +18,17 @@ pub enum Error {
     FilesystemChanged(String),
     #[error("the host no longer has at {0} what this container has; restarting, to see the same")]
     Remounted(String),
-    #[error("{}: the claim {} names this PV; clear the PV's claimRef to give it the data, or delete it", Reason::ClaimStillExists, .0)]
+    #[error(
+        "{}: the claim {} names this PV; clear the PV's claimRef to give it the data, or delete it",
+        Reason::ClaimStillExists,
+        .0
+    )]
     ClaimStillExists(String),
     #[error("the {script} script {outcome}")]
     Script { script: &'static str, outcome: String },
     /// The job's grounds no longer hold. The next pass sees why.
     #[error("the job was overtaken by a change")]
     Overtaken,
-}
-
-impl From<lso_cluster::Error> for Error {
-    fn from(error: lso_cluster::Error) -> Self {
-        Error::Cluster(error)
-    }
 }
 
 pub(crate) trait During<T> {

@@ -25,7 +25,7 @@ pub struct Files {
 
 impl From<ConfigMap> for Files {
     fn from(map: ConfigMap) -> Self {
-        // A `teardown` that we overlooked would have its volumes deleted. kubectl files one that is not UTF-8 as binary.
+        // A `teardown` that we overlooked would have its volumes deleted. kubectl files any non-UTF-8 as binary.
         let binary = map
             .binary_data
             .into_iter()

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use lso_api::names::{self, label};
+use lso_api::text::unexpanded;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -163,15 +164,13 @@ impl Helper {
     }
 
     fn fill_container(&self, container: &mut Value, task: &Task, parent: &str) {
-        // The kubelet expands $(NAME) in these, and reads $$ as a plain dollar.
-        let literal = |text: &str| text.replace('$', "$$");
         let size = task.size.to_string();
         container["command"] = match &self.executable {
             Some(executable) => json!([executable]),
             None => json!(["/bin/sh", format!("/script/{}", self.stage.script())]),
         };
         container["args"] =
-            json!(["-p", task.path, "-s", &size, "-m", "Filesystem", "-a", self.stage.action()].map(literal));
+            json!(["-p", task.path, "-s", &size, "-m", "Filesystem", "-a", self.stage.action()].map(unexpanded));
         let variables = [
             ("VOL_DIR", task.path),
             ("VOL_MODE", "Filesystem"),
@@ -180,7 +179,7 @@ impl Helper {
             ("VOL_GROUP", &task.ownership.group),
             ("VOL_PERM", &task.ownership.mode),
         ];
-        put(&mut container["env"], variables.map(|(name, value)| json!({ "name": name, "value": literal(value) })));
+        put(&mut container["env"], variables.map(|(name, value)| json!({ "name": name, "value": unexpanded(value) })));
         // A trusted template may bring its own mounts of these, for the propagation that they need.
         for (name, path) in [("data", parent), ("script", "/script")] {
             let mut mounts = container["volumeMounts"].as_array().into_iter().flatten();

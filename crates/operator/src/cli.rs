@@ -11,6 +11,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 use k8s_openapi::api::core::v1::{ResourceRequirements, Toleration};
 use lso_api::names;
 use lso_controller::AgentSettings;
+use lso_local_path::paths;
 use serde::de::DeserializeOwned;
 use tracing::level_filters::LevelFilter;
 
@@ -98,7 +99,8 @@ pub struct ControllerFlags {
     #[arg(long, env = "NODE_GRACE_PERIOD", value_parser = humantime::parse_duration, default_value = "15m")]
     node_grace_period: Duration,
     /// Make ServiceMonitors and alerting rules where their CRDs exist
-    #[arg(long, env = "MONITORING", action = ArgAction::Set, value_parser = BoolishValueParser::new(), default_value = "true")]
+    #[arg(long, env = "MONITORING", action = ArgAction::Set)]
+    #[arg(default_value = "true", value_parser = BoolishValueParser::new())]
     monitoring: bool,
     /// More labels for those, as a JSON object
     #[arg(long, env = "MONITORING_LABELS", value_parser = json::<BTreeMap<String, String>>, default_value = "{}")]
@@ -158,8 +160,7 @@ struct DiskFlags {
 
 impl ControllerFlags {
     pub fn settings(self, common: &Common) -> lso_controller::Settings {
-        // Manifests leave a setting out by giving its variable no value.
-        let given = |value: String| Some(value.trim().to_owned()).filter(|value| !value.is_empty());
+        let given = |value: String| given(&value).map(str::to_owned);
         let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
         lso_controller::Settings {
             leader_elect: self.leader_elect,
@@ -205,17 +206,19 @@ pub fn with_double_dashes(arguments: impl Iterator<Item = OsString>) -> impl Ite
     })
 }
 
+/// Manifests leave a setting out by giving its variable no value.
+pub fn given(text: &str) -> Option<&str> {
+    Some(text.trim()).filter(|text| !text.is_empty())
+}
+
 pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
     serde_json::from_str(text)
 }
 
 /// In the one spelling that PVs' paths are compared with.
 fn host_directory(text: &str) -> Result<String, &'static str> {
-    let parts: Vec<&str> = text.trim().split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    if !text.trim().starts_with('/') || parts.is_empty() || parts.contains(&"..") {
-        return Err("give an absolute path below /, without ..");
-    }
-    Ok(format!("/{}", parts.join("/")))
+    let climbs = text.trim().split('/').any(|part| part == "..");
+    paths::clean(text.trim()).filter(|_| !climbs).ok_or("give an absolute path below /, without ..")
 }
 
 #[cfg(test)]

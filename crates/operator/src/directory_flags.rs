@@ -7,7 +7,7 @@ use lso_api::names::is_subdomain;
 use lso_controller::DirectorySettings;
 use lso_local_path::names::{DEFAULT_CONFIG, DEFAULT_PROVISIONER};
 
-use crate::cli::{NodeFlags, json};
+use crate::cli::{NodeFlags, given, json};
 
 #[derive(Debug, Args)]
 pub struct OfController {
@@ -49,7 +49,7 @@ impl OfController {
         DirectorySettings {
             config_namespace,
             config_name,
-            provisioner: or_default(&self.shared.provisioner_name, DEFAULT_PROVISIONER).to_owned(),
+            provisioner: given(&self.shared.provisioner_name).unwrap_or(DEFAULT_PROVISIONER).to_owned(),
             allow_unsafe_helper: self.shared.allow_unsafe_helper_pod_template,
         }
     }
@@ -67,13 +67,8 @@ impl OfAgent {
     }
 }
 
-/// Manifests leave a setting out by giving its variable no value.
-fn or_default<'a>(text: &'a str, default: &'a str) -> &'a str {
-    Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(default)
-}
-
 fn switch(text: &str) -> Result<bool, &'static str> {
-    match or_default(text, "false").to_lowercase().as_str() {
+    match given(text).unwrap_or("false").to_lowercase().as_str() {
         "true" | "t" | "1" => Ok(true),
         "false" | "f" | "0" => Ok(false),
         _ => Err("give true or false"),
@@ -81,7 +76,7 @@ fn switch(text: &str) -> Result<bool, &'static str> {
 }
 
 fn config_map(text: &str) -> Result<(Option<String>, String), &'static str> {
-    let text = or_default(text, DEFAULT_CONFIG);
+    let text = given(text).unwrap_or(DEFAULT_CONFIG);
     let (namespace, name) = text.split_once('/').map_or((None, text), |(namespace, name)| (Some(namespace), name));
     if !namespace.is_none_or(is_subdomain) || !is_subdomain(name) {
         return Err("give namespace/name, such as kube-system/local-path-config");

@@ -18,6 +18,7 @@ pub fn policy(namespace: &str) -> Vec<Value> {
     };
     let ours = ["localvolumenodes", "localvolumedevicelinks", "localvolumediscoveryresults"];
     let with_status = ours.map(|resource| format!("{resource}/status"));
+    let makes_directories = format!("request.userInfo.username.endsWith(':{DIRECTORY_ACCOUNT}')");
     let policy = json!({
         "apiVersion": API_VERSION,
         "kind": "ValidatingAdmissionPolicy",
@@ -34,7 +35,7 @@ pub fn policy(namespace: &str) -> Vec<Value> {
             "matchConditions": [{ "name": "agents", "expression": format!("request.userInfo.username in {agents}") }],
             "variables": [
                 { "name": "node", "expression": format!("request.userInfo.?extra[?'{NODE_CLAIM}'][?0].orValue('')") },
-                { "name": "makesDirectories", "expression": format!("request.userInfo.username.endsWith(':{DIRECTORY_ACCOUNT}')") },
+                { "name": "makesDirectories", "expression": makes_directories },
                 { "name": "versions", "expression": "[object, oldObject].filter(o, o != null)" },
             ],
             "validations": validations(),
@@ -51,9 +52,11 @@ pub fn policy(namespace: &str) -> Vec<Value> {
 
 fn validations() -> Vec<Value> {
     let own = |resources: &[&str], test: &str| {
+        let resources = json!(resources);
         json!({
-            "expression": format!("!(request.resource.resource in {}) || variables.versions.all(o, {test})", json!(resources)),
-            "messageExpression": "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'",
+            "expression": format!("!(request.resource.resource in {resources}) || variables.versions.all(o, {test})"),
+            "messageExpression": "'the agent of node ' + variables.node \
+                + ' may write only the ' + request.resource.resource + ' of that node'",
             "reason": "Forbidden",
         })
     };
@@ -65,12 +68,14 @@ fn validations() -> Vec<Value> {
          {provisioner}.substring(size({expected})).matches('^(-[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}})?$')"
     );
     let is_own_directory = format!(
-        "(has(o.spec.local) || has(o.spec.hostPath)) && o.metadata.?annotations[?'{SERVED_BY}'].orValue('') == variables.node"
+        "(has(o.spec.local) || has(o.spec.hostPath)) && \
+         o.metadata.?annotations[?'{SERVED_BY}'].orValue('') == variables.node"
     );
     let is_own_lease = format!(
         "o.spec.?holderIdentity.orValue('') == variables.node && o.metadata.?labels[?'{}'].hasValue()",
         label::NODE
     );
+    let unselects = only_unselects_own_node();
     vec![
         json!({
             "expression": "variables.node != ''",
@@ -80,7 +85,7 @@ fn validations() -> Vec<Value> {
         own(&["persistentvolumes"], &format!("variables.makesDirectories ? {is_own_directory} : {is_own_disk}")),
         own(&["pods"], &is_own_helper()),
         json!({
-            "expression": format!("request.resource.resource != 'persistentvolumeclaims' || ({})", only_unselects_own_node()),
+            "expression": format!("request.resource.resource != 'persistentvolumeclaims' || ({unselects})"),
             "message": "an agent may only take its own node off a claim",
             "reason": "Forbidden",
         }),
@@ -95,9 +100,11 @@ fn is_own_helper() -> String {
     [
         &format!("o.spec.?nodeName.orValue('') == variables.node && o.metadata.?labels[?'{SERVED_BY}'].hasValue()"),
         "o.spec.serviceAccountName == 'default' && !o.spec.?automountServiceAccountToken.orValue(true)",
-        "o.spec.?volumes.orValue([]).all(v, has(v.hostPath) || has(v.configMap) || has(v.emptyDir) || has(v.downwardAPI))",
+        "o.spec.?volumes.orValue([]).all(v, \
+         has(v.hostPath) || has(v.configMap) || has(v.emptyDir) || has(v.downwardAPI))",
         "(o.spec.containers + o.spec.?initContainers.orValue([])).all(c, \
-         c.?envFrom.orValue([]).all(e, !has(e.secretRef)) && c.?env.orValue([]).all(e, !e.?valueFrom.?secretKeyRef.hasValue()))",
+         c.?envFrom.orValue([]).all(e, !has(e.secretRef)) && \
+         c.?env.orValue([]).all(e, !e.?valueFrom.?secretKeyRef.hasValue()))",
     ]
     .join(" && ")
 }
@@ -108,7 +115,8 @@ fn only_unselects_own_node() -> String {
         .map(|field| format!("object.{field} == oldObject.{field}"));
     format!(
         "oldObject.metadata.?annotations[?'{SELECTED_NODE}'].orValue('') == variables.node && {} && \
-         size({new}) == size({old}) - 1 && {new}.all(key, key != '{SELECTED_NODE}' && key in {old} && {new}[key] == {old}[key])",
+         size({new}) == size({old}) - 1 && \
+         {new}.all(key, key != '{SELECTED_NODE}' && key in {old} && {new}[key] == {old}[key])",
         same.join(" && ")
     )
 }

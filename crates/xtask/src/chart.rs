@@ -32,7 +32,8 @@ pub fn files() -> anyhow::Result<Vec<File>> {
     ])
 }
 
-/// Templates rather than `crds/`, which Helm never upgrades. They outlive the release, as all resources would go with them.
+/// Templates rather than `crds/`, which Helm never upgrades. They outlive the release, as all resources
+/// would go with them.
 fn definitions() -> Vec<Value> {
     let definitions = lso_api::definitions().into_iter().map(|mut definition| {
         definition.metadata.annotations = Some([("helm.sh/resource-policy".to_owned(), "keep".to_owned())].into());

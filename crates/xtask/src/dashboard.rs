@@ -24,7 +24,8 @@ const GRAPHS: [(&str, &str, &str, &str); 10] = [
     (
         "Share of each class that is bound",
         "percentunit",
-        r#"sum by (storageClass) (lso_capacity_bytes{NODES,state="Bound"}) / sum by (storageClass) (lso_capacity_bytes{NODES})"#,
+        "sum by (storageClass) (lso_capacity_bytes{NODES,state=\"Bound\"}) \
+         / sum by (storageClass) (lso_capacity_bytes{NODES})",
         "{{storageClass}}",
     ),
     (
@@ -70,13 +71,14 @@ const GRAPHS: [(&str, &str, &str, &str); 10] = [
 pub fn dashboard() -> Value {
     let source = json!({ "type": "prometheus", "uid": "${datasource}" });
     let panel = |kind: &str, title: &str, query: &str, legend: &str, defaults: Value, [x, y, w, h]: [usize; 4]| {
+        let query = query.replace("NODES", r#"nodeName=~"$node""#);
         json!({
             "type": kind,
             "title": title,
             "datasource": source,
             "gridPos": { "x": x, "y": y, "w": w, "h": h },
             "fieldConfig": { "defaults": defaults, "overrides": [] },
-            "targets": [{ "refId": "A", "expr": query.replace("NODES", r#"nodeName=~"$node""#), "legendFormat": legend }],
+            "targets": [{ "refId": "A", "expr": query, "legendFormat": legend }],
         })
     };
     let alarms = ALARMS.iter().enumerate().map(|(index, (title, query))| {
@@ -93,6 +95,7 @@ pub fn dashboard() -> Value {
         panel["id"] = json!(id);
         panel
     });
+    let sources = json!({ "name": "datasource", "label": "Prometheus", "type": "datasource", "query": "prometheus" });
     let node = json!({
         "name": "node",
         "label": "Node",
@@ -112,7 +115,7 @@ pub fn dashboard() -> Value {
         "schemaVersion": 39,
         "refresh": "1m",
         "time": { "from": "now-6h", "to": "now" },
-        "templating": { "list": [{ "name": "datasource", "label": "Prometheus", "type": "datasource", "query": "prometheus" }, node] },
+        "templating": { "list": [sources, node] },
         "panels": numbered.collect::<Value>(),
     })
 }

@@ -31,44 +31,40 @@ pub fn namespace() -> Value {
 pub fn rbac() -> Vec<Value> {
     let rights = rights::controller();
     let in_namespace = json!({ "name": OPERATOR, "namespace": NAMESPACE });
-    let mut objects = vec![json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": in_namespace })];
-    for (kind, metadata, rules) in
-        [("Role", in_namespace, rights.namespace), ("ClusterRole", json!({ "name": OPERATOR }), rights.cluster)]
-    {
-        let api_version = format!("{RBAC}/v1");
-        objects.push(json!({ "apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules }));
-        objects.push(json!({
-            "apiVersion": api_version,
-            "kind": format!("{kind}Binding"),
-            "metadata": metadata,
-            "roleRef": { "apiGroup": RBAC, "kind": kind, "name": OPERATOR },
-            "subjects": [{ "kind": "ServiceAccount", "name": OPERATOR, "namespace": NAMESPACE }],
-        }));
-    }
+    let account = json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": in_namespace });
+    let mut objects = vec![account];
+    objects.extend(grant("Role", in_namespace, json!(rights.namespace), (NAMESPACE, OPERATOR)));
+    objects.extend(grant("ClusterRole", json!({ "name": OPERATOR }), json!(rights.cluster), (NAMESPACE, OPERATOR)));
     objects
 }
 
 /// Lets OpenShift's own Prometheus find the metrics endpoints.
 pub fn openshift_monitoring() -> Vec<Value> {
-    let name = "local-storage-metrics";
-    let (api_version, metadata) = (format!("{RBAC}/v1"), json!({ "name": name, "namespace": NAMESPACE }));
+    let metadata = json!({ "name": "local-storage-metrics", "namespace": NAMESPACE });
     let rule =
         json!({ "apiGroups": [""], "resources": ["endpoints", "pods", "services"], "verbs": ["get", "list", "watch"] });
-    vec![
-        json!({ "apiVersion": api_version, "kind": "Role", "metadata": metadata, "rules": [rule] }),
-        json!({
-            "apiVersion": api_version,
-            "kind": "RoleBinding",
-            "metadata": metadata,
-            "roleRef": { "apiGroup": RBAC, "kind": "Role", "name": name },
-            "subjects": [{ "kind": "ServiceAccount", "name": "prometheus-k8s", "namespace": "openshift-monitoring" }],
-        }),
-    ]
+    grant("Role", metadata, json!([rule]), ("openshift-monitoring", "prometheus-k8s")).into()
+}
+
+/// A role of this kind, and its binding to a service account.
+fn grant(kind: &str, metadata: Value, rules: Value, (namespace, account): (&str, &str)) -> [Value; 2] {
+    let api_version = format!("{RBAC}/v1");
+    let binding = json!({
+        "apiVersion": api_version,
+        "kind": format!("{kind}Binding"),
+        "metadata": metadata,
+        "roleRef": { "apiGroup": RBAC, "kind": kind, "name": metadata["name"] },
+        "subjects": [{ "kind": "ServiceAccount", "name": account, "namespace": namespace }],
+    });
+    [json!({ "apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules }), binding]
 }
 
 pub fn deployment() -> Value {
     let from_pod = |name: &str, path: &str| json!({ "name": name, "valueFrom": { "fieldRef": { "fieldPath": path } } });
-    let probe = |path: &str, period: u32| json!({ "httpGet": { "path": path, "port": "health" }, "periodSeconds": period, "timeoutSeconds": 5 });
+    let probe = |path: &str, period: u32| {
+        let request = json!({ "path": path, "port": "health" });
+        json!({ "httpGet": request, "periodSeconds": period, "timeoutSeconds": 5 })
+    };
     let container = json!({
         "name": OPERATOR,
         "image": IMAGE,

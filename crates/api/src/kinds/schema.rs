@@ -136,8 +136,16 @@ pub fn node_selector(_: &mut SchemaGenerator) -> Schema {
                 "required": ["key", "operator"],
                 "properties": {
                     "key": { "description": key, "type": "string" },
-                    "operator": { "description": "How the key relates to the values.", "type": "string", "enum": operators },
-                    "values": { "description": "What the key is compared with.", "type": "array", "items": { "type": "string" } },
+                    "operator": {
+                        "description": "How the key relates to the values.",
+                        "type": "string",
+                        "enum": operators,
+                    },
+                    "values": {
+                        "description": "What the key is compared with.",
+                        "type": "array",
+                        "items": { "type": "string" },
+                    },
                 },
             },
         })

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Toleration};
+use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
 use lso_api::owner::merged_tolerations;
-use lso_api::scheduling::{NODE_NAME_FIELD, NodeFacts};
+use lso_api::scheduling::{NODE_NAME_FIELD, NodeFacts, requirement};
 
 use super::{Sequence, delete};
 use crate::objects::{REPORT, Rendered};
@@ -56,11 +56,7 @@ impl Coverage {
 
     fn reach(&mut self, node: &NodeFacts) {
         if !self.selects(node) {
-            let by_name = NodeSelectorRequirement {
-                key: NODE_NAME_FIELD.to_owned(),
-                operator: "In".to_owned(),
-                values: Some(vec![node.name.clone()]),
-            };
+            let by_name = requirement(NODE_NAME_FIELD, "In", &node.name);
             self.add(NodeSelectorTerm { match_fields: Some(vec![by_name]), match_expressions: None });
         }
         self.needed = true;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lso_api::names::label::{CLASS_OWNER_KIND, CLASS_OWNER_NAME, CLASS_OWNER_NAMESPACE};
-use lso_api::owner::Owner;
+use lso_api::owner::{Owner, OwnerId};
 use serde_json::{Value, json};
 
 use super::{Sequence, Step, delete};
@@ -50,7 +50,8 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
 }
 
 fn labels(snapshot: &Snapshot, owner: &Owner) -> Value {
-    json!({ CLASS_OWNER_KIND: owner.id.kind, CLASS_OWNER_NAME: owner.id.name, CLASS_OWNER_NAMESPACE: snapshot.namespace })
+    let OwnerId { kind, name } = &owner.id;
+    json!({ CLASS_OWNER_KIND: kind, CLASS_OWNER_NAME: name, CLASS_OWNER_NAMESPACE: snapshot.namespace })
 }
 
 fn is_labelled_for_a_user(snapshot: &Snapshot, class: &Class) -> bool {

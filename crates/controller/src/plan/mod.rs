@@ -11,7 +11,10 @@ mod status;
 #[cfg(test)]
 mod tests;
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use lso_api::owner::OwnerId;
+use lso_api::volume::ClaimRef;
+use lso_api::{Finding, names};
 use lso_cluster::Event;
 use serde_json::Value;
 
@@ -34,9 +37,9 @@ pub enum Step {
         uid: Option<String>,
         version: Option<String>,
     },
-    DeleteClaim(lso_api::volume::ClaimRef),
+    DeleteClaim(ClaimRef),
     /// A JSON merge patch.
-    MergeClaim(lso_api::volume::ClaimRef, Value),
+    MergeClaim(ClaimRef, Value),
     SetFinalizers {
         owner: OwnerId,
         version: String,
@@ -75,14 +78,14 @@ fn delete(key: Key, uid: &str) -> Step {
     Step::Delete { key, uid: Some(uid.to_owned()), version: None }
 }
 
-fn warn(about: k8s_openapi::api::core::v1::ObjectReference, finding: lso_api::Finding) -> Step {
+fn warn(about: ObjectReference, finding: Finding) -> Step {
     announce(about, true, finding)
 }
 
-fn announce(about: k8s_openapi::api::core::v1::ObjectReference, warning: bool, finding: lso_api::Finding) -> Step {
+fn announce(about: ObjectReference, warning: bool, finding: Finding) -> Step {
     Step::Announce(Box::new(Event {
         about,
-        component: lso_api::names::OPERATOR,
+        component: names::OPERATOR,
         warning,
         reason: finding.reason.to_string(),
         message: finding.message,

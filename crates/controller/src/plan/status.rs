@@ -141,7 +141,7 @@ impl<'a> Nodes<'a> {
         let is_selected = |node: &NodeFacts| {
             spec.scheduling.selects(node)
                 && node.untolerated_taints(&tolerations).next().is_none()
-                && settings.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+                && node.has_labels(&settings.node_selector)
         };
         let mut nodes = Nodes::default();
         for node in snapshot.nodes.values().filter(|node| is_selected(node)) {

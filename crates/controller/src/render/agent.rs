@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use lso_api::names::{self, label};
-use lso_api::without_nulls;
+use lso_api::{text, without_nulls};
 use serde_json::{Value, json};
 
 use super::rights::Rights;
@@ -74,7 +74,10 @@ impl Agent {
             "metadata": metadata(self.name, namespace),
             "spec": {
                 "selector": { "matchLabels": { label::APP: self.name } },
-                "updateStrategy": { "type": "RollingUpdate", "rollingUpdate": { "maxUnavailable": "10%", "maxSurge": 0 } },
+                "updateStrategy": {
+                    "type": "RollingUpdate",
+                    "rollingUpdate": { "maxUnavailable": "10%", "maxSurge": 0 },
+                },
                 "template": {
                     "metadata": {
                         "labels": { label::APP: self.name, label::MANAGED_BY: names::OPERATOR },
@@ -94,11 +97,13 @@ impl Agent {
         let affinity = self.node_terms.as_ref().map(|terms| {
             // The API wants at least one term, and an empty one selects nothing.
             let terms = if terms.is_empty() { json!([{}]) } else { json!(terms) };
-            json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": { "nodeSelectorTerms": terms } } })
+            let required = json!({ "nodeSelectorTerms": terms });
+            json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": required } })
         });
         let volumes = (self.mounts.iter()).map(
             |mount| json!({ "name": mount.name, "hostPath": { "path": mount.path, "type": "DirectoryOrCreate" } }),
         );
+        let secrets = settings.image_pull_secrets.iter().map(|name| json!({ "name": name }));
         json!({
             "serviceAccountName": self.account,
             "serviceAccount": self.account,
@@ -108,7 +113,7 @@ impl Agent {
             "nodeSelector": settings.node_selector,
             "tolerations": self.tolerations,
             "priorityClassName": settings.priority_class,
-            "imagePullSecrets": settings.image_pull_secrets.iter().map(|name| json!({ "name": name })).collect::<Value>(),
+            "imagePullSecrets": secrets.collect::<Value>(),
             "containers": [self.container(settings)],
             "volumes": volumes.collect::<Value>(),
             "enableServiceLinks": false,
@@ -120,12 +125,18 @@ impl Agent {
     }
 
     fn container(&self, settings: &AgentSettings) -> Value {
-        let from_pod = [("MY_NODE_NAME", "spec.nodeName"), ("WATCH_NAMESPACE", "metadata.namespace"), ("POD_NAME", "metadata.name")]
-            .map(|(name, path)| json!({ "name": name, "valueFrom": { "fieldRef": { "apiVersion": "v1", "fieldPath": path } } }));
+        let fields = [
+            ("MY_NODE_NAME", "spec.nodeName"),
+            ("WATCH_NAMESPACE", "metadata.namespace"),
+            ("POD_NAME", "metadata.name"),
+        ];
+        let from_pod = fields.map(|(name, path)| {
+            let field = json!({ "apiVersion": "v1", "fieldPath": path });
+            json!({ "name": name, "valueFrom": { "fieldRef": field } })
+        });
         let log_format = ("LOG_FORMAT", settings.log_format.clone());
-        // The kubelet expands $(NAME) in values, and reads $$ as a plain dollar.
         let literal = (self.env.iter().chain([&log_format]))
-            .map(|(name, value)| json!({ "name": name, "value": value.replace('$', "$$") }));
+            .map(|(name, value)| json!({ "name": name, "value": text::unexpanded(value) }));
         let mounts = self.mounts.iter().map(|mount| {
             json!({
                 "name": mount.name,

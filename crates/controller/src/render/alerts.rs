@@ -16,10 +16,12 @@ const UPSTREAMS: [(&str, Alert); 5] = [
         "local-storage-operator.rules",
         Alert {
             name: "LSONoDiskManagerReplicas",
-            expression: r#"max_over_time(kube_daemonset_status_desired_number_scheduled{daemonset="diskmaker-manager"}[5m]) == 0"#,
+            expression: "max_over_time(kube_daemonset_status_desired_number_scheduled\
+                {daemonset=\"diskmaker-manager\"}[5m]) == 0",
             lasting: "10m",
             summary: "No node runs the disk agent",
-            description: "No node matches a LocalVolume or LocalVolumeSet in {{ $labels.namespace }}. Check their nodeSelector and tolerations.",
+            description: "No node matches a LocalVolume or LocalVolumeSet in {{ $labels.namespace }}. \
+                Check their nodeSelector and tolerations.",
         },
     ),
     (
@@ -29,7 +31,8 @@ const UPSTREAMS: [(&str, Alert); 5] = [
             expression: "time() - min by (namespace, lvSetName) (lso_lvset_deletion_timestamp) > 72 * 3600",
             lasting: "1m",
             summary: "A LocalVolumeSet has waited three days to be deleted",
-            description: "{{ $labels.lvSetName }} still has bound or retained volumes. Delete their claims, then the retained PVs.",
+            description: "{{ $labels.lvSetName }} still has bound or retained volumes. \
+                Delete their claims, then the retained PVs.",
         },
     ),
     (
@@ -39,7 +42,8 @@ const UPSTREAMS: [(&str, Alert); 5] = [
             expression: r#"min_over_time(lso_device_link_without_stable_path{policy="None"}[5m]) == 1"#,
             lasting: "10m",
             summary: "A volume's disk has no stable name",
-            description: "The disk of {{ $labels.persistent_volume }} has no /dev/disk/by-id link. Give it a serial, or set the policy of its LocalVolumeDeviceLink to CurrentLinkTarget.",
+            description: "The disk of {{ $labels.persistent_volume }} has no /dev/disk/by-id link. \
+                Give it a serial, or set the policy of its LocalVolumeDeviceLink to CurrentLinkTarget.",
         },
     ),
     (
@@ -49,7 +53,8 @@ const UPSTREAMS: [(&str, Alert); 5] = [
             expression: r#"min_over_time(lso_device_link_mismatch{policy="None"}[5m]) == 1"#,
             lasting: "10m",
             summary: "A volume's link does not use its disk's best name",
-            description: "Set the policy of the LocalVolumeDeviceLink {{ $labels.name }} to PreferredLinkTarget or CurrentLinkTarget.",
+            description: "Set the policy of the LocalVolumeDeviceLink {{ $labels.name }} to PreferredLinkTarget or \
+                CurrentLinkTarget.",
         },
     ),
     (
@@ -59,7 +64,8 @@ const UPSTREAMS: [(&str, Alert); 5] = [
             expression: "min_over_time(lso_lv_missing_device_path_count[5m]) > 0",
             lasting: "10m",
             summary: "A LocalVolume lists a path that a node lacks",
-            description: "Paths of the class {{ $labels.storageClass }} lead nowhere on {{ $labels.nodeName }}. Mend them, or narrow the nodeSelector.",
+            description: "Paths of the class {{ $labels.storageClass }} lead nowhere on {{ $labels.nodeName }}. \
+                Mend them, or narrow the nodeSelector.",
         },
     ),
 ];
@@ -71,7 +77,8 @@ const OURS: [Alert; 5] = [
         expression: "max by (namespace, nodeName) (lso_held_disk_count) > 0",
         lasting: "15m",
         summary: "A disk waits for a decision",
-        description: "{{ $labels.nodeName }} holds a disk that it neither offers nor erases. Run: kubectl local-storage status",
+        description: "{{ $labels.nodeName }} holds a disk that it neither offers nor erases. \
+            Run: kubectl local-storage status",
     },
     Alert {
         name: "LSODiskMissing",
@@ -85,7 +92,8 @@ const OURS: [Alert; 5] = [
         expression: "max by (namespace, nodeName, storageClass) (lso_lost_volume_count) > 0",
         lasting: "5m",
         summary: "Volumes are on a node that was deleted",
-        description: "{{ $labels.nodeName }} had volumes of {{ $labels.storageClass }}, whose pods cannot start. Run: kubectl local-storage status",
+        description: "{{ $labels.nodeName }} had volumes of {{ $labels.storageClass }}, whose pods cannot start. \
+            Run: kubectl local-storage status",
     },
     Alert {
         name: "LSOWipeFailing",
@@ -93,7 +101,8 @@ const OURS: [Alert; 5] = [
         expression: "increase(lso_wipe_failures_total[20m]) > 0",
         lasting: "30m",
         summary: "A disk cannot be erased",
-        description: "{{ $labels.pod }} keeps failing to erase a disk, which is not offered meanwhile. Run: kubectl local-storage status",
+        description: "{{ $labels.pod }} keeps failing to erase a disk, which is not offered meanwhile. \
+            Run: kubectl local-storage status",
     },
     Alert {
         name: "LSOReconcileFailing",
@@ -110,14 +119,16 @@ const OF_DIRECTORIES: [Alert; 3] = [
         expression: "lso_directory_base_available_bytes / lso_directory_base_size_bytes < 0.1",
         lasting: "15m",
         summary: "A base directory has under 10% free",
-        description: "{{ $labels.path }} on {{ $labels.nodeName }} is nearly full. Its volumes share the space, and their sizes are not enforced.",
+        description: "{{ $labels.path }} on {{ $labels.nodeName }} is nearly full. \
+            Its volumes share the space, and their sizes are not enforced.",
     },
     Alert {
         name: "LSODirectoryBaseUnusable",
         expression: "min by (namespace, nodeName, path) (lso_directory_base_usable) == 0",
         lasting: "10m",
         summary: "A base directory cannot be used",
-        description: "No volume is made or deleted in {{ $labels.path }} on {{ $labels.nodeName }}. Check that its disk is mounted and writable.",
+        description: "No volume is made or deleted in {{ $labels.path }} on {{ $labels.nodeName }}. \
+            Check that its disk is mounted and writable.",
     },
     Alert {
         name: "LSODirectoryConfigInvalid",

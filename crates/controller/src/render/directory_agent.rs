@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Toleration};
+use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
 use lso_api::names;
-use lso_api::scheduling::{NODE_NAME_FIELD, NodeFacts};
+use lso_api::scheduling::{NODE_NAME_FIELD, NodeFacts, requirement};
 use lso_local_path::Published;
 use lso_local_path::names::{AGENT, HOST_MOUNTS};
 use serde_json::{Value, json};
@@ -30,8 +30,7 @@ pub fn config_map(published: &Published, namespace: &str) -> Rendered {
 }
 
 pub fn may_run_on(node: &NodeFacts, settings: &AgentSettings) -> bool {
-    node.labels.get(OS).is_none_or(|os| os != WINDOWS)
-        && settings.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+    node.labels.get(OS).is_none_or(|os| os != WINDOWS) && node.has_labels(&settings.node_selector)
 }
 
 /// One account, and a DaemonSet for each group of nodes with its bases.
@@ -86,15 +85,9 @@ fn agent(nodes: &Nodes, bases: &BTreeSet<String>, runs_helpers: bool, settings: 
 }
 
 fn terms(nodes: &Nodes) -> Vec<NodeSelectorTerm> {
-    let need = |key: &str, operator: &str, value: &str| NodeSelectorRequirement {
-        key: key.to_owned(),
-        operator: operator.to_owned(),
-        values: Some(vec![value.to_owned()]),
-    };
-    // A requirement on a field takes just one value.
     let term = |operator: &str, nodes: &[&str]| NodeSelectorTerm {
-        match_expressions: Some(vec![need(OS, "NotIn", WINDOWS)]),
-        match_fields: Some(nodes.iter().map(|node| need(NODE_NAME_FIELD, operator, node)).collect()),
+        match_expressions: Some(vec![requirement(OS, "NotIn", WINDOWS)]),
+        match_fields: Some(nodes.iter().map(|node| requirement(NODE_NAME_FIELD, operator, node)).collect()),
     };
     match nodes {
         Nodes::Only(nodes) => nodes.iter().map(|node| term("In", &[node])).collect(),

@@ -18,7 +18,9 @@ pub const AGENT_ACCOUNTS: [&str; 3] =
 
 /// Metadata that marks an object as rendered by the operator of `namespace`. Two operators may share a cluster.
 fn metadata(app: &str, namespace: &str) -> Value {
-    json!({ "labels": { label::APP: app, label::MANAGED_BY: names::OPERATOR, label::CLASS_OWNER_NAMESPACE: namespace } })
+    json!({
+        "labels": { label::APP: app, label::MANAGED_BY: names::OPERATOR, label::CLASS_OWNER_NAMESPACE: namespace },
+    })
 }
 
 /// Selects what [`metadata`] marks.

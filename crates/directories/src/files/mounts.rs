@@ -16,7 +16,7 @@ const OWN_MOUNTS: &str = "/proc/self/mountinfo";
 
 pub struct MountedBase {
     path: String,
-    /// Where the host had it when we first looked, with its links resolved. `None` if the host's table does not show it.
+    /// Where the host had it when we first looked, with its links resolved. `None` if its table does not show it.
     on_host: OnceLock<Option<PathBuf>>,
 }
 

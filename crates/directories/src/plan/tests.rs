@@ -213,7 +213,9 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn whatever_tenants_ask_for_no_two_directories_overlap(wishes in prop::collection::vec("[xy](/[xy]){0,2}/?", 1..8)) {
+    fn whatever_tenants_ask_for_no_two_directories_overlap(
+        wishes in prop::collection::vec("[xy](/[xy]){0,2}/?", 1..8),
+    ) {
         let orders = wishes.iter().enumerate().map(|(uid, wish)| order(&uid.to_string(), wish, &BY_ANNOTATION));
         let snapshot = Snapshot { orders: orders.collect(), ..with_volume(sealed("/b/x/y", Usage::Bound)) };
         let mut taken = vec!["/b/x/y".to_owned()];

@@ -61,9 +61,12 @@ fn adopt(snapshot: &Snapshot, volume: &Arc<Directory>) -> Result<Option<Job>, Fi
         (!is_its_own).then(|| Reason::ForeignDirectory.because("its directory is named after neither it nor its claim"))
     };
     match doubt.filter(|_| !volume.deletion_confirmed) {
-        None => Ok(Some(Job::Seal { volume: volume.clone(), base: base.to_owned(), filesystem: survey.filesystem.clone() })),
+        None => {
+            Ok(Some(Job::Seal { volume: volume.clone(), base: base.to_owned(), filesystem: survey.filesystem.clone() }))
+        }
         Some(Finding { reason, message }) => Err(reason.because(format!(
-            "{message}, so {path} is kept. To have it deleted on release: kubectl annotate --overwrite pv {} {DELETE_DIRECTORY}={}",
+            "{message}, so {path} is kept. To have it deleted on release: \
+             kubectl annotate --overwrite pv {} {DELETE_DIRECTORY}={}",
             volume.name, volume.uid
         ))),
     }

@@ -38,7 +38,13 @@ each disk that it lists. A **LocalVolumeDiscovery** only lists the disks.
 Each node reports in its **LocalVolumeNode** what became of every disk, and why. A released disk is erased and offered \
 again, once it is proven to be the disk that was released.";
 
-const ICON: &str = r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 64 64"><rect x="6" y="18" width="52" height="28" rx="5" fill="#2b5c8a"/><path d="M14 32h22" stroke="#fff" stroke-width="4"/><circle cx="47" cy="32" r="4" fill="#7ee0a0"/></svg>"##;
+const ICON: &str = concat!(
+    r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 64 64">"#,
+    r##"<rect x="6" y="18" width="52" height="28" rx="5" fill="#2b5c8a"/>"##,
+    r##"<path d="M14 32h22" stroke="#fff" stroke-width="4"/>"##,
+    r##"<circle cx="47" cy="32" r="4" fill="#7ee0a0"/>"##,
+    "</svg>",
+);
 
 pub fn cluster_service_version() -> anyhow::Result<Value> {
     let rights = rights::controller();

@@ -45,7 +45,11 @@ fn assign_claim(snapshot: &Snapshot, config: &Config, claim: &Claim) -> Sequence
 
     let problem = claim.annotations.get(annotation::PROBLEM);
     let mark = |node: Value, problem: Value| {
-        let metadata = json!({ "uid": claim.id.uid, "labels": { SERVED_BY: node }, "annotations": { annotation::PROBLEM: problem } });
+        let metadata = json!({
+            "uid": claim.id.uid,
+            "labels": { SERVED_BY: node },
+            "annotations": { annotation::PROBLEM: problem },
+        });
         Step::MergeClaim(claim.id.clone(), json!({ "metadata": metadata }))
     };
     match node.map_err(|refusal| Reason::ProvisioningFailed.because(refusal)) {

@@ -31,7 +31,8 @@ fn cluster(config: &Value) -> Snapshot {
 }
 
 fn by_node(entries: &[(&str, &[&str])]) -> Value {
-    json!({ "nodePathMap": Value::from_iter(entries.iter().map(|(node, paths)| json!({ "node": node, "paths": paths }))) })
+    let entries = entries.iter().map(|(node, paths)| json!({ "node": node, "paths": paths }));
+    json!({ "nodePathMap": Value::from_iter(entries) })
 }
 
 fn edit(snapshot: &mut Snapshot, config: &Value) {
