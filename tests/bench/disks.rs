@@ -15,9 +15,11 @@ fn available(s: &Scenario) -> Vec<Value> {
     s.volumes().into_iter().filter(|volume| volume.phase() == "Available" && !volume.is_deleting()).collect()
 }
 
-/// The seconds from plugging a disk until there are `total` PVs.
-fn plug_one_more(s: &Scenario, total: usize) -> f64 {
-    seconds(|| drop(s.plug(NODE1, s.disk("late"))), || available(s).len() == total)
+/// The seconds from plugging a disk until its PV is Available. Asks by name, as a long list would be in the figure.
+fn plug_one_more(s: &Scenario) -> f64 {
+    let disk = s.disk("late");
+    let volume = upstream_volume_name(&format!("ata-{}_{}", disk.model, disk.serial), NODE1, s.name());
+    seconds(|| drop(s.plug(NODE1, disk)), || s.find(PV, &volume).is_some_and(|volume| volume.phase() == "Available"))
 }
 
 /// Binds every PV, and returns the seconds from deleting the claims until all are offered anew.
@@ -38,7 +40,7 @@ pub fn reactions(table: &mut Table) {
     [NODE1, NODE2].into_iter().for_each(|node| plug(&s, node, 4));
     let time = seconds(|| drop(s.apply_set(json!({}))), || available(&s).len() == 8);
     table.add("Apply a set, until its 8 disks on 2 nodes are Available PVs", time, "s");
-    table.add("Plug a disk, until its PV is Available", plug_one_more(&s, 9), "s");
+    table.add("Plug a disk, until its PV is Available", plug_one_more(&s), "s");
     table.add("Delete a claim, until its disk is an Available PV again", recycle(&s, &available(&s)[..1]), "s");
 }
 
@@ -53,10 +55,13 @@ pub fn crowded_node(table: &mut Table) {
         let agent = Process::agent(&s);
         table.add(&format!("{count} disks on a node: apply a set, until all are Available PVs"), time, "s");
         table.add(&format!("{count} disks: the same, from the agent's start"), agent.seconds_old_at(done), "s");
-        table.add(&format!("{count} disks: the agent, resident"), agent.resident_mib(), "MiB");
         s.await_available(SET, s.name());
+        s.await_list(DEVICE_LINK, "", "the device links", |links| {
+            links.iter().filter(|link| link["status"].is_object()).count() == count
+        });
+        table.add(&format!("{count} disks: the agent, resident"), agent.resident_mib(), "MiB");
         let cpu = agent.cpu_ms();
-        table.add(&format!("{count} disks: plug one more"), plug_one_more(&s, count + 1), "s");
+        table.add(&format!("{count} disks: plug one more"), plug_one_more(&s), "s");
         s.await_object(REPORT, NODE1, "to count it", |report| report["status"]["counts"]["volumes"] == count + 1);
         table.add(&format!("{count} disks: the agent's CPU for that one"), agent.cpu_ms() - cpu, "ms");
         table.add(&format!("{count} disks: release all at once"), recycle(&s, &available(&s)), "s");

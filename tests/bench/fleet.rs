@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::process::{Child, Command};
 use std::thread::sleep;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use lso_testbed::Request;
 use lso_tests::*;
@@ -17,6 +17,7 @@ use crate::table::{Table, seconds};
 
 const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/optimized/fleet");
 const DISKS_PER_NODE: usize = 10;
+const PROGRESS_PERIOD: Duration = Duration::from_secs(15);
 const QUIET: Duration = Duration::from_secs(30);
 
 struct Fleet {
@@ -36,28 +37,29 @@ impl Fleet {
         Fleet { program: command.spawn().expect("starting the fleet; use `make bench`"), _directory: directory }
     }
 
-    /// Waits until the object `holds`, printing the status field `progress` now and then.
+    /// Returns when the object first `holds`, and prints the status field `progress` now and then.
     fn await_status(
         &mut self,
         s: &Scenario,
         (kind, name): (Kind, &str),
         progress: &str,
         holds: impl Fn(&Value) -> bool,
-    ) {
-        let mut polls = 0..;
+    ) -> SystemTime {
+        let mut told = Instant::now();
         let is_done = || {
             if let Some(exit) = self.program.try_wait().expect("the fleet's state") {
                 let log = std::fs::read_to_string(s.cluster.dir().join("fleet.log")).unwrap_or_default();
                 panic!("the fleet ended with {exit}: {}", log.lines().rev().take(9).collect::<Vec<_>>().join("\n"));
             }
-            sleep(Duration::from_secs(1));
             let object = s.get(kind, name);
-            if polls.next().is_some_and(|poll| poll % 15 == 14) {
+            if told.elapsed() > PROGRESS_PERIOD {
+                told = Instant::now();
                 eprintln!("    {progress}: {}", object["status"][progress]);
             }
             holds(&object)
         };
         seconds(|| (), is_done);
+        SystemTime::now()
     }
 }
 
@@ -96,31 +98,37 @@ fn measure(table: &mut Table, nodes: usize) -> (Scenario, Fleet) {
 
     let (audit, applied) = (s.cluster.audit().expect("the audit log"), SystemTime::now());
     s.apply_set(json!({"deviceInclusionSpec": {"deviceTypes": ["disk"]}}));
-    fleet.await_status(&s, (SET, s.name()), "totalProvisionedDeviceCount", |set| {
+    let (set, count) = ((SET, s.name()), "totalProvisionedDeviceCount");
+    let counted = fleet.await_status(&s, set, count, |set| set["status"][count] == disks);
+    let available = fleet.await_status(&s, set, count, |set| {
         let available = set.condition("Available");
-        set["status"]["totalProvisionedDeviceCount"] == disks
-            && available["status"] == "True"
-            && available["message"].text().contains(&format!("{disks} provisioned"))
+        available["status"] == "True" && available["message"].text().contains(&format!("{disks} provisioned"))
     });
+    await_silence(&s);
     let requests = audit.requests().expect("the audit log");
     let writes = |resource| requests.iter().filter(move |it| it.resource == resource && it.is_write() && it.code < 300);
-    let status_writes = || writes("localvolumesets").filter(|request| request.name == s.name());
-    let last_volume = writes("persistentvolumes").map(|request| request.answered).max().expect("a PV");
-    let last_status = status_writes().map(|request| request.answered).max().expect("a status");
+    let last_write = |resource| writes(resource).map(|request| request.answered).max().expect("a write");
+    let last_volume = last_write("persistentvolumes");
     let between = |earlier, later: SystemTime| later.duration_since(earlier).unwrap_or_default().as_secs_f64();
     add(&format!("apply a set, until its {disks} PVs exist"), between(applied, last_volume), "s");
-    add("from the last PV until the set's status is right", between(last_volume, last_status), "s");
-    add("writes of the set", status_writes().count() as f64, "requests");
+    add("from the last PV until the set counts them all", between(last_volume, counted), "s");
+    add("from the last PV until the set is Available", between(last_volume, available), "s");
+    add("from the last PV until the last device link", between(last_volume, last_write("localvolumedevicelinks")), "s");
+    add("writes of the set", writes("localvolumesets").filter(|it| it.name == s.name()).count() as f64, "requests");
     add("the agents' API requests for each disk", print_by_kind(&requests) as f64 / disks as f64, "requests");
     add("the operator's peak, resident", Process::operator(&s).peak_mib(), "MiB");
 
-    add("writes in half a minute, once converged", writes_during(&s, || ()), "requests");
+    add("writes in half a minute, once converged", writes_during(&s, || (), QUIET), "requests");
     let restart = || {
         let leader = restart_operator(&s);
         let leads = |lease: &Value| lease["spec"]["holderIdentity"].text().starts_with(leader.name());
         s.await_object(LEASE, LEADER_LEASE, "to pass to the new operator", leads);
     };
-    add("writes through a restart of the operator, and half a minute more", writes_during(&s, restart), "requests");
+    add(
+        "writes through a restart of the operator, and half a minute more",
+        writes_during(&s, restart, QUIET),
+        "requests",
+    );
     add("the restarted operator's peak, resident", Process::operator(&s).peak_mib(), "MiB");
     (s, fleet)
 }
@@ -137,13 +145,19 @@ fn print_by_kind(requests: &[Request]) -> usize {
     counts.values().sum()
 }
 
-/// Those of the operator and the agents, but for the leader's lease.
-fn writes_during(s: &Scenario, work: impl FnOnce()) -> f64 {
+fn await_silence(s: &Scenario) {
+    eventually("the writes to end", || match writes_during(s, || (), Duration::from_secs(5)) {
+        0.0 => Ok(()),
+        writes => Err(format!("{writes} in five seconds")),
+    });
+}
+
+/// Those of the operator and the agents, but for the leader's lease, through `work` and the time `after` it.
+fn writes_during(s: &Scenario, work: impl FnOnce(), after: Duration) -> f64 {
     let audit = s.cluster.audit().expect("the audit log");
     work();
-    sleep(QUIET);
+    sleep(after);
     let mut writes = audit.requests().expect("the audit log");
     writes.retain(|request| request.is_write() && request.name != LEADER_LEASE);
-    print_by_kind(&writes);
     writes.len() as f64
 }

@@ -17,8 +17,8 @@ pub fn seconds(work: impl FnOnce(), mut is_done: impl FnMut() -> bool) -> f64 {
             return started.elapsed().as_secs_f64();
         }
         assert!(started.elapsed() < LIMIT, "gave up after {LIMIT:?}");
-        // Asking takes the same CPUs as the work, so it gets a fifth of the time at most.
-        sleep((asked.elapsed() * 4).max(Duration::from_millis(20)));
+        // Asking takes the same CPUs as the work, so it gets a fifth of the time, unless that would blur the figure.
+        sleep((asked.elapsed() * 4).clamp(Duration::from_millis(20), Duration::from_millis(500)));
     }
 }
 

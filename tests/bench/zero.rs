@@ -37,25 +37,23 @@ fn write_rate(disk: &Plugged, work: impl FnOnce()) -> f64 {
 pub fn beside_dd(table: &mut Table) {
     let s = Scenario::exclusive("zero");
     let disk = s.plug(NODE1, Disk { size: SIZE, discard: false, ..s.disk("a") });
-    let dd = || {
-        drop(s.on(
-            NODE1,
-            &format!(
-                "dd if=/dev/zero of={} bs=16M count={} oflag=direct conv=fsync",
-                disk.device_path(),
-                SIZE / (16 * MIB)
-            ),
-        ))
+    // Past the machine's page cache, or the figures would be its memory's.
+    s.on(NODE1, &format!("/usr/sbin/losetup --direct-io=on {}", disk.device_path()));
+    let dd = |mib: u64| {
+        let (device, count) = (disk.device_path(), SIZE / MIB / mib);
+        write_rate(&disk, || {
+            drop(s.on(NODE1, &format!("dd if=/dev/zero of={device} bs={mib}M count={count} oflag=direct")))
+        })
     };
     // The first write allocates the sparse file behind the disk.
-    dd();
+    dd(16);
     s.apply_set(json!({"volumeMode": "Block", "wipePolicy": "Zero"}));
     let volume = s.bind("tenant", &s.await_volume(&disk));
-    let by_dd = write_rate(&disk, dd);
+    let by_dd = dd(1).max(dd(16));
     let by_zero = write_rate(&disk, || s.release("tenant"));
     s.await_recycled(&volume);
     s.await_event(s.name(), "DiskErased", "every byte overwritten");
-    table.add("dd oflag=direct bs=16M on a disk without offload", by_dd, "MiB/s");
+    table.add("dd oflag=direct on a disk without offload, the better of bs=1M and 16M", by_dd, "MiB/s");
     table.add("Zero on that disk, before verification", by_zero, "MiB/s");
     table.add("Zero beside dd", 100.0 * by_zero / by_dd, "%");
 }

@@ -9,7 +9,7 @@ use std::{fmt, io, thread};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::scan::SysDir;
+use crate::scan::file_name;
 use crate::{Error, Roots};
 
 /// A device's major and minor number.
@@ -66,7 +66,9 @@ pub fn resolve(roots: &Roots, path: &Path) -> Result<String, ResolveError> {
         _ => ResolveError::Other(error),
     })?;
     let number = Number::of(&node).ok_or(ResolveError::NotBlockDevice)?;
-    Ok(SysDir::of(roots, number).ok_or(ResolveError::Missing)?.name().to_owned())
+    // Only the last part of the link is wanted, and an agent asks for each of its paths in each pass.
+    let dir = fs::read_link(roots.sys.join(format!("dev/block/{number}"))).map_err(|_| ResolveError::Missing)?;
+    Ok(file_name(&dir).to_owned())
 }
 
 /// Opens a device for direct I/O, so that no answer comes from a cache that another writer has outdated.

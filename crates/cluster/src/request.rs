@@ -83,7 +83,7 @@ where
 }
 
 /// Sets each field that a JSON pointer names, whole: nothing of its old value is merged in.
-pub async fn overwrite<K>(api: &Api<K>, name: &str, fields: &[(&str, &Value)]) -> Result<K, Error>
+pub async fn overwrite<K>(api: &Api<K>, name: &str, fields: Vec<(&str, Value)>) -> Result<K, Error>
 where
     K: Resource + Clone + DeserializeOwned + Debug,
 {
@@ -96,12 +96,16 @@ where
     K: Resource + Clone + DeserializeOwned + Debug,
 {
     // A UID cannot change, so setting it is a precondition.
-    let patch = overwriting(&[("/metadata/uid", &json!(uid)), ("/status", &json!(status))]);
+    let patch = overwriting(vec![("/metadata/uid", json!(uid)), ("/status", json!(status))]);
     request(describe("write the status of", api, name), async { api.patch_status(name, &as_us(), &patch?).await }).await
 }
 
-fn overwriting(fields: &[(&str, &Value)]) -> kube::Result<Patch<()>> {
-    let operations = fields.iter().map(|(path, value)| json!({ "op": "add", "path": path, "value": value }));
+fn overwriting(fields: Vec<(&str, Value)>) -> kube::Result<Patch<()>> {
+    // Not with json!, which would copy each value. A crowded node's report takes megabytes in this form.
+    let add = |(path, value): (&str, Value)| {
+        Value::from_iter([("op", "add".into()), ("path", path.into()), ("value", value)])
+    };
+    let operations = fields.into_iter().map(add);
     serde_json::from_value(operations.collect()).map(Patch::Json).map_err(kube::Error::SerdeError)
 }
 

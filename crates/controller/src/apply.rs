@@ -88,8 +88,9 @@ impl Applier {
         tracing::info!(kind = key.kind.name, name = key.name, "applying");
         let api = self.api(&key);
         if replace {
-            let fields = [("/spec/template", &body["spec"]["template"]), ("/metadata/ownerReferences", &json!([]))];
-            cluster::overwrite(&api, &key.name, &fields).await?;
+            let fields =
+                vec![("/spec/template", body["spec"]["template"].clone()), ("/metadata/ownerReferences", json!([]))];
+            cluster::overwrite(&api, &key.name, fields).await?;
         }
         let applied = cluster::apply(&api, &body).await?;
         self.written.insert(key, (body, revision(&json!(applied))));

@@ -85,7 +85,7 @@ pub async fn discover(context: Context, node_name: String, link_root: String) ->
             None => pacing.rest(),
             Some(_) if !pacing.allows(machine.now, is_settled) => {}
             Some(owner) => match context.health.watch(publisher.write(&owner, devices)).await {
-                Ok(()) => pacing.rest(),
+                Ok(()) => pacing.succeed(machine.now, machine.disks.len()),
                 Err(error) => {
                     context.metrics.count_error();
                     if !pacing.is_failing() && !error.is_stale() {

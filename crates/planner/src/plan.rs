@@ -68,15 +68,19 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
 
     let holds: BTreeSet<&String> =
         outcomes.iter().filter_map(|(_, outcome)| Some(&outcome.hold.as_ref()?.id)).collect();
-    tasks.retain(|_, steps| !steps.is_empty());
-    let busy: BTreeSet<String> = tasks.keys().filter(|key| !snapshot.failures.contains_key(*key)).cloned().collect();
+    let tasks = tasks.into_iter().filter(|(_, steps)| !steps.is_empty());
+    let mut tasks: Vec<Task> = tasks.map(|(key, steps)| Task { key, steps }).collect();
+    let busy = tasks.iter().filter(|task| !task.is_chore() && !snapshot.failures.contains_key(&task.key));
+    let busy: BTreeSet<String> = busy.map(|task| task.key.clone()).collect();
     let (report, settled) = report::build(&view, &outcomes, &judged, &busy);
     if settled {
-        tasks.extend(leftovers(&view, &claims.locks, &holds).map(|(key, step)| (key.clone(), vec![step])));
+        tasks.extend(
+            leftovers(&view, &claims.locks, &holds).map(|(key, step)| Task { key: key.clone(), steps: vec![step] }),
+        );
     }
     Plan {
         pins: (view.paths.pins != snapshot.ledger.pins).then(|| view.paths.pins.clone()),
-        tasks: tasks.into_iter().map(|(key, steps)| Task { key, steps }).collect(),
+        tasks,
         wipes: outcomes.iter().filter(|(_, outcome)| outcome.may_wipe).map(|(record, _)| record.id.clone()).collect(),
         orphans: snapshot
             .ledger

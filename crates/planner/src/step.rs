@@ -16,6 +16,16 @@ pub struct Task {
     pub steps: Vec<Step>,
 }
 
+impl Task {
+    /// A chore only keeps a device link true. No volume and no report waits for it.
+    pub fn is_chore(&self) -> bool {
+        use Step::{ApplyDeviceLink, DeleteDeviceLink, WriteDeviceLinkStatus};
+        let is_chore =
+            |step| matches!(step, &ApplyDeviceLink { .. } | &WriteDeviceLinkStatus { .. } | &DeleteDeviceLink { .. });
+        self.steps.iter().all(is_chore)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Durable before the next step begins.

@@ -3,6 +3,7 @@
 mod announcer;
 mod apply;
 mod attachments;
+mod dispatch;
 mod metrics;
 pub(crate) mod observe;
 mod preconditions;
@@ -13,18 +14,15 @@ mod upstream;
 mod wipe_news;
 mod wipes;
 
-use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use lso_api::text::error_chain;
 use lso_api::{Finding, LogLevel, Reason};
 use lso_cluster::{Context, Counter, Wake};
-use lso_planner::{Attachments, Plan, Record, Snapshot, Step, Task};
+use lso_planner::{Attachments, Plan, Record, Snapshot};
 
 use self::announcer::Announcer;
-use self::apply::Applier;
 use self::observe::Observer;
 use self::reporter::Reporter;
 use self::retries::Retries;
@@ -33,8 +31,6 @@ use self::wipes::Wipes;
 use crate::node::{Host, Linux, Node};
 use crate::{Error, Settings};
 
-/// Each takes a connection to the API server, where a new set makes every node ask at once.
-const TASKS_AT_ONCE: usize = 4;
 /// For a state whose end nothing announces.
 const POLL: Duration = Duration::from_secs(2);
 /// How long another node is believed to keep a disk before we ask again.
@@ -133,12 +129,12 @@ impl Manager {
             return Some(now + POLL);
         }
 
-        let plan = self.plan();
+        let mut plan = self.plan();
         self.node.start_probes(&self.snapshot.machine, &plan.needs);
         self.wipes.stop_unless(|record| plan.wipes.contains(record));
         self.context.metrics.publish(metrics::samples(&self.snapshot, &plan));
         let pins_failure = self.save_pins(&plan).err();
-        let has_acted = self.apply(&plan, pins_failure.is_none()).await;
+        let has_acted = self.do_work(&plan, pins_failure.is_none()).await;
         let attachments_due = if plan.needs.attachments { Some(self.read_attachments().await) } else { None };
 
         let link_root_failure = self.node.link_root.prepare().err().map(|error| {
@@ -149,7 +145,9 @@ impl Manager {
             || self.snapshot.failures.values().find(|failure| failure.reason == Reason::RecordsUnusable).cloned();
         let trouble = link_root_failure.or(pins_failure.clone()).or_else(store_failure);
         let is_settled = plan.settled && !has_acted && plan.needs.probes.is_empty();
-        self.reporter.publish(&self.observer.report, &self.snapshot, plan.report, trouble, is_settled).await;
+        let report = std::mem::take(&mut plan.report);
+        self.reporter.publish(&self.observer.report, &self.snapshot, report, trouble, is_settled).await;
+        let has_acted = has_acted || self.do_chores(&plan).await;
 
         let pins_due = pins_failure.map(|_| now + POLL);
         let due = [
@@ -186,55 +184,6 @@ impl Manager {
         );
         tracing::trace!(?plan.needs, ?plan.report.disks, "planned");
         plan
-    }
-
-    /// Returns whether the next plan may differ from this one.
-    async fn apply(&mut self, plan: &Plan, pins_are_saved: bool) -> bool {
-        let Some(store) = &self.store else { return false };
-        let (clock, failures_before) = (self.node.clock, self.retries.findings());
-        if plan.needs.probes.is_empty() {
-            self.retries.retain(|key| {
-                plan.tasks.iter().any(|task| task.key == key) || self.snapshot.running_wipes.contains(key)
-            });
-        }
-        let can_run = |step: &Step| match step {
-            Step::Save(_) | Step::Drop { .. } | Step::Offer { .. } | Step::Wipe(_) => pins_are_saved,
-            _ => true,
-        };
-        // A wipe that only waits its turn must not ask the API server again and again.
-        let is_queued =
-            |task: &Task| matches!(task.steps.last(), Some(Step::Wipe(permit)) if !self.wipes.has_room_for(permit));
-        let due = plan.tasks.iter().filter(|task| {
-            task.steps.iter().all(can_run) && !is_queued(task) && self.retries.is_due(task, clock.now())
-        });
-        let due: Vec<&Task> = due.collect();
-
-        let applier = Applier {
-            context: &self.context,
-            observer: &self.observer,
-            store,
-            link_root: &self.node.link_root,
-            announcer: &self.announcer,
-            snapshot: RefCell::new(&mut self.snapshot),
-            wipes: RefCell::new(&mut self.wipes),
-            claims: tokio::sync::OnceCell::new(),
-        };
-        let running = futures::stream::iter(&due).map(async |task| (*task, applier.run(task).await));
-        let outcomes: Vec<_> = running.buffer_unordered(TASKS_AT_ONCE).collect().await;
-        self.wipes.start();
-        for (task, outcome) in outcomes {
-            let Err((step, error)) = outcome else {
-                self.retries.complete(task, clock.now());
-                continue;
-            };
-            let finding = error.finding();
-            if finding.is_some() {
-                tracing::warn!(task = task.key, error = error_chain(&error), "step failed");
-                self.context.metrics.count_error();
-            }
-            self.retries.fail(&task.key, step, finding, clock.now());
-        }
-        !due.is_empty() || self.retries.findings() != failures_before
     }
 
     fn save_pins(&mut self, plan: &Plan) -> Result<(), Finding> {

@@ -66,7 +66,7 @@ impl Reporter {
         }
         match self.write(mirror, &status).await {
             Ok(()) => {
-                self.pacing.rest();
+                self.pacing.succeed(now, status.disks.len());
                 for notice in lso_planner::warnings(snapshot, &status) {
                     self.announcer.announce(snapshot, &notice);
                 }

@@ -9,7 +9,6 @@ use lso_api::{
     Counts, DiskReport, DiskState, Finding, LocalVolumeNodeStatus, Reason, VolumeReport, WipePolicy, WipeReport,
 };
 use lso_disk::Identity;
-use serde_json::json;
 use tallies::Tallies;
 pub use warnings::warnings;
 
@@ -62,7 +61,7 @@ pub fn build(
         },
         disks,
         owners: tallies.finish(),
-        ledger: json!(ledger).to_string(),
+        ledger: serde_json::to_string(&ledger).unwrap_or_default(),
     };
     (report, settled)
 }

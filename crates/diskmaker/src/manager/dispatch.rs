@@ -1,0 +1,77 @@
+//! Which of a plan's tasks run now, and what their failures lead to.
+
+use std::cell::RefCell;
+
+use futures::StreamExt;
+use lso_api::text::error_chain;
+use lso_planner::{Plan, Step, Task};
+
+use super::Manager;
+use super::apply::Applier;
+
+/// Each takes a connection to the API server, where a new set makes every node ask at once.
+const TASKS_AT_ONCE: usize = 4;
+/// Few enough that a disk or a release that comes meanwhile hardly waits.
+const CHORES_PER_PASS: usize = 32;
+
+impl Manager {
+    /// Runs all but the chores. Returns whether the next plan may differ from this one.
+    pub(super) async fn do_work(&mut self, plan: &Plan, pins_are_saved: bool) -> bool {
+        let failures_before = self.retries.findings();
+        if plan.needs.probes.is_empty() {
+            self.retries.retain(|key| {
+                plan.tasks.iter().any(|task| task.key == key) || self.snapshot.running_wipes.contains(key)
+            });
+        }
+        let can_run = |step: &Step| match step {
+            // One that only waits its turn must not ask the API server again and again.
+            Step::Wipe(permit) => pins_are_saved && self.wipes.has_room_for(permit),
+            Step::Save(_) | Step::Drop { .. } | Step::Offer { .. } => pins_are_saved,
+            _ => true,
+        };
+        let work = self.due(plan).filter(|task| !task.is_chore() && task.steps.iter().all(can_run));
+        self.run(work.collect()).await || self.retries.findings() != failures_before
+    }
+
+    /// Returns whether there were any.
+    pub(super) async fn do_chores(&mut self, plan: &Plan) -> bool {
+        self.run(self.due(plan).filter(|task| task.is_chore()).take(CHORES_PER_PASS).collect()).await
+    }
+
+    fn due<'p>(&self, plan: &'p Plan) -> impl Iterator<Item = &'p Task> {
+        plan.tasks.iter().filter(|task| self.retries.is_due(task, self.node.clock.now()))
+    }
+
+    /// Returns whether there were any.
+    async fn run(&mut self, tasks: Vec<&Task>) -> bool {
+        let Some(store) = &self.store else { return false };
+        let applier = Applier {
+            context: &self.context,
+            observer: &self.observer,
+            store,
+            link_root: &self.node.link_root,
+            announcer: &self.announcer,
+            snapshot: RefCell::new(&mut self.snapshot),
+            wipes: RefCell::new(&mut self.wipes),
+            claims: tokio::sync::OnceCell::new(),
+        };
+        let running = futures::stream::iter(&tasks).map(async |task| (*task, applier.run(task).await));
+        let outcomes: Vec<_> = running.buffer_unordered(TASKS_AT_ONCE).collect().await;
+        self.wipes.start();
+
+        let now = self.node.clock.now();
+        for (task, outcome) in outcomes {
+            let Err((step, error)) = outcome else {
+                self.retries.complete(task, now);
+                continue;
+            };
+            let finding = error.finding();
+            if finding.is_some() {
+                tracing::warn!(task = task.key, error = error_chain(&error), "step failed");
+                self.context.metrics.count_error();
+            }
+            self.retries.fail(&task.key, step, finding, now);
+        }
+        !tasks.is_empty()
+    }
+}
