@@ -62,7 +62,10 @@ pub fn crowded_node(table: &mut Table) {
         table.add(&format!("{count} disks: the agent, resident"), agent.resident_mib(), "MiB");
         let cpu = agent.cpu_ms();
         table.add(&format!("{count} disks: plug one more"), plug_one_more(&s), "s");
-        s.await_object(REPORT, NODE1, "to count it", |report| report["status"]["counts"]["volumes"] == count + 1);
+        // Writing the report is part of the cost, but upstream has none.
+        if s.find(REPORT, NODE1).is_some() {
+            s.await_object(REPORT, NODE1, "to count it", |report| report["status"]["counts"]["volumes"] == count + 1);
+        }
         table.add(&format!("{count} disks: the agent's CPU for that one"), agent.cpu_ms() - cpu, "ms");
         table.add(&format!("{count} disks: release all at once"), recycle(&s, &available(&s)), "s");
         table.add(&format!("{count} disks: the agent's peak, that release included"), agent.peak_mib(), "MiB");
