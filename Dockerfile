@@ -13,5 +13,7 @@ RUN make rootfs PROFILE=${PROFILE}
 FROM ${BASE_IMAGE}
 COPY --from=build /src/target/rootfs/ /
 ENV PATH=/usr/sbin:/usr/bin
+# Otherwise glibc keeps a heap for each thread that has probed or wiped a disk, with its buffers in it.
+ENV MALLOC_ARENA_MAX=1 MALLOC_MMAP_THRESHOLD_=131072
 USER 65532:65532
 ENTRYPOINT ["/usr/bin/local-storage-operator"]

@@ -1,7 +1,7 @@
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 IMAGE ?= localhost/local-storage-operator:$(VERSION)
 # As in the Dockerfile.
-IMAGE_CONFIG := {"Entrypoint": ["/usr/bin/local-storage-operator"], "Env": ["PATH=/usr/sbin:/usr/bin"], "User": "65532:65532"}
+IMAGE_CONFIG := {"Entrypoint": ["/usr/bin/local-storage-operator"], "Env": ["PATH=/usr/sbin:/usr/bin", "MALLOC_ARENA_MAX=1", "MALLOC_MMAP_THRESHOLD_=131072"], "User": "65532:65532"}
 
 PROFILE ?= release
 # The test bed is a debug build, so a debug image costs far less to make beside it.

@@ -17,6 +17,8 @@ use crate::table::{Table, seconds};
 
 const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/optimized/fleet");
 const DISKS_PER_NODE: usize = 10;
+/// How many nodes provision at a time. The test bed has far less of a control plane than such a cluster would.
+const AT_ONCE: usize = 20;
 const PROGRESS_PERIOD: Duration = Duration::from_secs(15);
 const QUIET: Duration = Duration::from_secs(30);
 
@@ -43,7 +45,7 @@ impl Fleet {
         s: &Scenario,
         (kind, name): (Kind, &str),
         progress: &str,
-        holds: impl Fn(&Value) -> bool,
+        mut holds: impl FnMut(&Value) -> bool,
     ) -> SystemTime {
         let mut told = Instant::now();
         let is_done = || {
@@ -96,10 +98,26 @@ fn measure(table: &mut Table, nodes: usize) -> (Scenario, Fleet) {
     fleet.await_status(&s, (DAEMON_SET, AGENTS), "numberReady", |agents| agents["status"]["numberReady"] == all_nodes);
     s.await_available(SET, STANDING_SET);
 
+    // The set takes the nodes that have its label, and the next one gets it as soon as an earlier one is done.
+    let at_once = std::env::var("AT_ONCE").map_or(AT_ONCE, |text| text.parse().expect("AT_ONCE should be a number"));
+    let mut labelled = 0;
+    let mut label_ahead_of = |done: usize| {
+        while labelled < nodes.min(done + at_once) {
+            s.patch(NODE, &s.named(&labelled.to_string()), json!({"metadata": {"labels": {s.name(): ""}}}));
+            labelled += 1;
+        }
+    };
+    label_ahead_of(0);
+    let selector = json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": s.name(), "operator": "Exists"}]}]});
+
     let (audit, applied) = (s.cluster.audit().expect("the audit log"), SystemTime::now());
-    s.apply_set(json!({"deviceInclusionSpec": {"deviceTypes": ["disk"]}}));
+    s.apply_set(json!({"deviceInclusionSpec": {"deviceTypes": ["disk"]}, "nodeSelector": selector}));
     let (set, count) = ((SET, s.name()), "totalProvisionedDeviceCount");
-    let counted = fleet.await_status(&s, set, count, |set| set["status"][count] == disks);
+    let counted = fleet.await_status(&s, set, count, |set| {
+        let counted: usize = serde_json::from_value(set["status"][count].clone()).unwrap_or_default();
+        label_ahead_of(counted / DISKS_PER_NODE);
+        counted == disks
+    });
     let available = fleet.await_status(&s, set, count, |set| {
         let available = set.condition("Available");
         available["status"] == "True" && available["message"].text().contains(&format!("{disks} provisioned"))
@@ -146,10 +164,7 @@ fn print_by_kind(requests: &[Request]) -> usize {
 }
 
 fn await_silence(s: &Scenario) {
-    eventually("the writes to end", || match writes_during(s, || (), Duration::from_secs(5)) {
-        0.0 => Ok(()),
-        writes => Err(format!("{writes} in five seconds")),
-    });
+    seconds(|| (), || writes_during(s, || (), Duration::from_secs(5)) == 0.0);
 }
 
 /// Those of the operator and the agents, but for the leader's lease, through `work` and the time `after` it.

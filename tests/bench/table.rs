@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// Far longer than any peer takes.
-const LIMIT: Duration = Duration::from_secs(900);
+pub const LIMIT: Duration = Duration::from_secs(900);
 
 /// Does `work`, and returns the seconds from its start until `is_done`.
 pub fn seconds(work: impl FnOnce(), mut is_done: impl FnMut() -> bool) -> f64 {

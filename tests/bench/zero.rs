@@ -5,30 +5,35 @@ use std::time::{Duration, Instant};
 
 use lso_tests::*;
 
-use crate::table::Table;
+use crate::table::{LIMIT, Table};
 
-const SIZE: u64 = 2 * GIB;
+const SIZE: u64 = 4 * GIB;
 
-/// Does `work`, and returns the MiB/s at which the disk then takes its own size in writes, by the kernel's count.
+/// The bytes written to a disk and the flushes that it has finished, by the kernel's count.
+fn counters(disk: &Plugged) -> (u64, u64) {
+    let stat = std::fs::read_to_string(format!("/sys/block/{}/stat", disk.kernel_name())).expect("a disk's counters");
+    let fields: Vec<u64> = stat.split_whitespace().map(|field| field.parse().expect("a number")).collect();
+    (fields[6] * 512, fields[15])
+}
+
+/// Does `work`, and returns the MiB/s from the disk's first write until the flush after it has taken its own size.
 fn write_rate(disk: &Plugged, work: impl FnOnce()) -> f64 {
-    let written = || {
-        let stat =
-            std::fs::read_to_string(format!("/sys/block/{}/stat", disk.kernel_name())).expect("the disk's counters");
-        stat.split_whitespace().nth(6).and_then(|sectors| sectors.parse::<u64>().ok()).expect("sectors written") * 512
-    };
-    let (before, deadline) = (written(), Instant::now() + Duration::from_secs(900));
-    let reach = |bytes| {
-        while written() < before + bytes {
-            assert!(Instant::now() < deadline, "the disk was not written to its end");
+    let ((before, _), deadline) = (counters(disk), Instant::now() + LIMIT);
+    let time = || {
+        let (mut began, mut earlier_flushes) = (Instant::now(), 0);
+        while Instant::now() < deadline {
+            match counters(disk) {
+                (written, _) if written == before => began = Instant::now(),
+                (written, flushes) if written < before + SIZE => earlier_flushes = flushes,
+                (_, flushes) if flushes > earlier_flushes => return began.elapsed(),
+                _ => {}
+            }
             sleep(Duration::from_millis(2));
         }
-        Instant::now()
+        panic!("the disk was not written to its end");
     };
     std::thread::scope(|scope| {
-        let timing = scope.spawn(|| {
-            let began = reach(1);
-            reach(SIZE) - began
-        });
+        let timing = scope.spawn(time);
         work();
         (SIZE / MIB) as f64 / timing.join().expect("a time").as_secs_f64()
     })
@@ -42,7 +47,7 @@ pub fn beside_dd(table: &mut Table) {
     let dd = |mib: u64| {
         let (device, count) = (disk.device_path(), SIZE / MIB / mib);
         write_rate(&disk, || {
-            drop(s.on(NODE1, &format!("dd if=/dev/zero of={device} bs={mib}M count={count} oflag=direct")))
+            drop(s.on(NODE1, &format!("dd if=/dev/zero of={device} bs={mib}M count={count} oflag=direct conv=fsync")))
         })
     };
     // The first write allocates the sparse file behind the disk.

@@ -9,10 +9,14 @@ use lso_planner::{Plan, Step, Task};
 use super::Manager;
 use super::apply::Applier;
 
-/// Each takes a connection to the API server, where a new set makes every node ask at once.
-const TASKS_AT_ONCE: usize = 4;
 /// Few enough that a disk or a release that comes meanwhile hardly waits.
 const CHORES_PER_PASS: usize = 32;
+
+/// How many tasks run at once. A new set makes every node ask the API server at the same moment, so a node with a
+/// usual number of disks sends one request at a time.
+fn lanes(tasks: usize) -> usize {
+    tasks.div_ceil(12).clamp(1, 4)
+}
 
 impl Manager {
     /// Runs all but the chores. Returns whether the next plan may differ from this one.
@@ -56,7 +60,7 @@ impl Manager {
             claims: tokio::sync::OnceCell::new(),
         };
         let running = futures::stream::iter(&tasks).map(async |task| (*task, applier.run(task).await));
-        let outcomes: Vec<_> = running.buffer_unordered(TASKS_AT_ONCE).collect().await;
+        let outcomes: Vec<_> = running.buffer_unordered(lanes(tasks.len())).collect().await;
         self.wipes.start();
 
         let now = self.node.clock.now();

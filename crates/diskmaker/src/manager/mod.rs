@@ -137,13 +137,7 @@ impl Manager {
         let has_acted = self.do_work(&plan, pins_failure.is_none()).await;
         let attachments_due = if plan.needs.attachments { Some(self.read_attachments().await) } else { None };
 
-        let link_root_failure = self.node.link_root.prepare().err().map(|error| {
-            Reason::LinkRootUnusable
-                .because(format!("{}; set LOCAL_DISK_LOCATION to a writable host path", error_chain(&error)))
-        });
-        let store_failure =
-            || self.snapshot.failures.values().find(|failure| failure.reason == Reason::RecordsUnusable).cloned();
-        let trouble = link_root_failure.or(pins_failure.clone()).or_else(store_failure);
+        let trouble = self.trouble().or(pins_failure.clone());
         let is_settled = plan.settled && !has_acted && plan.needs.probes.is_empty();
         let report = std::mem::take(&mut plan.report);
         self.reporter.publish(&self.observer.report, &self.snapshot, report, trouble, is_settled).await;
@@ -184,6 +178,18 @@ impl Manager {
         );
         tracing::trace!(?plan.needs, ?plan.report.disks, "planned");
         plan
+    }
+
+    /// Why the node as a whole cannot take disks.
+    fn trouble(&self) -> Option<Finding> {
+        let link_root = self.node.link_root.prepare().err().map(|error| {
+            Reason::LinkRootUnusable
+                .because(format!("{}; set LOCAL_DISK_LOCATION to a writable host path", error_chain(&error)))
+        });
+        let is_of_records = |failure: &&Finding| failure.reason == Reason::RecordsUnusable;
+        link_root
+            .or_else(|| self.snapshot.failures.values().find(is_of_records).cloned())
+            .or_else(|| self.store.as_ref()?.check_writable().err().map(records_unusable))
     }
 
     fn save_pins(&mut self, plan: &Plan) -> Result<(), Finding> {

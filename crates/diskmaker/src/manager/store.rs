@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use lso_planner::{Ledger, Pin, Record};
+use rustix::fs::Access;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -124,6 +125,13 @@ impl Store {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             other => other.and_then(|()| self.directory.sync_all()),
         }
+    }
+
+    /// Finds a read-only directory before a disk needs its record.
+    pub fn check_writable(&self) -> Result<(), StoreError> {
+        rustix::fs::access(&self.path, Access::WRITE_OK)
+            .map_err(io::Error::from)
+            .map_err(failed("write to", &self.path))
     }
 
     /// Whether someone has removed the directory. The pod's mount then leads nowhere until it is made again.
