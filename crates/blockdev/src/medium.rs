@@ -101,6 +101,8 @@ impl Medium {
 
     pub fn write_zeros(&self, range: Range<u64>) -> Result<(), Error> {
         let mut zeros = Buffer::new(256 << 10);
+        // Memory that was never written is one shared page over and over, which cuts each request into 4 KiB pieces.
+        std::hint::black_box(&mut zeros.memory).fill(0);
         let Range { mut start, end } = self.cover(range);
         while start < end {
             let block = zeros.up_to(end - start);
