@@ -1,6 +1,8 @@
 //! Which of a plan's tasks run now, and what their failures lead to.
 
 use std::cell::RefCell;
+use std::future::ready;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use lso_api::text::error_chain;
@@ -9,6 +11,9 @@ use lso_planner::{Plan, Step, Task};
 use super::Manager;
 use super::apply::Applier;
 
+/// No task starts later than this. A slow API server must neither keep the agent from looking at its disks again, nor
+/// have it claim one on an old probe.
+const SHELF_LIFE: Duration = Duration::from_secs(2);
 /// Few enough that a disk or a release that comes meanwhile hardly waits.
 const CHORES_PER_PASS: usize = 32;
 
@@ -33,8 +38,11 @@ impl Manager {
             Step::Save(_) | Step::Drop { .. } | Step::Offer { .. } => pins_are_saved,
             _ => true,
         };
-        let work = self.due(plan).filter(|task| !task.is_chore() && task.steps.iter().all(can_run));
-        self.run(work.collect()).await || self.retries.findings() != failures_before
+        let mut work: Vec<_> =
+            self.due(plan).filter(|task| !task.is_chore() && task.steps.iter().all(can_run)).collect();
+        // A link that leads to the wrong disk goes before anything that may wait for the API server.
+        work.sort_by_key(|task| !matches!(task.steps[..], [Step::Unlink { .. }]));
+        self.run(work).await || self.retries.findings() != failures_before
     }
 
     /// Returns whether there were any.
@@ -59,7 +67,9 @@ impl Manager {
             wipes: RefCell::new(&mut self.wipes),
             claims: tokio::sync::OnceCell::new(),
         };
-        let running = futures::stream::iter(&tasks).map(async |task| (*task, applier.run(task).await));
+        let began = Instant::now();
+        let in_time = futures::stream::iter(&tasks).take_while(|_| ready(began.elapsed() < SHELF_LIFE));
+        let running = in_time.map(async |task| (*task, applier.run(task).await));
         let outcomes: Vec<_> = running.buffer_unordered(lanes(tasks.len())).collect().await;
         self.wipes.start();
 
