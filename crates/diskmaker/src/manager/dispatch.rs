@@ -68,7 +68,12 @@ impl Manager {
             claims: tokio::sync::OnceCell::new(),
         };
         let began = Instant::now();
-        let in_time = futures::stream::iter(&tasks).take_while(|_| ready(began.elapsed() < SHELF_LIFE));
+        // Listing a large cluster's claims can outlast the plan, and is not to be done anew for each release.
+        let has_its_list = |task: &Task| {
+            applier.claims.initialized() && matches!(task.steps.first(), Some(Step::ConfirmUnclaimed { .. }))
+        };
+        let in_time =
+            futures::stream::iter(&tasks).filter(|task| ready(began.elapsed() < SHELF_LIFE || has_its_list(task)));
         let running = in_time.map(async |task| (*task, applier.run(task).await));
         let outcomes: Vec<_> = running.buffer_unordered(lanes(tasks.len())).collect().await;
         self.wipes.start();
