@@ -19,6 +19,9 @@ as_root := $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env)
 all_it_can := --include-ignored $(if $(CORPUS),,--skip corpus_)
 # Most of these threads only wait for their turn: the scenarios limit how many run at once.
 scenarios = --test e2e -- $(all_it_can) --test-threads 32 $(TEST)
+# The largest fleet gets a cluster of its own: after the other parts, a small API server stalls under it.
+PARTS ?= reactions directories crowd zero footprint fleet-100 fleet-1000
+measure = $(if $(1),$(testbed) run -- $(with_operator) target/debug/examples/bench $(1))
 
 .NOTPARALLEL:
 .PHONY: bench simulate help image rootfs testbed plugin demo up reload down lint test unit e2e e2e-fresh test-hardware
@@ -73,7 +76,8 @@ bench: image testbed ## Measure the release image on a cluster of its own; PARTS
 	cargo build --workspace --example bench
 	$(call build,fleet) --profile optimized
 	@echo "The image, unpacked: $$(du --summarize --bytes target/rootfs | cut -f1) bytes"
-	@$(testbed) run -- $(with_operator) target/debug/examples/bench $(PARTS)
+	@$(call measure,$(filter-out fleet-1000,$(PARTS)))
+	@$(call measure,$(filter fleet-1000,$(PARTS)))
 
 simulate: ## Run 100,000 histories of the planner's simulation; SEED=n picks others
 	HISTORIES=100000 cargo test --package lso-planner --profile optimized --test simulation -- --nocapture

@@ -11,6 +11,15 @@ pub fn plug(s: &Scenario, node: &str, count: usize) {
     (0..count).for_each(|number| drop(s.plug(node, s.disk(&format!("{node}-{number}")))));
 }
 
+/// Waits for the last writes that a set with this many disks leads to.
+pub fn await_rest(s: &Scenario, disks: usize) {
+    s.await_available(SET, s.name());
+    s.await_condition(SET, s.name(), "DaemonSetsAvailable", |condition| condition["status"] == "True");
+    s.await_list(DEVICE_LINK, "", "the device links", |links| {
+        links.iter().filter(|link| link["status"].is_object()).count() == disks
+    });
+}
+
 fn available(s: &Scenario) -> Vec<Value> {
     s.volumes().into_iter().filter(|volume| volume.phase() == "Available" && !volume.is_deleting()).collect()
 }
@@ -55,10 +64,7 @@ pub fn crowded_node(table: &mut Table) {
         let agent = Process::agent(&s);
         table.add(&format!("{count} disks on a node: apply a set, until all are Available PVs"), time, "s");
         table.add(&format!("{count} disks: the same, from the agent's start"), agent.seconds_old_at(done), "s");
-        s.await_available(SET, s.name());
-        s.await_list(DEVICE_LINK, "", "the device links", |links| {
-            links.iter().filter(|link| link["status"].is_object()).count() == count
-        });
+        await_rest(&s, count);
         table.add(&format!("{count} disks: the agent, resident"), agent.resident_mib(), "MiB");
         let cpu = agent.cpu_ms();
         table.add(&format!("{count} disks: plug one more"), plug_one_more(&s), "s");

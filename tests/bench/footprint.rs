@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lso_tests::*;
 
-use crate::disks::plug;
+use crate::disks::{await_rest, plug};
 use crate::process::Process;
 use crate::table::Table;
 
@@ -33,8 +33,8 @@ pub fn idle_and_among_many(table: &mut Table) {
     plug(&s, NODE1, 24);
     s.apply_set(json!({"nodeSelector": on_node(NODE1)}));
     let template = s.await_volumes(24).remove(0);
-    s.await_available(SET, s.name());
     s.await_agents();
+    await_rest(&s, 24);
 
     let agent = Process::agent(&s);
     let (audit, cpu) = (s.cluster.audit().expect("the audit log"), agent.cpu_ms());

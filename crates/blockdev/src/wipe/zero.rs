@@ -8,6 +8,8 @@ use super::{Exclusive, WipeError};
 use crate::medium::{Buffer, GIB, MIB, Medium};
 
 const REPORT_PERIOD: Duration = Duration::from_secs(1);
+/// Nothing is written during a flush, so they are this far apart, or further if they would take over 5% of the time.
+const FLUSH_PERIOD: Duration = Duration::from_secs(5);
 /// Steps double while they take less than this and halve when they take a whole period. One size cannot suit both a
 /// hard disk and a device that zeroes a terabyte in a second.
 const SHORT_STEP: Duration = Duration::from_millis(100);
@@ -41,7 +43,15 @@ impl Exclusive {
 
         let mut zeroer = Zeroer::new(medium);
         let write = |range| Ok(zeroer.zero(range)?);
-        pass(medium, resume_at, write, |done| medium.flush().map_err(WipeError::from).and_then(|()| report(done)))?;
+        let (mut durable, mut flush_due) = (resume_at, Instant::now());
+        pass(medium, resume_at, write, |done| {
+            let began = Instant::now();
+            if done == size || began >= flush_due {
+                medium.flush()?;
+                (durable, flush_due) = (done, Instant::now() + FLUSH_PERIOD.max(began.elapsed() * 20));
+            }
+            report(durable)
+        })?;
 
         let mut buffer = Buffer::new(1 << 20);
         let verify = |range| match medium.find_data(range, &mut buffer)? {
