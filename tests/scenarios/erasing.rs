@@ -83,6 +83,8 @@ fn a_released_disk_waits_while_it_is_in_use_or_a_claim_names_it() {
     s.format(&disk);
     let place = format!("/mnt/{}", s.name());
     s.await_on(NODE1, &format!("mkdir -p {place} && mount {} {place}", disk.device_path()));
+    // An agent that has not seen the mount yet deletes the PV, and is stopped only when it opens the disk.
+    s.await_next_pass();
     s.release("data");
     s.await_verdict(&disk, "StillInUse");
 
