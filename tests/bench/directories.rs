@@ -13,9 +13,7 @@ fn come_and_go(s: &Scenario, count: usize) -> (f64, f64) {
     let claim = |name: &String| {
         // As the scheduler would set it, so that no pod's start is in the figure.
         let metadata = json!({"name": name, "annotations": {"volume.kubernetes.io/selected-node": NODE1}});
-        let size = json!({"requests": {"storage": "1Mi"}});
-        let spec = json!({"storageClassName": CLASS_NAME, "accessModes": ["ReadWriteOnce"], "resources": size});
-        s.create(CLAIM, json!({"metadata": metadata, "spec": spec}));
+        s.create(CLAIM, json!({"metadata": metadata, "spec": claim_spec(CLASS_NAME, json!({}))}));
     };
     let all_are_bound = || s.list(CLAIM, "").iter().all(|claim| claim.phase() == "Bound");
     let none_is_left = || s.list(PV, "").iter().all(|volume| volume["spec"]["claimRef"]["namespace"] != s.name());

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use lso_api::{Finding, Reason, names};
-
 use lso_api::owner::Owner;
 use lso_api::volume::{Usage, Volume};
+use lso_api::{Finding, Reason, names};
 use lso_disk::{Disk, Identity};
 
 use crate::assign::{Match, select};

@@ -206,8 +206,8 @@ mod tests {
         let causes =
             [json!({ "release": { "claim": "a/b" } }), json!("forceWipe"), json!({ "decision": { "hold": "h" } })];
         let wipes = causes.map(|cause| {
-json!({ "wiping": { "cause": cause, "policy": "Zero", "volume": "u", "filesystem": "f", "position": 9 } })
-});
+            json!({ "wiping": { "cause": cause, "policy": "Zero", "volume": "u", "filesystem": "f", "position": 9 } })
+        });
         let identity = json!({
             "wwid": "naa.5", "serial": "s", "namespace": 1, "uuid": "dm:x", "partitionStart": 512, "partitionUuid": "p",
             "slot": "pci", "size": 1, "filesystem": "f", "attachment": "boot/1",
