@@ -175,8 +175,8 @@ mod tests {
 
     #[test]
     fn other_systems_devices_need_an_opt_in() {
-        use Transport::{Drbd, Fc, Iscsi, Nbd, NvmeOf, Rbd, Zram, Zvol};
-        for transport in [Iscsi, Fc, NvmeOf, Rbd, Nbd, Drbd, Zram, Zvol] {
+        use Transport::{Drbd, Fc, Iscsi, Nbd, NvmeOf, Ram, Rbd, Ublk, Zram, Zvol};
+        for transport in [Iscsi, Fc, NvmeOf, Rbd, Nbd, Drbd, Zram, Zvol, Ram, Ublk] {
             let disk = Disk { transport, ..ssd() };
             assert_eq!(verdict(json!({}), &disk), Some(Reason::ForeignTransport));
             assert_eq!(verdict(json!({ "deviceInclusionSpec": { "transports": [transport] } }), &disk), None);

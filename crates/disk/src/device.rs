@@ -32,6 +32,8 @@ pub struct Disk {
     /// The SCSI LUN.
     pub lun: Option<u64>,
     pub identity: Identity,
+    /// Equal for as long as the disk stays attached in one boot.
+    pub attachment: Option<String>,
     /// Full paths under `/dev/disk/by-id` that resolve to this device now, or that udev says it claims. Sorted.
     pub by_id: Vec<String>,
     /// The same for `/dev/disk/by-path`.
@@ -100,15 +102,17 @@ pub enum Transport {
     Drbd,
     Zram,
     Zvol,
+    Ram,
+    Ublk,
     #[default]
     Other,
 }
 
 impl Transport {
-    /// Whether such a device usually belongs to another storage system, however blank it looks.
+    /// Whether such a device usually belongs to another storage system or keeps nothing, however blank it looks.
     pub fn is_foreign(self) -> bool {
-        use Transport::{Drbd, Fc, Iscsi, Nbd, NvmeOf, Rbd, Zram, Zvol};
-        matches!(self, Iscsi | Fc | NvmeOf | Rbd | Nbd | Drbd | Zram | Zvol)
+        use Transport::{Drbd, Fc, Iscsi, Nbd, NvmeOf, Ram, Rbd, Ublk, Zram, Zvol};
+        matches!(self, Iscsi | Fc | NvmeOf | Rbd | Nbd | Drbd | Zram | Zvol | Ram | Ublk)
     }
 }
 

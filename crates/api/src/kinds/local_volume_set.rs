@@ -69,8 +69,9 @@ pub struct DeviceInclusionSpec {
     /// Text that the disk's vendor must contain, in any case.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub vendors: Vec<String>,
-    /// How the disk must be attached. Absent means any way but iscsi, fc, nvme-of, rbd, nbd, drbd, zram and zvol,
-    /// whose devices usually belong to another storage system. List one of those to take its devices.
+    /// How the disk must be attached. Absent means any way but iscsi, fc, nvme-of, rbd, nbd, drbd, ublk, zvol, zram
+    /// and ram, whose devices usually belong to another storage system or keep nothing. List one of those to take its
+    /// devices.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub transports: Vec<Transport>,
 }

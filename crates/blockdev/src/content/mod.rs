@@ -22,6 +22,8 @@ const LUKS2_COPIES: [u64; 2] = [2 * MIB, 4 * MIB];
 const HEAD: u64 = MIB + 128 * KIB;
 /// Holds ZFS's last labels, GPT's backup, and the metadata of MD, DRBD and firmware RAID.
 const TAIL: u64 = 2 * MIB;
+/// How much of each end is checksummed. Checksums are stored, so this is part of the records' format.
+const END: u64 = 128 * KIB;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Signature {
@@ -59,6 +61,17 @@ pub(crate) fn signatures(medium: &Medium) -> Result<Vec<Signature>, Error> {
     }
     found.sort_by_key(|signature| !signature.is_filesystem);
     Ok(found)
+}
+
+/// See [`lso_disk::Probe::ends`].
+pub(crate) fn checksum_ends(medium: &Medium) -> Result<[u32; 2], Error> {
+    let mut buffer = Buffer::new(128 << 10);
+    let mut checksum = |area| {
+        // Without the usual inversions, the CRC of any number of zeros is 0.
+        let mut crc = crc32fast::Hasher::new_with_initial(u32::MAX);
+        medium.read(area, &mut buffer, |_, piece| crc.update(piece)).map(|()| !crc.finalize())
+    };
+    Ok([checksum(0..END.min(medium.size))?, checksum(medium.size.saturating_sub(END)..medium.size)?])
 }
 
 /// Each kind once, in order.

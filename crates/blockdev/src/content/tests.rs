@@ -23,9 +23,22 @@ async fn a_filesystem_is_listed_first_with_its_uuid_until_wipefs_erases_it() {
 
     disk.run(&format!("mkfs.ext4 -q -U {UUID} \"$1\"")).put(0, b"bluestore block device\n");
     let signatures = vec!["ext4".into(), "ceph_bluestore".into()];
-    assert_eq!(look(&machine).await, Probe { signatures, uuid: Some(UUID.into()), busy: false });
+    let probe = look(&machine).await;
+    assert_eq!((probe.signatures, probe.uuid, probe.busy), (signatures, Some(UUID.into()), false));
     disk.run("wipefs -a \"$1\"");
     assert!(look(&machine).await.is_blank());
+}
+
+#[tokio::test]
+async fn a_write_at_either_end_changes_that_ends_checksum() {
+    let machine = Machine::new();
+    let disk = machine.add_named("sda", 1);
+    disk.put(END - 1, b"a");
+    let [head, tail] = look(&machine).await.ends;
+    assert_eq!((head != 0, tail), (true, 0));
+    disk.put(END, b"b").put(8 * MIB - END, b"c");
+    let ends = look(&machine).await.ends;
+    assert_eq!((ends[0], ends[1] != 0), (head, true));
 }
 
 #[tokio::test]

@@ -99,10 +99,11 @@ fn fill(roots: &Roots, device: &mut Device, earlier: Option<&Device>) -> Result<
     disk.uses.extend(dir.partitions()?.iter().map(|partition| Use::Partitioned(partition.name().to_owned())));
     disk.uses.extend(dir.list("holders")?.into_iter().map(Use::HeldBy));
     disk.size = required(dir, "size")?;
+    disk.attachment = attachment(roots, whole);
     if !disk.identity.is_strong() {
         disk.identity.slot = slot::of(whole);
         disk.identity.size = Some(disk.size);
-        disk.identity.attachment = attachment(roots, whole);
+        disk.identity.attachment.clone_from(&disk.attachment);
     }
     Ok(())
 }

@@ -170,6 +170,9 @@ fn transports_are_told_apart() {
         (VIRTUAL, "drbd1000", Transport::Drbd),
         (VIRTUAL, "zram0", Transport::Zram),
         (VIRTUAL, "zd16", Transport::Zvol),
+        (VIRTUAL, "ram0", Transport::Ram),
+        (VIRTUAL, "nullb0", Transport::Ram),
+        (VIRTUAL, "ublkb0", Transport::Ublk),
         ("virtual/nvme-subsystem/nvme-subsys0", "nvme0n1", Transport::NvmeOf),
         (VIRTUAL, "pmem0", Transport::Other),
     ] {

@@ -4,13 +4,16 @@ use lso_disk::Transport;
 
 use super::sysfs::{SysDir, is_numbered};
 
-const BY_NAME: [(&str, Transport); 7] = [
+const BY_NAME: [(&str, Transport); 10] = [
     ("loop", Transport::Loop),
     ("rbd", Transport::Rbd),
     ("nbd", Transport::Nbd),
     ("drbd", Transport::Drbd),
     ("zram", Transport::Zram),
     ("zd", Transport::Zvol),
+    ("ram", Transport::Ram),
+    ("nullb", Transport::Ram),
+    ("ublkb", Transport::Ublk),
     ("mmcblk", Transport::Mmc),
 ];
 

@@ -52,7 +52,7 @@ pub fn partition(whole: &mut Disk, label: &str, type_id: &str) -> Disk {
 }
 
 pub fn holding(signature: &str, uuid: &str) -> Option<Result<Probe, String>> {
-    Some(Ok(Probe { signatures: vec![signature.into()], uuid: Some(uuid.into()), busy: false }))
+    Some(Ok(Probe { signatures: vec![signature.into()], uuid: Some(uuid.into()), ..Probe::default() }))
 }
 
 impl Node {

@@ -163,6 +163,7 @@ impl World {
             signatures: Vec::from_iter(drive.signature.as_ref().map(|_| "xfs".into())),
             uuid: drive.signature.clone(),
             busy: drive.mounted,
+            ..Probe::default()
         }
     }
 

@@ -399,8 +399,9 @@ spec:
                     type: array
                   transports:
                     description: |-
-                      How the disk must be attached. Absent means any way but iscsi, fc, nvme-of, rbd, nbd, drbd, zram and zvol,
-                      whose devices usually belong to another storage system. List one of those to take its devices.
+                      How the disk must be attached. Absent means any way but iscsi, fc, nvme-of, rbd, nbd, drbd, ublk, zvol, zram
+                      and ram, whose devices usually belong to another storage system or keep nothing. List one of those to take its
+                      devices.
                     items:
                       description: How a disk is attached to its node.
                       enum:
@@ -421,6 +422,8 @@ spec:
                       - drbd
                       - zram
                       - zvol
+                      - ram
+                      - ublk
                       - other
                       type: string
                     type: array
@@ -915,6 +918,8 @@ spec:
                       - drbd
                       - zram
                       - zvol
+                      - ram
+                      - ublk
                       - other
                       - null
                       nullable: true

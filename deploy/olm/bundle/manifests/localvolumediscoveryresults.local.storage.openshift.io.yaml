@@ -94,6 +94,8 @@ spec:
                       - drbd
                       - zram
                       - zvol
+                      - ram
+                      - ublk
                       - other
                       - null
                       nullable: true
