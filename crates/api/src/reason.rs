@@ -55,7 +55,7 @@ reasons! {
         HasPartitions("partitioned"): "The kernel knows partitions of it. \
             Select those with the type `part`, or erase the table.",
         FirmwarePartition("reserved for firmware"): "Its partition type or label marks it as a boot or firmware \
-            partition.",
+            partition, or as one that the operating system keeps for its next update.",
         Mounted("mounted"): "It is mounted, or used as swap.",
         HasHolder("under another device"): "A device mapper, RAID, cache or loop device is built on it.",
         Busy("busy"): "A program holds it exclusively, or it is mounted in another namespace.",
@@ -63,12 +63,15 @@ reasons! {
         Removable("removable"): "Sets skip removable media. A LocalVolume may name it.",
         DuplicatePath("reached by another path"): "It is one of several paths to a disk. \
             The multipath device, or else one path, stands for all.",
+        LoopOverDevice("a loop over another device"): "It is a loop device that reads a block device, which is how \
+            the kubelet pins a raw volume. It is never a disk of its own.",
         PartOfVolume("part of a volume"): "It is a partition or a holder of a disk that we already manage.",
         TakenByOther("taken by another resource"): "Another LocalVolume or LocalVolumeSet has it. \
             Paths win over filters, then the older resource.",
         LinkedElsewhere("linked elsewhere"): "A link under the link root, or a PV, that we did not make leads to it. \
             Remove that to free the disk.",
-        CsiVolume("attached by a CSI driver"): "It is another driver's volume.",
+        CsiVolume("attached by a CSI driver"): "It is another driver's volume, or is made of one. Listing \
+            its path in a LocalVolume does not override this.",
         SharedWithNode("kept by another node"): "Another node reaches the same disk and has it. \
             Its Lease `disk-…` in the operator's namespace says which.",
     }
@@ -88,7 +91,8 @@ reasons! {
         NodeTainted("on a tainted node"): "The node has a taint that no LocalVolume or LocalVolumeSet tolerates.",
         NoHostnameLabel("on a node without a hostname label"): "PVs are tied to their node by \
             `kubernetes.io/hostname`, which the node lacks.",
-        NoStorageClass("waiting for the StorageClass"): "The controller has not made the StorageClass yet.",
+        NoStorageClass("waiting for the StorageClass"): "The controller has not made the StorageClass yet, or \
+            you deleted a class of your own and have not applied it again.",
         ProvisioningFailed("failing"): "A step failed and is retried. The message has the cause.",
     }
     "A path of a LocalVolume" {
@@ -104,11 +108,12 @@ reasons! {
         Provisioned: "It has a PV that no claim has taken.",
         Bound: "A claim has its PV.",
         Retained: "Its PV is released and the reclaim policy keeps the data. \
-            Clear the PV's `claimRef` to offer it with the data, or delete the PV and erase the disk.",
+            Put another claim in the PV's `claimRef` to give it the data, or delete the PV and erase the disk.",
         Erasing: "It is being erased, or waits for other wipes to end.",
         StillInUse: "Its PV is released but the disk is still mounted or held. It is erased as soon as that ends.",
         ClaimStillExists: "Its PV is released but a claim still names it. \
-            Delete that claim to have the disk erased, or clear the PV's `claimRef` to give it the data.",
+            Delete that claim to have the disk erased, or remove the `uid` from the PV's `claimRef` to give it the \
+            data.",
         WipeFailed: "Erasing failed and is retried with backoff. The message has the cause.",
         DiskMissing: "The disk is not on the node. Its link is removed until it is back.",
         DiskSwapped: "Another disk is where this one was. The link is removed so that no pod reaches the stranger.",
@@ -121,6 +126,8 @@ reasons! {
         UnknownRelease: "Its PV is released, but this node never saw it bound, as after a restore.",
         RecordLost: "The node's record of it was lost or damaged, and its PV does not tell what it holds.",
         WipeInterrupted: "The authority for a wipe was withdrawn while it ran. Part of the data may be gone.",
+        ChangedWhileAway: "It was unplugged, or the agent was not running, and it is not as we left it. What it holds \
+            now may be someone else's.",
         SharedDisk: "Two PVs lead to it, so erasing one would erase the other.",
     }
     "A node" {
@@ -144,6 +151,13 @@ reasons! {
         AgentsAvailable: "The agents' pods are running.",
         AgentsUnavailable: "The agents' DaemonSet is missing, rolling out, or has pods that are not ready.",
         InvalidSpec: "The stored spec cannot be acted on. Its volumes are left as they are until it is mended.",
+        UnknownFsType: "`fsType` is not a filesystem that the kubelet is known to make, so pods will probably fail to \
+            mount the volumes. Correct the spelling, or ignore this if your nodes have that `mkfs`.",
+        ReclaimPolicyApplied: "Every PV has the reclaim policy that is asked for.",
+        ReclaimPolicyConflict: "`reclaimPolicy` and the StorageClass disagree, so new PVs get `Retain`. Change one of \
+            them.",
+        BoundVolumesDiffer: "PVs that a claim has, or has had, keep the reclaim policy that they were bound with. \
+            Patch a PV to change its policy.",
         ApplyFailed: "The controller could not write an object that this resource needs.",
         Unmanaged: "`managementState` is `Unmanaged` or `Removed`, so nothing is provisioned or erased.",
         WaitingForVolumes: "The resource is being deleted and waits for its bound or retained PVs.",
