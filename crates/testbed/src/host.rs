@@ -99,7 +99,7 @@ impl Host {
     pub(crate) fn halt(&self) -> Result<()> {
         let cgroups = self.cgroups().unwrap_or_default();
         retry(&format!("{} to halt", self.name), || {
-            // Each service has an nsenter outside the namespace, which must live to reap it.
+            self.resume_reapers();
             let is_inside = |pid: &i32| read(format!("/proc/{pid}/comm")).is_ok_and(|name| name != "nsenter");
             for pid in cgroups.iter().flat_map(Cgroup::processes).filter(is_inside).filter_map(Pid::from_raw) {
                 kill_process(pid, Signal::KILL).ok();
@@ -107,7 +107,20 @@ impl Host {
             cgroups.iter().try_for_each(Cgroup::remove)
         })?;
         fs::remove_file(self.dir().join("pid")).ok();
+        fs::remove_file(self.dir().join("network")).ok();
         Ok(())
+    }
+
+    /// Each service and command has an nsenter outside the PID namespace, which must live to reap it. When its child is
+    /// stopped, nsenter stops too.
+    fn resume_reapers(&self) {
+        let Ok(network) = read(self.dir().join("network")) else { return };
+        for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
+            let is_ours = fs::read_link(process.path().join("ns/net")).is_ok_and(|link| link == Path::new(&network))
+                && read(process.path().join("comm")).is_ok_and(|name| name == "nsenter");
+            let pid = process.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?));
+            pid.filter(|_| is_ours).map(|pid| kill_process(pid, Signal::CONT));
+        }
     }
 
     /// Records a service, named after its program, and starts it.
@@ -127,6 +140,7 @@ impl Host {
         self.sh(&format!("kill -KILL {pid}"))?;
         let process = self.path(&format!("/proc/{pid}"))?;
         retry(&format!("{program} to end"), || {
+            self.resume_reapers();
             ensure!(!process.exists(), "it still runs");
             Ok(())
         })

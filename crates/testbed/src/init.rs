@@ -61,6 +61,7 @@ pub fn run(host: &Host) -> Result<()> {
     root.mount_dev()?;
     root.enter()?;
     write("/proc/sys/kernel/hostname", host.name())?;
+    write(host.dir().join("network"), fs::read_link("/proc/self/ns/net")?.as_os_str().as_encoded_bytes())?;
     write(host.dir().join("pid"), pid_on_machine.as_os_str().as_encoded_bytes())?;
     loop {
         if wait(WaitOptions::empty()).is_err() {

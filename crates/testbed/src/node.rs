@@ -112,7 +112,22 @@ cni = {{ bin_dir = "{plugins}", conf_dir = {:?} }}
         .map(drop)
     }
 
+    /// The kubelet registers its Node again, and evicts nothing.
+    pub fn restart_kubelet(&self) -> Result<()> {
+        self.evict_below(0)
+    }
+
+    /// Restarts the kubelet so that it evicts pods while its filesystem has fewer bytes free than this. 0 is never.
+    pub fn evict_below(&self, free_bytes: u64) -> Result<()> {
+        self.stop_service("kubelet")?;
+        self.start_kubelet_evicting_below(free_bytes)
+    }
+
     pub(crate) fn start_kubelet(&self) -> Result<()> {
+        self.start_kubelet_evicting_below(0)
+    }
+
+    fn start_kubelet_evicting_below(&self, free_bytes: u64) -> Result<()> {
         let config = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
@@ -122,16 +137,19 @@ cni = {{ bin_dir = "{plugins}", conf_dir = {:?} }}
             "cgroupsPerQOS": false,
             // The machine's memory and disk are not this kubelet's to manage.
             "enforceNodeAllocatable": [],
-            "evictionHard": {"memory.available": "1Mi"},
+            "evictionHard": {"memory.available": "1Mi", "nodefs.available": free_bytes.max(1).to_string()},
+            "evictionPressureTransitionPeriod": "1s",
             "failSwapOn": false,
             // With it, kubelet 1.34 can panic when a pod that has just started is deleted by force.
             "featureGates": {"InPlacePodVerticalScaling": false},
             "imageGCHighThresholdPercent": 100,
-            "localStorageCapacityIsolation": false,
+            // Without it the kubelet measures no filesystem, and so has no statistics and evicts nothing.
+            "localStorageCapacityIsolation": true,
             "makeIPTablesUtilChains": false,
             "oomScoreAdj": 0,
             "resolvConf": "",
             "volumePluginDir": "/var/lib/kubelet/volume-plugins",
+            "volumeStatsAggPeriod": "10s",
         });
         let path = self.dir().join("kubelet.json");
         save(&path, &config)?;

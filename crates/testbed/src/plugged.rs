@@ -291,6 +291,8 @@ struct Part {
 /// Replaces a file in one step, through a name of the kind that udev uses.
 fn replace(path: &Path, make: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
     path.parent().map(make_dir).transpose()?;
-    let temporary = path.with_file_name(format!(".#{}", path.file_name().unwrap_or_default().display()));
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    // The name itself may be as long as a name can be.
+    let temporary = path.with_file_name(format!(".#{name:.200}"));
     make(&temporary).and_then(|()| fs::rename(&temporary, path)).with_context(|| format!("writing {}", path.display()))
 }
