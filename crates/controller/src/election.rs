@@ -16,9 +16,10 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
 const LEASE: &str = "98d5776d.storage.openshift.io";
-const LEASE_SECONDS: u64 = 60;
+/// As OpenShift asks of operators, so that they outlast an API server that is away for 78 s.
+const LEASE_SECONDS: u64 = 137;
 /// Less than the lease, so that we have stopped before anyone may take over.
-const RENEW_DEADLINE: Duration = Duration::from_secs(45);
+const RENEW_DEADLINE: Duration = Duration::from_secs(107);
 const RENEW_INTERVAL: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -111,11 +112,15 @@ impl Election {
         if holder(lease).is_empty() || since.elapsed() > Duration::from_secs(seconds.unwrap_or(LEASE_SECONDS)) {
             return Ok(true);
         }
-        // Upstream holds as `<pod>_<random>` and never releases. Once that pod is gone, there is no need to wait.
-        match holder(lease).split_once('_') {
-            Some((pod, _)) => Ok(cluster::get(&self.pods, pod).await?.is_none()),
-            None => Ok(false),
-        }
+        // A pod that is gone does not act, so there is no need to wait for its lease.
+        let pod = match holder(lease).split_once('_') {
+            // Upstream holds as `<pod>_<random>`, and never releases.
+            Some((pod, _)) => pod,
+            // An uninstall takes our right to release. But a holder that still renews runs outside the cluster.
+            None if since.elapsed() > 2 * RENEW_INTERVAL => holder(lease),
+            None => return Ok(false),
+        };
+        Ok(cluster::get(&self.pods, pod).await?.is_none())
     }
 }
 
