@@ -92,6 +92,6 @@ jobs:
         run: |
           docker login "${REGISTRY%%/*}" --username "$USER_NAME" --password-stdin <<<"$TOKEN"
           docker buildx imagetools create --tag "$IMAGE" "$IMAGE-amd64" "$IMAGE-arm64"
-          helm package deploy/helm/local-storage-operator --destination dist
+          deploy/helm/package.sh "$REGISTRY" dist
           (cd dist && sha256sum -- *) >SHA256SUMS
           gh release create "$GITHUB_REF_NAME" --generate-notes dist/* SHA256SUMS
