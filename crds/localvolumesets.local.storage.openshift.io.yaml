@@ -211,10 +211,19 @@ spec:
                 - nodeSelectorTerms
                 type: object
                 x-kubernetes-map-type: atomic
+              reclaimPolicy:
+                description: |-
+                  What happens to a disk when its claim is deleted: Delete erases it, and Retain keeps the data. This applies to
+                  the StorageClass, if the operator made it, and to every PersistentVolume that is not bound yet. If your own
+                  StorageClass disagrees, Retain wins. Absent, the StorageClass decides.
+                enum:
+                - Delete
+                - Retain
+                type: string
               storageClassName:
                 description: |-
                   The StorageClass of the PersistentVolumes. It is created if it does not exist. One that you made keeps its
-                  settings and is never deleted, which is how to get the reclaim policy Retain.
+                  settings, and is never deleted or made again.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
@@ -313,6 +322,43 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              storageClasses:
+                description: The StorageClasses that the spec names, as last seen.
+                items:
+                  description: A StorageClass as it was last seen.
+                  properties:
+                    madeByOperator:
+                      description: >-
+                        Whether the operator made it. Only then does the operator make it again if it
+                        is deleted.
+                      type: boolean
+                    missingSince:
+                      description: When it was found to be deleted.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    reclaimPolicy:
+                      description: Its reclaim policy.
+                      type: string
+                    requestedReclaimPolicy:
+                      description: The safest reclaimPolicy among the resources that name it.
+                      nullable: true
+                      type: string
+                    volumesWithOtherPolicy:
+                      description: |-
+                        How many of this resource's PersistentVolumes are bound or released, and have another reclaim policy than a
+                        new one gets.
+                      format: uint
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - name
+                  - reclaimPolicy
+                  type: object
+                type: array
               totalProvisionedDeviceCount:
                 description: How many PersistentVolumes this set has, in any phase.
                 format: int32

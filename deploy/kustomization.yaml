@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - ../crds
+  - quota.yaml
   - rbac.yaml
   - admission-policy.yaml
   - operator.yaml

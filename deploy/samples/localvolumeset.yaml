@@ -9,6 +9,5 @@ spec:
   volumeMode: Filesystem
   fsType: ext4
   deviceInclusionSpec:
-    # The disks of the test bed are loop devices. A real cluster needs only `disk`.
-    deviceTypes: [disk, loop]
+    deviceTypes: [disk]
     minSize: 1Gi

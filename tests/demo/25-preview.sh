@@ -6,4 +6,7 @@ until has_listed; do
   ((SECONDS < 600))
   sleep 0.5
 done
-show kubectl local-storage preview -f deploy/samples/localvolumeset.yaml
+# The disks of the test bed are loop devices.
+sample_set=$TESTBED/localvolumeset.yaml
+sed 's/deviceTypes: \[disk\]/deviceTypes: [loop]/' deploy/samples/localvolumeset.yaml >"$sample_set"
+show kubectl local-storage preview -f "$sample_set"

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 say 'Apply the sample set'
-show cat deploy/samples/localvolumeset.yaml
-show kubectl apply -f deploy/samples/localvolumeset.yaml
+show cat "$TESTBED/localvolumeset.yaml"
+show kubectl apply -f "$TESTBED/localvolumeset.yaml"
 await 'jsonpath={.status.totalProvisionedDeviceCount}=3' lvset/local-disks
 await condition=Available lvset/local-disks
 show kubectl get lvset

@@ -12,6 +12,7 @@ pub const DAEMON_SETS_AVAILABLE: &str = "DaemonSetsAvailable";
 pub const DEGRADED: &str = "Degraded";
 pub const PROGRESSING: &str = "Progressing";
 pub const READY: &str = "Ready";
+pub const RECLAIM_POLICY_APPLIED: &str = "ReclaimPolicyApplied";
 pub const UDEV_AVAILABLE: &str = "UdevAvailable";
 pub const SYMLINK_RECREATE_ERROR: &str = "SymlinkRecreateError";
 

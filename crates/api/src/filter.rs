@@ -69,14 +69,7 @@ impl Filter {
         if let Some(finding) = self.size_mismatch(disk.size).or_else(|| self.name_mismatch(&disk.name)) {
             return Some(finding);
         }
-        let opted_in = !include.transports.is_empty() || disk.kind == "mpath";
-        (disk.transport.is_foreign() && !opted_in).then(|| {
-            let transport = disk.transport;
-            Reason::ForeignTransport.because(format!(
-                "{transport} devices usually belong to another storage system; \
-                 list {transport} in deviceInclusionSpec.transports to take it"
-            ))
-        })
+        foreign_transport(disk).filter(|_| include.transports.is_empty())
     }
 
     fn size_mismatch(&self, size: u64) -> Option<Finding> {
@@ -101,6 +94,17 @@ impl Filter {
             Some(Reason::NameExcluded.because(message))
         })
     }
+}
+
+/// Why a set skips the disk unless it lists transports. Whoever builds a multipath device has chosen it already.
+pub fn foreign_transport(disk: &Disk) -> Option<Finding> {
+    let transport = disk.transport;
+    (transport.is_foreign() && disk.kind != "mpath").then(|| {
+        Reason::ForeignTransport.because(format!(
+            "{transport} devices usually belong to another storage system; \
+             list {transport} in deviceInclusionSpec.transports to take it"
+        ))
+    })
 }
 
 pub fn mechanical_property(rotational: bool) -> &'static str {

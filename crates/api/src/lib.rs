@@ -3,6 +3,7 @@
 //! Nothing here knows of Linux or talks to an API server.
 
 pub mod condition;
+mod decision;
 pub mod filter;
 mod glob;
 mod kinds;
@@ -10,9 +11,12 @@ pub mod names;
 pub mod owner;
 pub mod quantity;
 mod reason;
+mod reclaim;
 pub mod scheduling;
 pub mod text;
 pub mod volume;
 
+pub use decision::{ClaimName, Decision};
 pub use kinds::*;
 pub use reason::{Finding, Reason};
+pub use reclaim::{ClassStatus, ReclaimPolicy};

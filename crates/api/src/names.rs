@@ -10,6 +10,8 @@ pub const DISCOVERY: &str = "auto-discover-devices";
 /// Ours, and not the binary's name, under which upstream's operator owns fields.
 pub const FIELD_MANAGER: &str = "local-storage";
 pub const DEFAULT_LINK_ROOT: &str = "/mnt/local-storage";
+/// The priority class whose pods the kubelet never evicts.
+pub const NODE_CRITICAL: &str = "system-node-critical";
 pub const DEFAULT_STATE_DIR: &str = "/var/lib/local-storage-operator";
 
 pub mod label {
@@ -43,6 +45,8 @@ pub mod annotation {
     /// On a PV: the entry of `devicePaths` that selected its disk.
     pub const DEVICE_PATH: &str = "local.storage.openshift.io/device-path";
     pub const WIPE_POLICY: &str = "local.storage.openshift.io/wipe-policy";
+    /// On a PV: the reclaim policy that we last gave it. Any other in its spec is a user's choice.
+    pub const RECLAIM_POLICY: &str = "local.storage.openshift.io/reclaim-policy";
     /// On a PV: why it cannot be used, as `Reason: message`.
     pub const PROBLEM: &str = "local.storage.openshift.io/problem";
     /// On a StorageClass: `"true"` has the claims of a node that is gone deleted.

@@ -139,7 +139,12 @@ reasons! {
         UdevFound: "The udev database is readable.",
         NoUdev: "The node has no udev database, so there are no stable links and a `mkfs` goes unnoticed until a disk \
             is claimed.",
-        NodeLost: "The Node of this PV was deleted and has not come back within the grace period.",
+        NodeLost: "The Node was deleted and has not come back within the grace period. Its used disks are \
+            remembered until you `forget` them.",
+        AgentRemoved: "Nothing selects the node any more, so no agent runs there. Its missing disks and its force \
+            wipes are remembered until you `forget` them.",
+        AttachmentsUnreadable: "The agent cannot list VolumeAttachments, so it takes and erases no disk. The \
+            message has the cause.",
     }
     "A LocalVolume, LocalVolumeSet or LocalVolumeDiscovery" {
         Reconciled: "Every selected node that is up has acted on this generation.",
@@ -150,7 +155,7 @@ reasons! {
         DisksNeedAttention: "Some paths or volumes cannot be used. The message names them.",
         AgentsAvailable: "The agents' pods are running.",
         AgentsUnavailable: "The agents' DaemonSet is missing, rolling out, or has pods that are not ready.",
-        InvalidSpec: "The stored spec cannot be acted on. Its volumes are left as they are until it is mended.",
+        InvalidSpec: "The stored spec cannot be acted on. Its volumes are left as they are until it is fixed.",
         UnknownFsType: "`fsType` is not a filesystem that the kubelet is known to make, so pods will probably fail to \
             mount the volumes. Correct the spelling, or ignore this if your nodes have that `mkfs`.",
         ReclaimPolicyApplied: "Every PV has the reclaim policy that is asked for.",
@@ -175,6 +180,11 @@ reasons! {
             We do nothing until it is gone.",
         ProvisioningSucceeded: "A claim got its directory and PV.",
         NoRoom: "The claim does not fit, and its class refuses to overcommit.",
+        NotShared: "The nodes do not all have the same filesystem at `sharedFileSystemPath`. Mount it on each of them.",
+        ClassNotServed: "A StorageClass looks like local-path-provisioner's, but its provisioner is not in \
+            `PROVISIONER_NAME`. Add it there.",
+        VolumeResizeSuccessful: "A claim got the larger size that it asked for.",
+        VolumeResizeFailed: "The larger size does not fit, and the claim's class refuses to overcommit.",
         BaseUnusable: "A base path cannot be read or written, or does not answer.",
         FilesystemChanged: "Another filesystem is at a base path than before. \
             Mount the right one, or say that it was replaced.",
@@ -211,8 +221,8 @@ reasons! {
 impl Reason {
     /// Whether this keeps a disk only from filters. Naming a disk by its path overrules it.
     pub fn stops_only_filters(self) -> bool {
-        use Reason::{AttachmentPending, CsiVolume, FirmwarePartition, HasSignature, ReadOnly, Removable};
-        matches!(self, HasSignature | FirmwarePartition | ReadOnly | Removable | CsiVolume | AttachmentPending)
+        use Reason::{FirmwarePartition, HasSignature, ReadOnly, Removable};
+        matches!(self, HasSignature | FirmwarePartition | ReadOnly | Removable)
     }
 
     /// Whether this passes by itself within seconds.
@@ -238,7 +248,7 @@ pub struct Finding {
     // No enum in the schema: an agent may be newer than the CRD.
     #[schemars(with = "String")]
     pub reason: Reason,
-    /// The particulars, and the mend where there is one.
+    /// The particulars, and the fix where there is one.
     pub message: String,
 }
 

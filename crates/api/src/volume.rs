@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume};
 
 use crate::names::{self, annotation, label};
 use crate::owner::{OwnerId, OwnerKind};
-use crate::{VolumeMode, quantity};
+use crate::{ReclaimPolicy, VolumeMode, quantity};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Volume {
@@ -39,6 +39,17 @@ pub struct ClaimRef {
     pub name: String,
     /// Empty while the volume is only reserved by name.
     pub uid: String,
+}
+
+impl ClaimRef {
+    /// What an event about the claim points at.
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            kind: Some("PersistentVolumeClaim".to_owned()),
+            namespace: Some(self.namespace.clone()),
+            ..reference(&self.name, &self.uid)
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -126,6 +137,16 @@ impl Volume {
 
     pub fn claim_name(&self) -> Option<String> {
         self.claim.as_ref().map(|claim| format!("{}/{}", claim.namespace, claim.name))
+    }
+
+    /// Whether no claim has it or has had it. One whose claimRef was cleared still holds the last claim's data.
+    pub fn is_unused(&self) -> bool {
+        self.usage == Usage::Free && !self.annotations.contains_key(annotation::BOUND_BY_CONTROLLER)
+    }
+
+    /// The reclaim policy that we last gave it. Upstream's PVs, and our earliest, do not say.
+    pub fn given_reclaim_policy(&self) -> Option<ReclaimPolicy> {
+        self.annotations.get(annotation::RECLAIM_POLICY).map(|policy| ReclaimPolicy::of(policy))
     }
 
     pub fn is_deleted_on_release(&self) -> bool {

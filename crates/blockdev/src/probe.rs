@@ -56,6 +56,7 @@ fn read(roots: &Roots, disk: &Disk, check_busy: bool) -> Result<Probe, ProbeErro
     Ok(Probe {
         signatures: content::kinds(&found),
         uuid: found.into_iter().find_map(|signature| signature.uuid),
+        table_id: content::partition_table::id(&medium)?,
         ends: content::checksum_ends(&medium)?,
         busy: check_busy && node::claim(&path, OFlags::RDONLY)?.is_none(),
     })

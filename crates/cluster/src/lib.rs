@@ -18,7 +18,7 @@ use lso_api::LogLevel;
 pub use metrics::{Gauge, Metrics, Sample};
 pub use mirror::Mirror;
 pub use prometheus_client::metrics::counter::Counter;
-pub use request::{Error, apply, create, delete, get, list_all, merge, overwrite, request, write_status};
+pub use request::{Error, apply, create, delete, get, list_all, merge, merge_status, overwrite, request, write_status};
 pub use wake::Wake;
 
 /// Selects every object of a kind.

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use futures::StreamExt;
 use kube::{Api, Resource, ResourceExt};
@@ -12,9 +13,13 @@ use kube_runtime::{WatchStreamExt, watcher};
 use lso_api::text;
 use serde::de::DeserializeOwned;
 use tokio::task::AbortHandle;
+use tokio::time::timeout;
 
 use crate::Wake;
 use crate::request::PAGE_SIZE;
+
+/// For each page. A busy API server may queue a request for 15 s before it begins on it.
+const LIST_DEADLINE: Duration = Duration::from_secs(30);
 
 type Project<K, T> = Arc<dyn Fn(K) -> Option<T> + Send + Sync>;
 
@@ -42,12 +47,26 @@ where
         let project: Project<K, T> = Arc::new(project);
         let mut awaited = Some(wake.expect_list());
         let page_size = selection.page_size.unwrap_or(PAGE_SIZE).min(PAGE_SIZE);
-        let mut events = watcher(api.clone(), selection.page_size(page_size)).default_backoff().boxed();
+        let watch = {
+            let (api, selection) = (api.clone(), selection.page_size(page_size));
+            move || watcher(api.clone(), selection.clone()).default_backoff().boxed()
+        };
         let task = tokio::spawn({
             let (store, project, wake, url) =
                 (store.clone(), project.clone(), wake.clone(), api.resource_url().to_owned());
             async move {
-                while let Some(event) = events.next().await {
+                let (mut events, mut is_listing) = (watch(), false);
+                loop {
+                    // kube gives a watch a deadline, and the list before it none.
+                    let next =
+                        if is_listing { timeout(LIST_DEADLINE, events.next()).await } else { Ok(events.next().await) };
+                    let Ok(next) = next else {
+                        tracing::warn!(url, "the API server did not answer a list in time; retrying");
+                        (events, is_listing) = (watch(), false);
+                        continue;
+                    };
+                    let Some(event) = next else { return };
+                    is_listing = matches!(event, Ok(watcher::Event::Init | watcher::Event::InitApply(_)));
                     match event {
                         Ok(event) => {
                             let listed = matches!(event, watcher::Event::InitDone);

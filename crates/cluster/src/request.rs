@@ -90,6 +90,14 @@ where
     request(describe("patch", api, name), async { api.patch(name, &as_us(), &overwriting(fields)?).await }).await
 }
 
+/// A JSON merge patch of the status. A `metadata.uid` or `metadata.resourceVersion` in it is a precondition.
+pub async fn merge_status<K>(api: &Api<K>, name: &str, patch: &Value) -> Result<K, Error>
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+{
+    request(describe("write the status of", api, name), api.patch_status(name, &as_us(), &Patch::Merge(patch))).await
+}
+
 /// Sets the whole status of the object with this UID. Each status has one writer, so there is nothing to merge.
 pub async fn write_status<K>(api: &Api<K>, name: &str, uid: &str, status: &impl Serialize) -> Result<K, Error>
 where

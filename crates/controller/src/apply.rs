@@ -50,6 +50,10 @@ impl Applier {
                 let api = Api::namespaced(self.context.client.clone(), &claim.namespace);
                 observer.directories.put(cluster::merge(&api, &claim.name, &patch).await?);
             }
+            Step::MergeClaimStatus(claim, patch) => {
+                let api = Api::namespaced(self.context.client.clone(), &claim.namespace);
+                observer.directories.put(cluster::merge_status(&api, &claim.name, &patch).await?);
+            }
             Step::SetFinalizers { owner, version, finalizers } => {
                 let mirror = &observer.owners[&owner.kind];
                 let patch = json!({ "metadata": { "resourceVersion": version, "finalizers": finalizers } });
@@ -62,6 +66,9 @@ impl Applier {
             Step::WriteDiscoveryStatus { uid, status } => {
                 let mirror = &observer.discovery;
                 mirror.put(cluster::write_status(mirror.api(), names::DISCOVERY, &uid, &status).await?);
+            }
+            Step::MergeReportStatus { node, patch } => {
+                observer.reports.put(cluster::merge_status(observer.reports.api(), &node, &patch).await?);
             }
             Step::Announce(event) => self.events.publish(*event),
         }
@@ -93,8 +100,8 @@ impl Applier {
             cluster::overwrite(&api, &key.name, fields).await?;
         }
         let applied = cluster::apply(&api, &body).await?;
-        self.written.insert(key, (body, revision(&json!(applied))));
         if let Some(mirror) = mirror {
+            self.written.insert(key, (body, revision(&json!(applied))));
             mirror.put(applied);
         }
         Ok(())

@@ -1,15 +1,20 @@
 //! What the controller watches for local-path volumes. Until someone opts in, that is one ConfigMap.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{ConfigMap, ObjectReference, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{ConfigMap, Event, ObjectReference, PersistentVolumeClaim, Pod, Volume};
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::{Api, Client, Resource, ResourceExt};
+use lso_api::names::label::APP;
 use lso_cluster::{Mirror, Wake, everything, labelled, named};
-use lso_local_path::names::{AGENT, DEFAULT_PROVISIONER, ORIGINAL_PODS, SERVED_BY};
-use lso_local_path::{Claim, Class, Files, Published};
+use lso_local_path::names::{AGENT, DEFAULT_PROVISIONER, ORIGINAL_PODS, SERVED_BY, SHARED_BASES, is_served};
+use lso_local_path::{Claim, Class, Expansion, Files, Published};
+use serde_json::json;
 
 use crate::objects::CONFIG_MAP;
+use crate::render::directory_agent::spare_copy;
 use crate::settings::DirectorySettings;
 use crate::snapshot::Snapshot;
 
@@ -24,6 +29,43 @@ pub struct Directories {
     pub claims: Vec<Arc<Claim>>,
     /// A running pod of Rancher's provisioner, as `namespace/name`.
     pub original: Option<String>,
+    pub expansions: Vec<Expansion>,
+    /// The classes that look like the original's and are not served.
+    pub unserved: Vec<UnservedClass>,
+    /// The id that each node's agent finds in each shared base.
+    pub shared_bases: BTreeMap<String, BTreeMap<String, String>>,
+    /// The agents' pods that have not started.
+    pub starting: Vec<Arc<StartingPod>>,
+    /// For each volume of a pod that the kubelet could not set up, the pod's UID and the volume's name.
+    pub failed_mounts: Vec<Arc<(String, String)>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UnservedClass {
+    pub reference: ObjectReference,
+    pub provisioner: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StartingPod {
+    pub uid: String,
+    pub node: String,
+    /// By the volume's name.
+    pub host_paths: BTreeMap<String, String>,
+    /// The runtime has refused to propagate the host's mounts.
+    pub needs_private_mounts: bool,
+}
+
+#[derive(PartialEq)]
+enum WatchedClass {
+    Served(Arc<Class>),
+    Unserved(Box<UnservedClass>),
+}
+
+#[derive(PartialEq)]
+enum WatchedClaim {
+    Unbound(Arc<Claim>),
+    Expanding(Expansion),
 }
 
 /// The user's ConfigMap.
@@ -35,6 +77,7 @@ pub struct Source {
 
 pub struct Watches {
     client: Client,
+    namespace: String,
     wake: Wake,
     provisioner: String,
     source: Mirror<ConfigMap, Source>,
@@ -42,8 +85,11 @@ pub struct Watches {
 }
 
 struct InUse {
-    classes: Mirror<StorageClass, Class>,
-    claims: Mirror<PersistentVolumeClaim, Claim>,
+    classes: Mirror<StorageClass, WatchedClass>,
+    claims: Mirror<PersistentVolumeClaim, WatchedClaim>,
+    leases: Mirror<Lease, (String, BTreeMap<String, String>)>,
+    starting: Mirror<Pod, StartingPod>,
+    failed_mounts: Mirror<Event, (String, String)>,
     originals: [Mirror<Pod, String>; 2],
 }
 
@@ -57,6 +103,7 @@ impl Watches {
         });
         Watches {
             client: client.clone(),
+            namespace: namespace.to_owned(),
             wake: wake.clone(),
             provisioner: settings.provisioner.clone(),
             source,
@@ -66,21 +113,40 @@ impl Watches {
 
     pub fn observe(&mut self, snapshot: &Snapshot) -> Directories {
         let published = snapshot.objects.get(&CONFIG_MAP.named(AGENT)).and_then(|map| Published::read(&map["data"]));
+        let published = published.or_else(|| snapshot.objects.values().find_map(|object| spare_copy(object)));
         let source = self.source.only();
         let is_in_use = source.is_some() || published.is_some();
         self.in_use = is_in_use.then(|| self.in_use.take().unwrap_or_else(|| self.watch_the_rest()));
-        let Some(InUse { classes, claims, originals }) = &self.in_use else { return Directories::default() };
-        Directories {
+        let Some(InUse { classes, claims, leases, starting, failed_mounts, originals }) = &self.in_use else {
+            return Directories::default();
+        };
+        let mut directories = Directories {
             published,
             is_complete: self.source.is_synced()
                 && classes.is_synced()
                 && claims.is_synced()
+                && leases.is_synced()
                 && originals.iter().all(Mirror::is_synced),
             source,
-            classes: classes.items(),
-            claims: claims.items(),
             original: originals.iter().find_map(Mirror::only).map(Arc::unwrap_or_clone),
+            shared_bases: leases.cloned().collect(),
+            starting: starting.items(),
+            failed_mounts: failed_mounts.items(),
+            ..Directories::default()
+        };
+        for class in classes.items() {
+            match &*class {
+                WatchedClass::Served(class) => directories.classes.push(class.clone()),
+                WatchedClass::Unserved(class) => directories.unserved.push((**class).clone()),
+            }
         }
+        for claim in claims.items() {
+            match &*claim {
+                WatchedClaim::Unbound(claim) => directories.claims.push(claim.clone()),
+                WatchedClaim::Expanding(expansion) => directories.expansions.push(expansion.clone()),
+            }
+        }
+        directories
     }
 
     /// Takes in the answer to a write.
@@ -91,13 +157,33 @@ impl Watches {
     }
 
     fn watch_the_rest(&self) -> InUse {
-        let (client, wake) = (|| self.client.clone(), &self.wake);
+        let (client, namespace, wake) = (|| self.client.clone(), &self.namespace, &self.wake);
         let [for_classes, for_claims] = [(); 2].map(|()| self.provisioner.clone());
         InUse {
             classes: Mirror::start(Api::all(client()), everything(), wake, move |class| {
-                Class::read(class, &for_classes)
+                read_class(class, &for_classes)
             }),
-            claims: Mirror::start(Api::all(client()), everything(), wake, move |claim| Claim::read(claim, &for_claims)),
+            claims: Mirror::start(Api::all(client()), everything(), wake, move |claim| match Expansion::read(&claim) {
+                Some(expansion) => Some(WatchedClaim::Expanding(expansion)),
+                None => Some(WatchedClaim::Unbound(Arc::new(Claim::read(claim, &for_claims)?))),
+            }),
+            leases: Mirror::start(Api::namespaced(client(), namespace), labelled(SERVED_BY), wake, |lease: Lease| {
+                let ids = serde_json::from_str(lease.annotations().get(SHARED_BASES)?).ok()?;
+                Some((lease.spec?.holder_identity?, ids))
+            }),
+            starting: Mirror::start(
+                Api::namespaced(client(), namespace),
+                labelled(&format!("{APP}={AGENT}")),
+                wake,
+                read_starting_pod,
+            ),
+            // A pod's status does not say that one of its volumes cannot be set up.
+            failed_mounts: Mirror::start(
+                Api::namespaced(client(), namespace),
+                everything().fields("reason=FailedMount"),
+                wake,
+                |event: Event| Some((event.involved_object.uid?, event.message?.split('"').nth(1)?.to_owned())),
+            ),
             originals: ORIGINAL_PODS.map(|selector| {
                 // The chart's template gives our helper pods the same labels.
                 let (selection, provisioner) =
@@ -111,8 +197,32 @@ impl Watches {
     }
 }
 
+fn read_class(class: StorageClass, provisioners: &str) -> Option<WatchedClass> {
+    // The original's chart names its provisioner `cluster.local/RELEASE-local-path-provisioner`, unless told otherwise.
+    let looks_like_ours = class.provisioner.contains("local-path")
+        || class.provisioner.starts_with("cluster.local/") && class.name_any().contains("local-path");
+    let unserved = UnservedClass {
+        reference: ObjectReference { resource_version: None, ..class.object_ref(&()) },
+        provisioner: class.provisioner.clone(),
+    };
+    let served = Class::read(class, provisioners).map(|class| WatchedClass::Served(Arc::new(class)));
+    served.or_else(|| looks_like_ours.then(|| WatchedClass::Unserved(Box::new(unserved))))
+}
+
+fn read_starting_pod(pod: Pod) -> Option<StartingPod> {
+    let (spec, containers) = (pod.spec?, pod.status?.container_statuses.unwrap_or_default());
+    let host_path = |volume: Volume| Some((volume.name, volume.host_path?.path));
+    containers.iter().all(|container| container.started != Some(true)).then(|| StartingPod {
+        uid: pod.metadata.uid.unwrap_or_default(),
+        node: spec.node_name.unwrap_or_default(),
+        host_paths: spec.volumes.into_iter().flatten().filter_map(host_path).collect(),
+        // The words of containerd, CRI-O and Docker alike.
+        needs_private_mounts: json!(containers).to_string().contains("not a shared or slave mount"),
+    })
+}
+
 /// Whether a pod of the original has not ended, and is not known to go by another name.
-fn may_serve(pod: &Pod, provisioner: &str) -> bool {
+fn may_serve(pod: &Pod, provisioners: &str) -> bool {
     let has_ended =
         matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
     let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
@@ -124,14 +234,12 @@ fn may_serve(pod: &Pod, provisioner: &str) -> bool {
             let variable = container.env.iter().flatten().find(|variable| variable.name == "PROVISIONER_NAME");
             let default = container.env_from.is_none().then_some(DEFAULT_PROVISIONER);
             let name = flag.or_else(|| variable.map_or(default, |variable| variable.value.as_deref()));
-            name.is_none_or(|name| name == provisioner || !lso_api::names::is_label_key(name))
+            name.is_none_or(|name| is_served(name, provisioners) || !lso_api::names::is_label_key(name))
         })
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

@@ -34,7 +34,7 @@ pub struct Observer {
     pub classes: Mirror<StorageClass, Class>,
     volumes: Mirror<PersistentVolume, VolumeFacts>,
     nodes: Mirror<Node, NodeFacts>,
-    reports: Untyped<Report>,
+    pub reports: Untyped<Report>,
     discovery_results: Untyped<NodeObject>,
     leases: Mirror<Lease, NodeLease>,
     pub directories: directories::Watches,

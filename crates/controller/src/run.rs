@@ -16,7 +16,7 @@ use crate::election::Election;
 use crate::metrics;
 use crate::objects::Key;
 use crate::observe::Observer;
-use crate::plan::{Step, plan};
+use crate::plan::{Step, next_change, plan};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 
@@ -96,7 +96,8 @@ impl Reconciler {
             let succeeded = self.pass(context, &snapshot).await;
             context.metrics.observe_pass(started.elapsed());
 
-            let mut pause = until_next_loss(&snapshot).unwrap_or(RESYNC);
+            let mut pause =
+                next_change(&snapshot).map_or(RESYNC, |time| time.duration_since(snapshot.now).unsigned_abs());
             if !succeeded {
                 pause = pause.min(backoff.fail(LONGEST_RETRY));
             } else {
@@ -143,9 +144,4 @@ impl Reconciler {
 /// The least time between passes, which batches status writes. Every agent's watch gets each of them.
 fn pace(agents: usize) -> Duration {
     Duration::from_millis(agents.clamp(250, 1000) as u64)
-}
-
-fn until_next_loss(snapshot: &Snapshot) -> Option<Duration> {
-    let ends = snapshot.absent_since.values().map(|since| *since + snapshot.settings.node_grace_period);
-    ends.filter(|end| *end > snapshot.now).min().map(|end| end.duration_since(snapshot.now).unsigned_abs())
 }

@@ -8,14 +8,16 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use kube::core::DynamicObject;
+use kube::core::{DynamicObject, ObjectMeta};
 use lso_api::condition::{self, Condition};
 use lso_api::names::{self, annotation, finalizer, label};
 use lso_api::owner::{Owner, OwnerId, OwnerKind, read_spec};
 use lso_api::scheduling::NodeFacts;
 use lso_api::volume::{ClaimRef, Usage, Volume};
-use lso_api::{LocalVolumeNodeStatus, OwnerReport, Reason, Scheduling};
+use lso_api::{ClassStatus, Decision, LocalVolumeNodeStatus, OwnerReport, Reason, ReclaimPolicy, Scheduling};
+use lso_disk::Identity;
 use lso_local_path::Directory;
+use lso_planner::Ledger;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -65,6 +67,10 @@ impl OwnerObject {
             status: object.data["status"].take(),
         }
     }
+
+    pub fn classes_last_seen(&self) -> Vec<ClassStatus> {
+        Vec::deserialize(&self.status["storageClasses"]).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,6 +100,9 @@ pub struct Class {
     /// We made it, or upstream did, and no user has since declared it as theirs.
     pub made_by_operator: bool,
     pub deletes_lost_claims: bool,
+    pub reclaim_policy: ReclaimPolicy,
+    /// If we made it: what it would take to make it again, with whatever users have added since.
+    pub manifest: Option<Box<StorageClass>>,
 }
 
 impl From<StorageClass> for Class {
@@ -103,10 +112,20 @@ impl From<StorageClass> for Class {
             .filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| fields.0.get("f:provisioner").is_some()))
             .map(|entry| matches!(entry.manager.as_deref(), Some(names::FIELD_MANAGER | names::OPERATOR)));
         let opt_in = class.annotations().get(annotation::DELETE_LOST_CLAIMS);
+        let made_by_operator = makers.reduce(|all, one| all && one).unwrap_or(false);
+        let manifest = || {
+            let ObjectMeta { name, labels, annotations, .. } = class.metadata.clone();
+            StorageClass {
+                metadata: ObjectMeta { name, labels, annotations, ..ObjectMeta::default() },
+                ..class.clone()
+            }
+        };
         Class {
             name: class.name_any(),
             uid: class.uid().unwrap_or_default(),
-            made_by_operator: makers.reduce(|all, one| all && one).unwrap_or(false),
+            made_by_operator,
+            reclaim_policy: class.reclaim_policy.as_deref().map(ReclaimPolicy::of).unwrap_or_default(),
+            manifest: made_by_operator.then(|| Box::new(manifest())),
             deletes_lost_claims: opt_in.is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
             labels: class.metadata.labels.unwrap_or_default(),
         }
@@ -131,6 +150,7 @@ pub struct OurVolume {
     pub hostname: Option<String>,
     pub owner: Option<OwnerId>,
     pub usage: Usage,
+    pub is_unused: bool,
     pub claim: Option<ClaimRef>,
     pub capacity: u64,
     pub deleted_on_release: bool,
@@ -138,6 +158,10 @@ pub struct OurVolume {
     /// What its finalizers would be without ours, while it is being deleted and has ours.
     pub other_finalizers: Option<Vec<String>>,
     pub flagged_lost: bool,
+    /// The reclaim policy that its class or its owner gave it, as far as can be told.
+    pub given_reclaim_policy: ReclaimPolicy,
+    /// Its disk, kept only once the PV may be the last to know of it.
+    pub identity: Option<Box<Identity>>,
 }
 
 impl VolumeFacts {
@@ -160,8 +184,11 @@ impl VolumeFacts {
 
 impl OurVolume {
     fn on(node: &str, volume: &Volume) -> Self {
-        let (ours, others): (Vec<_>, _) = volume.finalizers.iter().cloned().partition(|name| name == finalizer::VOLUME);
+        let is_ours = |name: &String| [finalizer::VOLUME, lso_local_path::names::FINALIZER].contains(&name.as_str());
+        let (ours, others): (Vec<_>, _) = volume.finalizers.iter().cloned().partition(is_ours);
         let problem = volume.annotations.get(annotation::PROBLEM);
+        let flagged_lost = problem.is_some_and(|problem| problem.starts_with(&Reason::NodeLost.to_string()));
+        let identity = volume.annotations.get(annotation::IDENTITY).filter(|_| flagged_lost || volume.deleting);
         OurVolume {
             name: volume.name.clone(),
             uid: volume.uid.clone(),
@@ -170,12 +197,15 @@ impl OurVolume {
             hostname: volume.hostname.clone(),
             owner: volume.owner().map(|(owner, _)| owner),
             usage: volume.usage,
+            is_unused: volume.is_unused(),
             claim: volume.claim.clone(),
             capacity: volume.capacity,
             deleted_on_release: volume.is_deleted_on_release(),
             deleting: volume.deleting,
             other_finalizers: (volume.deleting && !ours.is_empty()).then_some(others),
-            flagged_lost: problem.is_some_and(|problem| problem.starts_with(&Reason::NodeLost.to_string())),
+            flagged_lost,
+            given_reclaim_policy: volume.given_reclaim_policy().unwrap_or(ReclaimPolicy::of(&volume.reclaim_policy)),
+            identity: identity.and_then(|identity| serde_json::from_str(identity).ok()),
         }
     }
 }
@@ -189,6 +219,17 @@ pub struct Report {
     /// Why the agent cannot work.
     pub trouble: Option<String>,
     pub owners: Vec<OwnerReport>,
+    pub has_records: bool,
+    /// Set once we have marked it as one that no agent keeps.
+    pub unattended: Option<Box<WholeReport>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WholeReport {
+    pub version: String,
+    pub status: LocalVolumeNodeStatus,
+    /// By the id of their hold.
+    pub decisions: BTreeMap<String, String>,
 }
 
 impl From<DynamicObject> for Report {
@@ -198,7 +239,14 @@ impl From<DynamicObject> for Report {
         let needs_agent = status.as_ref().map_or(!object.data["status"].is_null(), LocalVolumeNodeStatus::needs_agent);
         let status = status.unwrap_or_default();
         let is_trouble = |condition: &&Condition| condition.kind == condition::READY && !condition.holds();
+        let whole = || WholeReport {
+            version: object.resource_version().unwrap_or_default(),
+            status: status.clone(),
+            decisions: Decision::annotated(object.annotations()),
+        };
         Report {
+            has_records: Ledger::from_report(&status) != Ledger::default(),
+            unattended: status.is_unattended().then(|| Box::new(whole())),
             node: object.name_any(),
             uid: object.uid().unwrap_or_default(),
             needs_agent,

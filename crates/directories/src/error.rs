@@ -18,8 +18,18 @@ pub enum Error {
     FilesystemChanged(String),
     #[error("the host no longer has at {0} what this container has; restarting, to see the same")]
     Remounted(String),
+    #[error("the state directory was removed; restarting, to rebuild the records from the PVs")]
+    RecordsRemoved,
+    #[error("{0} does not exist, and cannot be created; create or mount it on the node")]
+    NoBase(String),
     #[error(
-        "{}: the claim {} names this PV; clear the PV's claimRef to give it the data, or delete it",
+        "{}: the disk that was mounted at {} is not there; mount it again, or set Retain on the PV and delete it",
+        Reason::FilesystemChanged,
+        .0
+    )]
+    VolumeUnmounted(String),
+    #[error(
+        "{}: the claim {} names this PV; remove the uid from the PV's claimRef to give it the data, or delete the claim",
         Reason::ClaimStillExists,
         .0
     )]

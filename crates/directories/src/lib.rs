@@ -4,7 +4,8 @@
 //! [`apply`] performs the jobs beside the loop, so that a large tree or a slow script delays only itself.
 //!
 //! A volume's past is kept in two places. Until its PV is bound, the node has a [`records::Draft`], written before the
-//! directory is made. From then on the PV has a seal, without which no directory is deleted.
+//! directory is made. From then on the PV has a seal, without which no directory is deleted, and the node has a
+//! [`records::Record`] of that seal. Either restores the other.
 
 mod apply;
 mod error;
@@ -30,6 +31,10 @@ pub struct Settings {
     pub state_dir: PathBuf,
     /// The bases that are mounted in this container. A config that names others is followed by a new pod.
     pub bases: Vec<String>,
+    /// Separated by commas.
     pub provisioner: String,
+    /// The agent's own pod.
+    pub pod_name: String,
+    pub pod_uid: String,
     pub allow_unsafe_helper: bool,
 }

@@ -101,6 +101,9 @@ impl Observer {
                 .filter(|class| class.has_path_pattern())
                 .map(|class| class.name.clone())
                 .collect(),
+            strict: classes.iter().filter(|class| class.refuses_overcommit()).map(|class| class.name.clone()).collect(),
+            shared: mandate.config.shared_bases(),
+            records: records.volumes.all(),
             orders: orders.collect(),
             volumes: self.volumes.items(),
             neighbours: self.neighbours.items(),
@@ -113,9 +116,10 @@ impl Observer {
     }
 }
 
-/// Those that may be reused, and those that are yet to be adopted.
+/// Those that may be reused, those that are yet to be adopted, and those that have lost their PV.
 fn directories_of_interest(snapshot: &Snapshot, base: &str) -> BTreeSet<String> {
     let ordered = snapshot.orders.iter().map(|order| order.directory.as_str());
     let unsealed = snapshot.volumes.iter().filter(|volume| volume.seal.is_none());
-    ordered.chain(unsealed.filter_map(|volume| paths::beneath(base, &volume.path))).map(str::to_owned).collect()
+    let others = unsealed.map(|volume| &volume.path).chain(snapshot.orphans().map(|(_, record)| &record.path));
+    ordered.chain(others.filter_map(|path| paths::beneath(base, path))).map(str::to_owned).collect()
 }

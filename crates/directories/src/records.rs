@@ -1,12 +1,14 @@
-//! What the node remembers across restarts: its bases' filesystems, and the volumes that it has begun.
+//! What the node remembers across restarts: its bases' filesystems, and the volumes that it has begun and made.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use lso_api::names;
+use lso_local_path::{Directory, Seal};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -45,12 +47,36 @@ impl Draft {
     }
 }
 
+/// A sealed volume. It outlives a PV that goes without its directory having been deleted as it should.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub seal: Seal,
+    pub path: String,
+    pub provisioner: Option<String>,
+    /// Its data is not for any later claim, and a pattern could give a later claim the same directory.
+    pub must_not_be_reused: bool,
+}
+
+impl Record {
+    pub fn of(volume: &Directory, seal: &Seal) -> Self {
+        Record {
+            seal: seal.clone(),
+            path: volume.path.clone(),
+            provisioner: volume.provisioner.clone(),
+            must_not_be_reused: volume.deleted_on_release && !volume.path.contains(&volume.name),
+        }
+    }
+}
+
 pub struct Records {
     /// By the PV's name.
     pub drafts: Table<Draft>,
+    /// By the PV's name.
+    pub volumes: Table<Record>,
     /// The id of each base's filesystem, by its path.
     pub filesystems: Table<String>,
-    _lock: File,
+    lock: File,
 }
 
 impl Records {
@@ -61,8 +87,14 @@ impl Records {
         Ok(Records {
             drafts: Table::load(directory.join("drafts.v1"))?,
             filesystems: Table::load(directory.join("filesystems.v1"))?,
-            _lock: lock,
+            volumes: Table::load(directory.join("volumes.v1"))?,
+            lock,
         })
+    }
+
+    /// Whether someone has removed the records' directories. Only a new container can make them again.
+    pub fn are_removed(&self) -> bool {
+        self.lock.metadata().is_ok_and(|directory| directory.nlink() == 0) || !self.drafts.directory.exists()
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{Error, Settings, metrics};
 
 /// The least time between passes, which batches a burst of claims.
 const PACE: Duration = Duration::from_millis(50);
-/// No event tells of free space, or of a disk that is mounted again.
+/// No event tells of free space, of a disk that is mounted again, or of a directory that someone removes.
 const RESURVEY: Duration = Duration::from_secs(60);
 const RESURVEY_IN_TROUBLE: Duration = Duration::from_secs(2);
 
@@ -31,16 +31,21 @@ pub async fn run(context: Context, settings: Settings) -> Result<(), Error> {
     loop {
         let started = Instant::now();
         jobs.reap();
+        if agent.records.are_removed() {
+            return Err(Error::RecordsRemoved);
+        }
         if std::mem::replace(&mut mandate, agent.observer.mandate()) != mandate {
             jobs.retry_now();
         }
-        let snapshot = context.health.watch(agent.observer.snapshot(&agent.records, &agent.surveyor)).await?;
+        let snapshot = context.health.watch(agent.snapshot()).await?;
         jobs.start(snapshot.as_ref().map(plan).unwrap_or_default());
         context.metrics.publish(snapshot.iter().flat_map(|snapshot| metrics::samples(snapshot, jobs.failing())));
         context.metrics.observe_pass(started.elapsed());
 
-        let in_trouble =
-            snapshot.is_some_and(|snapshot| snapshot.surveys.keys().any(|base| snapshot.usable(base).is_err()));
+        let in_trouble = snapshot.is_some_and(|snapshot| {
+            snapshot.surveys.keys().any(|base| snapshot.usable(base).is_err())
+                || (!snapshot.orders.is_empty() && snapshot.leftovers().next().is_some())
+        });
         let resurvey = Instant::now() + if in_trouble { RESURVEY_IN_TROUBLE } else { RESURVEY };
         let deadline = jobs.next_retry().map_or(resurvey, |retry| retry.min(resurvey));
         let _ = tokio::join!(sleep(PACE), timeout_at(deadline.into(), wake.notified()));

@@ -8,7 +8,7 @@ use lso_local_path::names::REPLACED_FILESYSTEMS;
 use lso_local_path::{Directory, Order, paths};
 
 use crate::files::Survey;
-use crate::records::Draft;
+use crate::records::{Draft, Record};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -20,12 +20,19 @@ pub struct Snapshot {
     pub has_setup_script: bool,
     /// The classes that have a `pathPattern`.
     pub patterned: BTreeSet<String>,
+    /// The classes that refuse to overcommit.
+    pub strict: BTreeSet<String>,
+    /// The bases that every node is to mount.
+    pub shared: BTreeSet<String>,
+    /// The id of each of those, as this agent last told the controller.
+    pub told: BTreeMap<String, String>,
     pub orders: Vec<Order>,
     /// Those that this node serves.
     pub volumes: Vec<Arc<Directory>>,
     /// Those on shared filesystems that other nodes serve.
     pub neighbours: Vec<Arc<Directory>>,
     pub drafts: BTreeMap<String, Draft>,
+    pub records: BTreeMap<String, Record>,
     /// The filesystem that each base had when it was last used.
     pub remembered: BTreeMap<String, String>,
     /// Of each base that is mounted.
@@ -61,6 +68,28 @@ impl Snapshot {
             _ if survey.read_only => Err(Reason::BaseUnusable.because(format!("{base} is read-only"))),
             _ => Ok(survey),
         }
+    }
+
+    /// The records whose PV this node no longer sees, and whose directory is no other PV's.
+    pub fn orphans(&self) -> impl Iterator<Item = (&String, &Record)> {
+        let paths = BTreeSet::from_iter(self.all_volumes().map(|volume| &volume.path));
+        self.records.iter().filter(move |(_, record)| !paths.contains(&record.path))
+    }
+
+    /// Those of the orphans whose directory may still hold data that is for no later claim.
+    pub fn leftovers(&self) -> impl Iterator<Item = (&String, &Record)> {
+        self.orphans().filter(|(_, record)| {
+            let directory = paths::beneath(&record.seal.base, &record.path).unwrap_or_default();
+            let is_gone = self.usable(&record.seal.base).is_ok_and(|survey| !survey.existing.contains(directory));
+            record.must_not_be_reused && !is_gone
+        })
+    }
+
+    /// What is promised in all the bases that share their space with this one.
+    pub fn promised_beside(&self, survey: &Survey, drafts: &BTreeMap<String, Draft>) -> u64 {
+        let sharing =
+            self.surveys.iter().filter(|(_, other)| other.as_ref().is_ok_and(|other| other.device == survey.device));
+        sharing.fold(0, |sum, (base, _)| sum.saturating_add(self.promised(base, drafts)))
     }
 
     /// The sizes of the volumes in a base, and of the `drafts` that have no PV yet.

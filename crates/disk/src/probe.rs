@@ -7,6 +7,8 @@ pub struct Probe {
     pub signatures: Vec<String>,
     /// The UUID of the first signature that has one.
     pub uuid: Option<String>,
+    /// The id of its partition table, in hexadecimal.
+    pub table_id: Option<String>,
     /// Checksums of the first and the last 128 KiB, where nearly everything that uses a disk writes. 0 is all zeros.
     pub ends: [u32; 2],
     /// An exclusive open was refused: it is mounted in some namespace, or a program holds it.

@@ -2,6 +2,7 @@
 //!
 //! Both observe and apply. Every decision is `lso-planner`'s.
 
+mod attachments;
 mod discovery;
 mod manager;
 mod node;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use lso_api::ClaimName;
 
 use crate::output::Format;
 
@@ -41,9 +42,25 @@ pub enum Command {
     /// Erase a held disk
     Wipe(HeldDisk),
     /// Use a held disk as it is, with its data
-    Keep(HeldDisk),
-    /// Drop what a node knows of a held or missing disk, without writing to it
-    Forget(HeldDisk),
+    Keep {
+        #[command(flatten)]
+        disk: HeldDisk,
+        /// The one claim that may have the data; it need not exist yet [default: any claim]
+        #[arg(long, value_name = "NAMESPACE/NAME")]
+        claim: Option<ClaimName>,
+    },
+    /// Drop what is known of a missing disk, or of a node that is gone, without writing to any disk
+    Forget {
+        /// The node
+        node: String,
+        /// The disk's path, serial or PV, or the id of its hold [default: all, if the node is gone]
+        disk: Option<String>,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Before you switch over, name the stored resources that this operator would refuse
+    Check,
     /// Write objects, reports and logs to one archive, for a bug report
     Gather {
         /// The archive to make [default: local-storage-TIME.tar.gz]

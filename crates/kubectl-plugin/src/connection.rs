@@ -19,13 +19,7 @@ pub struct Connection {
 impl Connection {
     /// `named` is the namespace that a manifest names.
     pub async fn open(target: &Target, named: Option<&str>) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: target.context.clone(), ..KubeConfigOptions::default() };
-        let config = match (&target.kubeconfig, &target.context) {
-            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-            (None, None) => Config::infer().await.context("cannot find a cluster; pass --kubeconfig")?,
-        };
-        let client = Client::try_from(config).context("cannot set up the API client")?;
+        let client = client(target).await?;
         let namespace = match (target.namespace.as_deref(), named) {
             (Some(flag), Some(named)) if flag != named => {
                 bail!("the manifest is for the namespace {named}, but -n says {flag}; leave one of them out")
@@ -40,6 +34,16 @@ impl Connection {
     pub fn api(&self, resource: &ApiResource) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), &self.namespace, resource)
     }
+}
+
+pub async fn client(target: &Target) -> anyhow::Result<Client> {
+    let options = KubeConfigOptions { context: target.context.clone(), ..KubeConfigOptions::default() };
+    let config = match (&target.kubeconfig, &target.context) {
+        (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+        (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+        (None, None) => Config::infer().await.context("cannot find a cluster; pass --kubeconfig")?,
+    };
+    Client::try_from(config).context("cannot set up the API client")
 }
 
 /// Every controller keeps a metrics Service in the namespace that it watches.

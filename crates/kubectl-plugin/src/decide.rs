@@ -6,15 +6,20 @@ use std::io;
 use anyhow::{Context, bail, ensure};
 use kube::Api;
 use lso_api::names::{self, annotation::DECISION_PREFIX};
-use lso_api::{Decision, DiskReport, DiskState, HoldReport, LocalVolumeNode, text};
-use serde_json::json;
+use lso_api::{ClaimName, Decision, DiskReport, DiskState, HoldReport, LocalVolumeNode, text, without_nulls};
+use serde_json::{Value, json};
 
 use crate::cli::HeldDisk;
 use crate::connection::Connection;
 use crate::disks::{brief, size};
 use crate::output::{line, note};
 
-pub async fn run(connection: &Connection, decision: Decision, wanted: &HeldDisk) -> anyhow::Result<()> {
+pub async fn run(
+    connection: &Connection,
+    decision: Decision,
+    claim: Option<ClaimName>,
+    wanted: &HeldDisk,
+) -> anyhow::Result<()> {
     let (node, namespace) = (&wanted.node, &connection.namespace);
     ensure!(names::is_subdomain(node), "{node:?} is not the name of a node; give the node first, then the disk");
     let api = Api::<LocalVolumeNode>::namespaced(connection.client.clone(), namespace);
@@ -25,8 +30,25 @@ pub async fn run(connection: &Connection, decision: Decision, wanted: &HeldDisk)
     let (disk, hold) = find(&disks, &wanted.disk, decision).with_context(|| format!("cannot {decision} on {node}"))?;
 
     eprint!("{}", describe(node, disk));
-    note(consequence(decision, disk));
-    if !wanted.yes {
+    let value = match claim {
+        Some(claim) => {
+            ensure!(disk.state != DiskState::Missing, "this volume keeps its claim; leave --claim out");
+            note(&format!("This keeps the data for the claim {claim}, and for no other."));
+            format!("{decision}:{claim}")
+        }
+        None => {
+            note(consequence(decision, disk));
+            decision.to_string()
+        }
+    };
+    confirm(decision, wanted.yes)?;
+    annotate(connection, node, report.metadata.uid, &[hold], &value).await?;
+    note(&format!("Recorded. `kubectl local-storage disks {node}` shows the outcome."));
+    Ok(())
+}
+
+pub fn confirm(decision: Decision, yes: bool) -> anyhow::Result<()> {
+    if !yes {
         eprint!("Type \"{decision}\" to go on: ");
         let mut answer = String::new();
         io::stdin().read_line(&mut answer).context("cannot read the answer")?;
@@ -35,11 +57,21 @@ pub async fn run(connection: &Connection, decision: Decision, wanted: &HeldDisk)
             "not confirmed, so nothing was changed; scripts can pass --yes"
         );
     }
-    let annotations = json!({ format!("{DECISION_PREFIX}{}", hold.id): decision });
-    lso_cluster::merge(&api, node, &json!({ "metadata": { "uid": report.metadata.uid, "annotations": annotations } }))
-        .await?;
-    note(&format!("Recorded. The agent on {node} acts on it; `kubectl local-storage disks {node}` shows the outcome."));
     Ok(())
+}
+
+/// `uid` is that of the report.
+pub async fn annotate(
+    connection: &Connection,
+    node: &str,
+    uid: Option<String>,
+    holds: &[&HoldReport],
+    value: &str,
+) -> anyhow::Result<()> {
+    let annotations = Value::from_iter(holds.iter().map(|hold| (format!("{DECISION_PREFIX}{}", hold.id), value)));
+    let patch = without_nulls(json!({ "metadata": { "uid": uid, "annotations": annotations } }));
+    let api = Api::<LocalVolumeNode>::namespaced(connection.client.clone(), &connection.namespace);
+    Ok(lso_cluster::merge(&api, node, &patch).await.map(drop)?)
 }
 
 fn find<'a>(
@@ -74,7 +106,7 @@ pub fn answers_to(disk: &DiskReport, name: &str) -> bool {
     is_kernel_name || disk.paths.iter().chain(others.into_iter().flatten()).any(|known| known == name)
 }
 
-fn describe(node: &str, disk: &DiskReport) -> String {
+pub fn describe(node: &str, disk: &DiskReport) -> String {
     let volume = disk.volume.clone().unwrap_or_default();
     let facts = [
         ("Node", node.to_owned()),
@@ -85,7 +117,7 @@ fn describe(node: &str, disk: &DiskReport) -> String {
         ("Path", disk.paths.first().cloned().unwrap_or_default()),
         ("Holds", disk.signature.clone().unwrap_or_default()),
         ("Volume", volume.name),
-        ("Claim", volume.claim.unwrap_or_default()),
+        ("Claim", volume.claim.or(disk.last_claim.clone()).unwrap_or_default()),
         ("State", format!("{}, {}", disk.state, brief(&disk.verdict))),
     ];
     let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
@@ -98,8 +130,10 @@ pub fn consequence(decision: Decision, disk: &DiskReport) -> &'static str {
         Decision::Keep if disk.state == DiskState::Missing => {
             "This takes the disk that is now in its place for the right one."
         }
-        Decision::Keep => "This keeps the data, which whoever claims the disk can read.",
-        Decision::Forget => "This drops the node's record of the disk, and its PV. Nothing is written to the disk.",
+        Decision::Keep => {
+            "This keeps the data, which whoever claims the disk can read. --claim names the one claim that may."
+        }
+        Decision::Forget => "This drops the record of the disk, and its PV. Nothing is written to the disk.",
     }
 }
 

@@ -59,7 +59,7 @@ impl View for Disks<'_> {
                 disk.state.to_string(),
                 volume.storage_class,
                 volume.name,
-                volume.claim.unwrap_or_default(),
+                volume.claim.or(disk.last_claim.clone()).unwrap_or_default(),
                 disk.hold.as_ref().map(|hold| hold.id.clone()).unwrap_or_default(),
                 why(disk),
             ]

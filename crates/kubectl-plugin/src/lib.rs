@@ -1,6 +1,7 @@
 //! `kubectl local-storage`. It needs only the API server: each command reads a snapshot of what the nodes report,
 //! and derives its answer from that with a pure function.
 
+mod check;
 mod cli;
 mod completion;
 mod connection;
@@ -8,6 +9,7 @@ mod decide;
 mod disks;
 #[cfg(test)]
 mod fixture;
+mod forget;
 mod gather;
 pub mod output;
 mod preview;
@@ -34,9 +36,10 @@ pub async fn run(Cli { command, target }: Cli) -> anyhow::Result<()> {
         Command::Status { format } => {
             output::print(&status::summarize(&Snapshot::take(&connect().await?).await?), format.output)
         }
-        Command::Wipe(disk) => decide::run(&connect().await?, Decision::Wipe, &disk).await,
-        Command::Keep(disk) => decide::run(&connect().await?, Decision::Keep, &disk).await,
-        Command::Forget(disk) => decide::run(&connect().await?, Decision::Forget, &disk).await,
+        Command::Wipe(disk) => decide::run(&connect().await?, Decision::Wipe, None, &disk).await,
+        Command::Keep { disk, claim } => decide::run(&connect().await?, Decision::Keep, claim, &disk).await,
+        Command::Forget { node, disk, yes } => forget::run(&connect().await?, node, disk, yes).await,
+        Command::Check => check::run(&connection::client(&target).await?).await,
         Command::Gather { file } => gather::run(&connect().await?, file).await,
     }
 }

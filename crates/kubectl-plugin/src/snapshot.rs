@@ -49,7 +49,7 @@ impl Snapshot {
         Ok(Snapshot {
             namespace: namespace.clone(),
             nodes: BTreeMap::from_iter(nodes),
-            reports: discovered.into_iter().chain(reported).collect(),
+            reports: discovered.into_iter().chain(reported).fold(BTreeMap::new(), add_report),
             owners: [local_volumes, sets].concat(),
             volumes,
         })
@@ -97,6 +97,17 @@ impl Snapshot {
     fn is_up(&self, node: &str) -> bool {
         self.nodes.get(node).is_some_and(|node| node.ready)
     }
+}
+
+/// A diskmaker's report replaces what discovery found. What is only remembered of a node goes beside that.
+fn add_report(
+    mut reports: BTreeMap<String, LocalVolumeNodeStatus>,
+    (node, mut report): (String, LocalVolumeNodeStatus),
+) -> BTreeMap<String, LocalVolumeNodeStatus> {
+    let discovered = reports.remove(&node).filter(|_| report.is_unattended());
+    report.disks.extend(discovered.into_iter().flat_map(|discovered| discovered.disks));
+    reports.insert(node, report);
+    reports
 }
 
 async fn owners(connection: &Connection, kind: OwnerKind) -> Result<Vec<(Owner, Vec<Condition>)>, lso_cluster::Error> {

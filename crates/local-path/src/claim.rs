@@ -1,13 +1,14 @@
-//! A claim that waits for our provisioner.
+//! A claim that waits for a directory, or for its directory to grow.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolumeClaim};
+use k8s_openapi::jiff::Timestamp;
 use lso_api::quantity;
 use lso_api::volume::ClaimRef;
 use serde_json::{Value, json};
 
-use crate::names::SELECTED_NODE;
+use crate::names::{SELECTED_NODE, is_served};
 
 const PROVISIONER: [&str; 2] =
     ["volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner"];
@@ -19,9 +20,12 @@ pub struct Claim {
     pub id: ClaimRef,
     /// The resourceVersion.
     pub version: String,
+    pub generate_name: String,
+    pub created: Timestamp,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub class: String,
+    pub provisioner: String,
     pub access_modes: Vec<String>,
     /// The size, as it was written.
     pub request: String,
@@ -32,21 +36,24 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// `None` unless it is unbound and Kubernetes has handed it to `provisioner`.
-    pub fn read(claim: PersistentVolumeClaim, provisioner: &str) -> Option<Self> {
+    /// `None` unless it is unbound and Kubernetes has handed it to one of the `provisioners`.
+    pub fn read(claim: PersistentVolumeClaim, provisioners: &str) -> Option<Self> {
         let (metadata, spec) = (claim.metadata, claim.spec?);
         let annotations = metadata.annotations?;
-        let is_ours = PROVISIONER.iter().find_map(|key| annotations.get(*key))? == provisioner;
+        let provisioner = PROVISIONER.iter().find_map(|key| annotations.get(*key))?.clone();
         let is_waiting = spec.volume_name.is_none_or(|name| name.is_empty()) && metadata.deletion_timestamp.is_none();
-        if !is_ours || !is_waiting {
+        if !is_served(&provisioner, provisioners) || !is_waiting {
             return None;
         }
         let request = spec.resources?.requests?.remove("storage")?.0;
         Some(Claim {
             id: ClaimRef { namespace: metadata.namespace?, name: metadata.name?, uid: metadata.uid? },
             version: metadata.resource_version.unwrap_or_default(),
+            generate_name: metadata.generate_name.unwrap_or_default(),
+            created: metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             labels: metadata.labels.unwrap_or_default(),
             class: annotations.get(BETA_CLASS).cloned().or(spec.storage_class_name)?,
+            provisioner,
             annotations,
             access_modes: spec.access_modes.unwrap_or_default(),
             size: quantity::parse(&request).ok()?,
@@ -71,13 +78,36 @@ impl Claim {
     }
 
     pub fn reference(&self) -> ObjectReference {
-        ObjectReference {
-            api_version: Some("v1".to_owned()),
-            kind: Some("PersistentVolumeClaim".to_owned()),
-            namespace: Some(self.id.namespace.clone()),
-            name: Some(self.id.name.clone()),
-            uid: Some(self.id.uid.clone()),
-            ..ObjectReference::default()
-        }
+        self.id.reference()
+    }
+}
+
+/// A bound claim that asks for more than it has.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Expansion {
+    pub id: ClaimRef,
+    pub volume: String,
+    /// The size, as it was written.
+    pub request: String,
+    pub size: u64,
+}
+
+impl Expansion {
+    pub fn read(claim: &PersistentVolumeClaim) -> Option<Self> {
+        let (metadata, spec) = (&claim.metadata, claim.spec.as_ref()?);
+        let request = &spec.resources.as_ref()?.requests.as_ref()?.get("storage")?.0;
+        let capacity = &claim.status.as_ref()?.capacity.as_ref()?.get("storage")?.0;
+        let size =
+            quantity::parse(request).ok().filter(|size| quantity::parse(capacity).is_ok_and(|has| *size > has))?;
+        Some(Expansion {
+            id: ClaimRef {
+                namespace: metadata.namespace.clone()?,
+                name: metadata.name.clone()?,
+                uid: metadata.uid.clone()?,
+            },
+            volume: spec.volume_name.clone()?,
+            request: request.clone(),
+            size,
+        })
     }
 }

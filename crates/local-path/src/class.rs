@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::storage::v1::StorageClass;
 
+use crate::names::{ALLOW_UNSHARED, REFUSE_OVERCOMMIT, is_served};
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Class {
     pub name: String,
@@ -14,8 +16,8 @@ pub struct Class {
 }
 
 impl Class {
-    pub fn read(class: StorageClass, provisioner: &str) -> Option<Self> {
-        (class.provisioner == provisioner).then(|| Class {
+    pub fn read(class: StorageClass, provisioners: &str) -> Option<Self> {
+        is_served(&class.provisioner, provisioners).then(|| Class {
             name: class.metadata.name.unwrap_or_default(),
             reclaim_policy: class.reclaim_policy.unwrap_or_else(|| "Delete".to_owned()),
             waits_for_consumer: class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
@@ -26,6 +28,15 @@ impl Class {
 
     pub fn has_path_pattern(&self) -> bool {
         self.parameter("pathPattern").is_some()
+    }
+
+    pub fn refuses_overcommit(&self) -> bool {
+        self.is_on(REFUSE_OVERCOMMIT)
+    }
+
+    /// Whether only some of the nodes need have its shared filesystem.
+    pub fn allows_unshared(&self) -> bool {
+        self.is_on(ALLOW_UNSHARED)
     }
 
     /// Trimmed, as YAML's block style adds a line end.

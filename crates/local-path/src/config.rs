@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::helper::{self, Helper, Stage};
-use crate::layout::{Layout, field};
+use crate::layout::{Layout, Place, by_name, field};
 use crate::scripts::{self, StockSetup};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -103,6 +103,11 @@ impl Config {
         self.layouts().flat_map(|layout| layout.bases(node)).collect()
     }
 
+    pub fn shared_bases(&self) -> BTreeSet<String> {
+        let shared = |layout: &Layout| if let Ok(Place::Shared(base)) = layout.place() { Some(base) } else { None };
+        self.layouts().filter_map(shared).collect()
+    }
+
     pub fn listed_nodes(&self) -> BTreeSet<&str> {
         self.layouts().flat_map(Layout::listed_nodes).collect()
     }
@@ -118,15 +123,24 @@ impl Config {
 
 fn read_json(text: Option<&str>) -> Result<(Config, Commands), String> {
     let text = text.ok_or("the ConfigMap has no such key; add it, with a nodePathMap")?;
-    let root: Value = serde_json::from_str(text).map_err(|error| format!("not valid JSON: {error}"))?;
-    let mut config = Config { common: Layout::read(&root)?, ..Config::default() };
-    for (class, layout) in field::<BTreeMap<String, Value>>(&root, "storageClassConfigs")? {
-        let layout = Layout::read(&layout).map_err(|problem| format!("class {class}: {problem}"))?;
-        if config.by_class.insert(class.trim().to_lowercase(), layout).is_some() {
-            return Err(format!("class {class} is listed twice; keep one"));
-        }
+    // Go stops at the end of the first value, so a stray brace after it has never been a fault.
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let root =
+        values.next().ok_or("it is empty; add a nodePathMap")?.map_err(|error| format!("not valid JSON: {error}"))?;
+    if values.next().is_some_and(|second| second.is_ok_and(|second| second.is_object())) {
+        return Err("it holds two JSON objects; keep one".to_owned());
     }
-    let seconds = u64::try_from(field::<i32>(&root, "cmdTimeoutSeconds")?).ok().filter(|seconds| *seconds > 0);
+    let mut config = Config::default();
+    let classes = field::<BTreeMap<String, Value>>(&root, "storageClassConfigs")?;
+    if classes.is_empty() {
+        config.common = Layout::read(&root)?;
+    }
+    for (class, layout) in by_name("class", classes)? {
+        let layout = Layout::read(&layout).map_err(|problem| format!("class {class}: {problem}"))?;
+        config.by_class.insert(class, layout);
+    }
+    let seconds = field::<i64>(&root, "cmdTimeoutSeconds")?.min(i32::MAX.into());
+    let seconds = u64::try_from(seconds).ok().filter(|seconds| *seconds > 0);
     let commands = Commands {
         setup: field(&root, "setupCommand")?,
         teardown: field(&root, "teardownCommand")?,
@@ -188,6 +202,23 @@ mod tests {
     }
 
     #[test]
+    fn h51_what_go_passes_over_changes_nothing() {
+        let entry = r#"{"node": "n1", "paths": ["/a"]}"#;
+        for text in [
+            format!(r#"{{"nodePathMap": [{entry}]}}}},"#),
+            format!(r#"{{"nodePathMap": [{entry}], "NodePathMap": [{entry}], "cmdTimeoutSeconds": 99999999999}}"#),
+            format!(r#"{{"nodePathMap": [{{"comment": "fast disks"}}, null, {entry}]}}"#),
+            format!(r#"{{"nodePathMap": [{{"node": "N1", "paths": ["/b"]}}, {entry}]}}"#),
+            format!(
+                r#"{{"nodePathMap": [{{"node": "x", "paths": ["/"]}}], "storageClassConfigs": {{"a": {{"nodePathMap": [{entry}]}}, "b": null}}}}"#
+            ),
+        ] {
+            assert_eq!(bases(&load(&[("config.json", &text)]).expect(&text), "n1"), ["/a"], "{text}");
+        }
+        assert!(load(&[("config.json", "{} {}")]).unwrap_err().contains("two JSON objects"));
+    }
+
+    #[test]
     fn a_mistake_is_named() {
         let paths = |paths: Value| json!({ "nodePathMap": [{ "node": "n1", "paths": paths }] });
         for (config, cause) in [
@@ -198,7 +229,7 @@ mod tests {
             (paths(json!("/a")), "paths: invalid type"),
             (json!({ "nodePathMap": [{ "node": "n1" }, { "node": "n1" }] }), "node n1 is listed twice"),
             (json!({ "nodePathMap": [{ "name": "n1" }] }), "has no node"),
-            (json!({ "nodePathMap": [], "nodepathmap": [] }), "the same key"),
+            (json!({ "nodePathMap": [], "nodepathmap": [{}] }), "the same key"),
             (json!({ "storageClassConfigs": { "fast": paths(json!(["x"])) } }), "class fast: node n1"),
             (json!({ "setupCommand": "/setup" }), "helperPod.yaml: "),
             (json!([]), "expected an object"),

@@ -5,9 +5,11 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use lso_api::names::{self, label};
 use lso_api::text::unexpanded;
+use lso_api::without_nulls;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::any_case::AnyCase;
 use crate::names::{AGENT, SERVED_BY};
 
 const MAX_POD_NAME: usize = 128;
@@ -82,10 +84,12 @@ pub struct Task<'a> {
 
 pub(crate) fn read_template(yaml: Option<&str>, allow_unsafe: bool) -> Result<Value, String> {
     let yaml = yaml.ok_or("a script or command of your own needs this key, with a Pod that names an image")?;
-    let written: Value =
-        serde_saphyr::from_str(yaml).map_err(|error| format!("not valid YAML: {}", error.without_snippet()))?;
+    let documents: Vec<Value> =
+        serde_saphyr::from_multiple(yaml).map_err(|error| format!("not valid YAML: {}", error.without_snippet()))?;
+    // The original reads the first document, and no other.
+    let written = without_nulls(documents.into_iter().next().unwrap_or_else(|| json!({})));
     // Through the type, so that what is checked is all that is sent.
-    let pod = json!(Pod::deserialize(written).map_err(|error| format!("not a Pod: {error}"))?);
+    let pod = json!(Pod::deserialize(AnyCase(written)).map_err(|error| format!("not a Pod: {error}"))?);
     if !is_set(&pod["spec"]["containers"][0]["image"]) {
         return Err("give spec.containers one container with an image".to_owned());
     }
@@ -151,6 +155,10 @@ impl Helper {
         if !is_set(&spec["tolerations"]) {
             spec["tolerations"] =
                 json!([{ "key": "node.kubernetes.io/disk-pressure", "operator": "Exists", "effect": "NoSchedule" }]);
+        }
+        // Otherwise a full disk evicts the very pod that is to free it.
+        if !is_set(&spec["priorityClassName"]) {
+            spec["priorityClassName"] = names::NODE_CRITICAL.into();
         }
         spec["nodeName"] = task.node.into();
         spec["restartPolicy"] = "Never".into();
@@ -227,6 +235,22 @@ mod tests {
             assert!(error.starts_with(&format!("{field} is not allowed")), "{yaml}: {error}");
             assert!(read_template(Some(&yaml), true).is_ok(), "{yaml}");
         }
+    }
+
+    #[test]
+    fn h51_a_template_reads_as_it_does_in_go() {
+        let clean = "spec: {containers: [{name: a, image: b, resources: {limits: {cpu: '0.5'}}}]}";
+        for yaml in [
+            format!("{clean}\n---\n"),
+            format!("# A comment.\n---\n{clean}\n...\n"),
+            format!("{clean}\n---\nkind: ConfigMap\n"),
+            format!("apiVersion: core/v1\nkind: pod\nmetadata:\nstatus:\nunknown: 1\n{clean}"),
+            "Spec: {CONTAINERS: [{Name: a, Image: b, env: , resources: {Limits: {cpu: 0.5}}}]}".to_owned(),
+        ] {
+            assert_eq!(read_template(Some(&yaml), false), Ok(read_template(Some(clean), false).unwrap()), "{yaml}");
+        }
+        assert!(read_template(Some(&template("HostPid: true", "")), false).unwrap_err().starts_with("hostPID"));
+        assert!(read_template(Some(&template("", "Image: c")), false).unwrap_err().contains("image is given twice"));
     }
 
     #[test]

@@ -25,34 +25,55 @@ pub(crate) enum Place {
 
 /// A field of a JSON object, found regardless of case as Go finds it. Null is absent.
 pub(crate) fn field<T: DeserializeOwned + Default>(object: &Value, name: &str) -> Result<T, String> {
+    if object.is_null() {
+        return Ok(T::default());
+    }
     let fields = object.as_object().ok_or_else(|| format!("expected an object with {name}, found {object}"))?;
     let mut found = fields.iter().filter(|(key, _)| key.trim().eq_ignore_ascii_case(name));
-    match (found.next(), found.next()) {
-        (None, _) => Ok(T::default()),
-        (Some((_, value)), None) => {
-            Option::deserialize(value).map(Option::unwrap_or_default).map_err(|error| format!("{name}: {error}"))
-        }
-        (Some((one, _)), Some((other, _))) => Err(format!("{one} and {other} are the same key; keep one")),
+    let Some((key, value)) = found.next() else { return Ok(T::default()) };
+    match found.find(|(_, other)| *other != value) {
+        Some((other, _)) => Err(format!("{key} and {other} are the same key; keep one")),
+        None => Option::deserialize(value).map(Option::unwrap_or_default).map_err(|error| format!("{name}: {error}")),
     }
+}
+
+/// Entries by the name that a Node or a class can have. Of several spellings, the original goes by the exact one.
+pub(crate) fn by_name(
+    kind: &str,
+    entries: impl IntoIterator<Item = (String, Value)>,
+) -> Result<BTreeMap<String, Value>, String> {
+    let mut spellings = BTreeMap::<String, Vec<(String, Value)>>::new();
+    entries.into_iter().for_each(|entry| spellings.entry(entry.0.trim().to_lowercase()).or_default().push(entry));
+    let choose = |(name, mut entries): (String, Vec<(String, Value)>)| {
+        if entries.len() > 1 {
+            entries.retain(|(written, _)| *written == name || written == OTHER_NODES);
+        }
+        match <[_; 1]>::try_from(entries) {
+            Ok([(_, entry)]) => Ok((name, entry)),
+            Err(_) => Err(format!("{kind} {name} is listed twice; give it one entry")),
+        }
+    };
+    spellings.into_iter().map(choose).collect()
 }
 
 impl Layout {
     pub fn read(object: &Value) -> Result<Self, String> {
         let shared = field::<String>(object, "sharedFileSystemPath")?.trim().to_owned();
         let mut layout = Layout { shared: Some(shared).filter(|path| !path.is_empty()), ..Layout::default() };
-        for entry in field::<Vec<Value>>(object, "nodePathMap")? {
-            let node = field::<String>(&entry, "node")?.trim().to_lowercase();
-            if node.is_empty() {
-                return Err(format!("an entry of nodePathMap has no node; give a Node's name or {OTHER_NODES}"));
-            }
+        let entries = field::<Vec<Value>>(object, "nodePathMap")?.into_iter();
+        let entries = entries.map(|entry| Ok((field::<String>(&entry, "node")?, entry)));
+        let entries: Vec<_> = entries.collect::<Result<_, String>>()?;
+        // An entry with no node has no effect, as in the original.
+        let (named, nameless): (Vec<_>, Vec<_>) = entries.into_iter().partition(|(node, _)| !node.trim().is_empty());
+        if named.is_empty() && !nameless.is_empty() {
+            return Err(format!("an entry of nodePathMap has no node; give a Node's name or {OTHER_NODES}"));
+        }
+        for (node, entry) in by_name("node", named)? {
             let bases = read_bases(&entry).map_err(|problem| format!("node {node}: {problem}"))?;
-            let earlier = if node.eq_ignore_ascii_case(OTHER_NODES) {
-                layout.others.replace(bases)
+            if node.eq_ignore_ascii_case(OTHER_NODES) {
+                layout.others = Some(bases);
             } else {
-                layout.listed.insert(node.clone(), bases)
-            };
-            if earlier.is_some() {
-                return Err(format!("node {node} is listed twice; give it one entry with all its paths"));
+                layout.listed.insert(node, bases);
             }
         }
         Ok(layout)

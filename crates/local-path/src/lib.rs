@@ -2,6 +2,7 @@
 //!
 //! The controller and the node agent both decide from these types. Nothing here touches a file or an API server.
 
+mod any_case;
 mod claim;
 mod class;
 mod config;
@@ -15,10 +16,10 @@ mod scripts;
 mod template;
 mod volume;
 
-pub use claim::Claim;
+pub use claim::{Claim, Expansion};
 pub use class::Class;
 pub use config::{Config, Files, InvalidConfig};
 pub use helper::{Helper, Ownership, Stage, Task};
 pub use order::{Order, Refusal};
-pub use published::Published;
+pub use published::{Fallback, Published};
 pub use volume::{Affinity, Directory, Seal};

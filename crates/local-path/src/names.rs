@@ -8,6 +8,10 @@ pub const AGENT: &str = "directory-provisioner";
 pub const MARKER: &str = ".local-storage-id";
 /// Where the agent's container has the mount table of the host.
 pub const HOST_MOUNTS: &str = "/host/mountinfo";
+/// Where the agent's container has an empty directory that the kubelet made along with the pod's other volumes.
+pub const POD_DIRECTORY: &str = "/pod";
+/// Keeps a deleted PV until its directory has been dealt with.
+pub const FINALIZER: &str = "local.storage.openshift.io/directory";
 /// Each selects the original's pods, as its manifests and as its chart label them.
 pub const ORIGINAL_PODS: [&str; 2] = ["app=local-path-provisioner", "app.kubernetes.io/name=local-path-provisioner"];
 
@@ -28,3 +32,18 @@ pub const DELETE_DIRECTORY: &str = "local.storage.openshift.io/delete-directory"
 pub const REPLACED_FILESYSTEMS: &str = "local.storage.openshift.io/replaced-filesystems";
 /// A parameter or annotation of a class.
 pub const REFUSE_OVERCOMMIT: &str = "local.storage.openshift.io/refuse-overcommit";
+/// A parameter or annotation of a class.
+pub const ALLOW_UNSHARED: &str = "local.storage.openshift.io/allow-unshared";
+/// On a PV: the larger size that its claim asks for.
+pub const REQUESTED_SIZE: &str = "local.storage.openshift.io/requested-size";
+/// On an agent's Lease: the id that it finds in each shared base, as a JSON object.
+pub const SHARED_BASES: &str = "local.storage.openshift.io/shared-bases";
+
+/// The names in a list of provisioners, which is separated by commas.
+pub fn provisioners(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|name| !name.is_empty())
+}
+
+pub fn is_served(name: &str, list: &str) -> bool {
+    provisioners(list).any(|served| served == name)
+}

@@ -6,7 +6,7 @@ use lso_api::text;
 use serde_json::{Value, json};
 
 use crate::layout::{Layout, Place};
-use crate::names::{MADE_ON, REFUSE_OVERCOMMIT};
+use crate::names::{FINALIZER, MADE_ON};
 use crate::template::{self, MissingKeys};
 use crate::{Affinity, Claim, Class, Config, Directory, Ownership, paths};
 
@@ -71,7 +71,7 @@ impl Order {
                 group: owner("groupPattern")?,
                 mode: owner("permPattern")?,
             },
-            must_fit: class.is_on(REFUSE_OVERCOMMIT),
+            must_fit: class.refuses_overcommit(),
             can_move: class.waits_for_consumer && affinity.is_some(),
             affinity,
             is_local: is_local(claim, class)?,
@@ -85,10 +85,11 @@ impl Order {
     }
 
     /// The PV, as the agent of `node` makes it.
-    pub fn volume(&self, path: &str, node: &str, provisioner: &str) -> Value {
+    pub fn volume(&self, path: &str, node: &str) -> Value {
         let mut metadata = Directory::assignment(node, self.affinity.is_none());
         metadata["name"] = self.claim.volume_name().into();
-        metadata["annotations"][annotation::PROVISIONED_BY] = provisioner.into();
+        metadata["annotations"][annotation::PROVISIONED_BY] = self.claim.provisioner.as_str().into();
+        metadata["finalizers"] = json!([FINALIZER]);
         metadata["annotations"][MADE_ON] = self.claim.selected_node().unwrap_or_default().into();
         let affinity = self.affinity.as_ref().map(|Affinity { key, value }| {
             let need = json!({ "key": key, "operator": "In", "values": [value] });

@@ -7,7 +7,7 @@ use lso_api::volume::{ClaimRef, Usage, Volume};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::names::{DELETE_DIRECTORY, MADE_ON, SEAL, SERVED_BY, SHARED};
+use crate::names::{DELETE_DIRECTORY, FINALIZER, MADE_ON, REQUESTED_SIZE, SEAL, SERVED_BY, SHARED, is_served};
 use crate::paths;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +23,13 @@ pub struct Directory {
     pub claim: Option<ClaimRef>,
     pub deleted_on_release: bool,
     pub deleting: bool,
+    pub finalizers: Vec<String>,
+    /// `None` if a tool has stripped that annotation.
+    pub provisioner: Option<String>,
+    /// Whether it has been ours before, whatever has been stripped from it since.
+    pub is_adopted: bool,
+    /// The larger size that its claim asks for, as it was written.
+    pub requested_size: Option<String>,
     /// `None` on a shared filesystem.
     pub affinity: Option<Affinity>,
     pub made_on: Option<String>,
@@ -49,6 +56,9 @@ pub struct Seal {
     pub base: String,
     /// What the base's marker file held.
     pub filesystem: String,
+    /// Tells the filesystem that was mounted at the directory itself, if one was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mount: Option<String>,
 }
 
 impl Affinity {
@@ -58,11 +68,14 @@ impl Affinity {
 }
 
 impl Directory {
-    /// `None` unless `provisioner` made it.
-    pub fn read(volume: &PersistentVolume, provisioner: &str) -> Option<Self> {
-        let (spec, annotations) = (volume.spec.as_ref()?, volume.metadata.annotations.as_ref()?);
-        let annotation = |key: &str| annotations.get(key).filter(|value| !value.is_empty());
-        if annotation(annotation::PROVISIONED_BY)? != provisioner {
+    /// `None` unless one of the `provisioners` made it.
+    pub fn read(volume: &PersistentVolume, provisioners: &str) -> Option<Self> {
+        let (metadata, spec) = (&volume.metadata, volume.spec.as_ref()?);
+        let annotation = |key: &str| metadata.annotations.as_ref()?.get(key).filter(|value| !value.is_empty());
+        let is_adopted = metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(SERVED_BY))
+            || metadata.finalizers.iter().flatten().any(|name| name == FINALIZER);
+        let provisioner = annotation(annotation::PROVISIONED_BY);
+        if !provisioner.map_or(is_adopted, |name| is_served(name, provisioners)) {
             return None;
         }
         let path =
@@ -92,7 +105,11 @@ impl Directory {
             deletion_confirmed: annotation(DELETE_DIRECTORY).is_some_and(|uid| uid.trim() == common.uid),
             problem: annotation(annotation::PROBLEM).cloned(),
             deleted_on_release: common.is_deleted_on_release(),
+            provisioner: provisioner.cloned(),
+            is_adopted,
+            requested_size: annotation(REQUESTED_SIZE).cloned(),
             affinity,
+            finalizers: common.finalizers,
             name: common.name,
             uid: common.uid,
             version: common.version,
@@ -106,7 +123,18 @@ impl Directory {
 
     /// Whether Kubernetes asks for the directory to be deleted.
     pub fn is_due(&self) -> bool {
-        self.usage == Usage::Released && self.deleted_on_release && !self.deleting
+        self.usage == Usage::Released && self.deleted_on_release && (!self.deleting || self.has_finalizer())
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|name| name == FINALIZER)
+    }
+
+    /// The metadata of a merge patch that adds or removes our finalizer, and fails if the PV has changed.
+    pub fn with_finalizer(&self, is_wanted: bool) -> Value {
+        let others = self.finalizers.iter().map(String::as_str).filter(|name| *name != FINALIZER);
+        let finalizers = Vec::from_iter(others.chain(is_wanted.then_some(FINALIZER)));
+        json!({ "resourceVersion": self.version, "finalizers": finalizers })
     }
 
     /// The metadata that gives a PV to a node's agent.

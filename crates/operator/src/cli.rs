@@ -80,7 +80,7 @@ pub struct ControllerFlags {
     /// The agents' image [default: the controller's own]
     #[arg(long, env = "DISKMAKER_IMAGE")]
     diskmaker_image: Option<String>,
-    /// The agents' priority class
+    /// The agents' priority class [default: system-node-critical]
     #[arg(long, env = "PRIORITY_CLASS_NAME")]
     priority_class_name: Option<String>,
     /// The agents' image pull policy [default: IfNotPresent]

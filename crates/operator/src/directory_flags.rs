@@ -28,13 +28,19 @@ pub struct OfAgent {
     /// The host directory for the agent's records
     #[arg(long, env = "RECORDS_DIR")]
     records_dir: PathBuf,
+    /// The agent's own pod
+    #[arg(long, env = "POD_NAME", default_value = "")]
+    pod_name: String,
+    /// That pod's UID
+    #[arg(long, env = "POD_UID", default_value = "")]
+    pod_uid: String,
     #[command(flatten)]
     shared: OfBoth,
 }
 
 #[derive(Debug, Args)]
 struct OfBoth {
-    /// The provisioner of the StorageClasses that get directories
+    /// The provisioners of the StorageClasses that get directories, separated by commas
     #[arg(long, env = "PROVISIONER_NAME", default_value = DEFAULT_PROVISIONER)]
     provisioner_name: String,
     /// Let helperPod.yaml ask for privileges, host namespaces and volumes
@@ -61,6 +67,8 @@ impl OfAgent {
             node: self.node.node_name,
             state_dir: self.records_dir,
             bases: self.bases.into(),
+            pod_name: self.pod_name,
+            pod_uid: self.pod_uid,
             provisioner: self.shared.provisioner_name,
             allow_unsafe_helper: self.shared.allow_unsafe_helper_pod_template,
         }

@@ -1,4 +1,4 @@
-//! Telling other drivers' volumes from the node's own disks.
+//! Telling other drivers' volumes from the node's own disks. Every way to take or erase a disk asks here.
 //!
 //! A CSI volume arrives blank and unmounted, like a new disk. Its VolumeAttachment exists before it does.
 
@@ -9,20 +9,25 @@ use lso_api::{Finding, Reason};
 use lso_disk::{Disk, Transport};
 
 use crate::needs::Needs;
-use crate::snapshot::{Machine, Seen};
+use crate::snapshot::Seen;
+use crate::survey::Survey;
 
 /// How long a new disk waits for an attachment that matches no device, in case it is that one.
 const DOUBT: Duration = Duration::from_secs(60);
-/// A read counts as made just before a claim for this long.
+/// A read counts as made just before taking or erasing a disk for this long.
 const FRESH: Duration = Duration::from_secs(5);
 /// What virtio-blk keeps of a serial.
 const VIRTIO_SERIAL: usize = 20;
+/// An id of this many letters and digits is not found inside another disk's name by chance.
+const UNMISTAKABLE: usize = 20;
 
 const GCE: &str = "pd.csi.storage.gke.io";
 const EBS: &str = "ebs.csi.aws.com";
 const AZURE: &str = "disk.csi.azure.com";
 const CINDER: &str = "cinder.csi.openstack.org";
+const VSPHERE: &str = "csi.vsphere.vmware.com";
 
+/// A live read of the node's VolumeAttachments.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attachments {
     pub read_at: Timestamp,
@@ -36,70 +41,105 @@ pub struct Attachment {
     pub volume: String,
     /// Empty if it could not be found out.
     pub handle: String,
-    /// Azure's disks show no trace of their handle, only this.
-    pub lun: Option<u64>,
+    /// What else the driver says of the volume: its attachment's metadata and its PV's attributes.
+    pub details: Vec<(String, String)>,
 }
 
-impl Attachments {
-    pub(crate) fn obstacle(&self, seen: &Seen, machine: &Machine) -> Option<Finding> {
-        let disk = &seen.disk;
-        if let Some(own) = self.list.iter().find(|attachment| attachment.is(disk)) {
-            return Some(Reason::CsiVolume.because(format!("it is {own}")));
-        }
-        // An attachment that was read before the disk came may have ended long ago. No set claims on such a read.
-        if self.read_at < seen.since {
-            return None;
-        }
-        let mut suspects =
-            (self.list.iter()).filter(|attachment| attachment.looks_like(disk) || machine.now < seen.since + DOUBT);
-        let unmatched = suspects.find(|attachment| !machine.disks.values().any(|other| attachment.is(&other.disk)))?;
+impl<'a> Survey<'a> {
+    /// Why the disk is certainly another driver's volume, or is made of one.
+    pub fn other_drivers(&self, seen: &'a Seen, read: Option<&Attachments>) -> Option<Finding> {
+        [seen].into_iter().chain(self.ancestors(&seen.disk)).find_map(|member| {
+            let disk = &member.disk;
+            let is_attached =
+                |attachment: &&Attachment| self.paths_to(disk).iter().any(|path| attachment.is(&path.disk));
+            let (reason, what) = match read.iter().flat_map(|read| &read.list).find(is_attached) {
+                Some(attachment) => (Reason::CsiVolume, attachment.to_string()),
+                None if disk.kind == "loop" => {
+                    (Reason::LoopOverDevice, format!("a loop over {}", disk.parents.first()?))
+                }
+                None => (Reason::CsiVolume, format!("the logical volume of {}", provisioned_name(disk)?)),
+            };
+            Some(reason.because(match disk.name == seen.disk.name {
+                true => format!("it is {what}"),
+                false => format!("it is made of {}, which is {what}", disk.name),
+            }))
+        })
+    }
+
+    /// Why the disk may be a volume whose attachment matches no device.
+    pub fn possibly_other_drivers(&self, seen: &Seen, read: Option<&Attachments>) -> Option<Finding> {
+        // An attachment that was read before the disk came may have ended long ago. No disk is taken on such a read.
+        let read = read.filter(|read| read.read_at >= seen.since)?;
+        let is_new = self.machine.now < seen.since + DOUBT;
+        let mut suspects = read.list.iter().filter(|attachment| is_new || attachment.looks_like(&seen.disk));
+        let unmatched = suspects.find(|suspect| !self.machine.disks.values().any(|other| suspect.is(&other.disk)))?;
         Some(Reason::AttachmentPending.because(format!("{unmatched} is attached to this node and matches no device")))
     }
 }
 
-/// Asks for a read if the last one is too old to claim on, or old enough that a disk's wait may be over.
-/// Returns whether the last one will do.
-pub fn is_current(
-    attachments: Option<&Attachments>,
-    seen: &Seen,
-    waiting: bool,
-    now: Timestamp,
-    needs: &mut Needs,
-) -> bool {
-    let Some(read_at) = attachments.map(|attachments| attachments.read_at).filter(|read_at| *read_at >= seen.since)
-    else {
-        needs.attachments = true;
-        return false;
-    };
-    if waiting {
-        let period = if needs.is_due(seen.since + DOUBT, now) { DOUBT } else { FRESH };
-        needs.attachments |= needs.is_due(read_at + period, now);
-        return true;
+impl Needs {
+    /// When the attachments were read, if that was after the disk came. Otherwise asks for a read.
+    pub(crate) fn attachments_since(&mut self, read: Option<&Attachments>, seen: &Seen) -> Option<Timestamp> {
+        let read_at = read.map(|read| read.read_at).filter(|read_at| *read_at >= seen.since);
+        self.attachments |= read_at.is_none();
+        read_at
     }
-    needs.attachments |= now >= read_at + FRESH;
-    now < read_at + FRESH
+
+    /// Whether the last read is recent enough to take or erase the disk on. Otherwise asks for one.
+    pub(crate) fn fresh_attachments(&mut self, read: Option<&Attachments>, seen: &Seen, now: Timestamp) -> bool {
+        let is_fresh = self.attachments_since(read, seen).is_some_and(|read_at| now < read_at + FRESH);
+        self.attachments |= !is_fresh;
+        is_fresh
+    }
+
+    /// Reads the attachments from time to time, for a disk that one of them keeps waiting.
+    pub(crate) fn poll_attachments(&mut self, read: Option<&Attachments>, seen: &Seen, now: Timestamp) {
+        if let Some(read_at) = self.attachments_since(read, seen) {
+            let period = if self.is_due(seen.since + DOUBT, now) { DOUBT } else { FRESH };
+            self.attachments |= self.is_due(read_at + period, now);
+        }
+    }
 }
 
 impl Attachment {
     fn is(&self, disk: &Disk) -> bool {
         if self.driver == AZURE {
-            // Remote NVMe disks are namespaces 2 and up.
+            // Its disks show no trace of their handle. Remote NVMe disks are namespaces 2 and up.
             let lun = disk.lun.or_else(|| u64::from(disk.identity.namespace?).checked_sub(2));
-            return self.looks_like(disk) && self.lun.is_some() && self.lun == lun;
+            let attached_at = self.details.iter().find(|(key, _)| key == "LUN").and_then(|(_, lun)| lun.parse().ok());
+            return self.looks_like(disk) && lun.is_some() && lun == attached_at;
         }
-        let name = self.handle.rsplit('/').next().unwrap_or_default().to_lowercase();
-        if name.is_empty() {
-            return false;
-        }
-        let cut = name[..name.floor_char_boundary(VIRTIO_SERIAL)].to_owned();
-        let spellings = [format!("{name}_regional"), name.replace('-', ""), cut, name];
-
         let udev_serial = disk.udev.as_ref().and_then(|udev| udev.serial.as_ref());
-        let mut serials = [&disk.serial].into_iter().chain(udev_serial).chain(&disk.identity.serial);
-        let mut links =
-            disk.by_id.iter().map(|link| link.rsplit_once("-part").map_or(link.as_str(), |(whole, _)| whole));
-        serials.any(|serial| spellings.contains(&serial.to_lowercase()))
-            || links.any(|link| spellings.iter().any(|spelling| ends_with_word(&link.to_lowercase(), spelling)))
+        let serials = [&disk.serial].into_iter().chain(udev_serial).chain(&disk.identity.serial);
+        let serials = Vec::from_iter(serials.map(|serial| serial.to_lowercase()));
+        let links = disk.by_id.iter().map(|link| link.rsplit_once("-part").map_or(link.as_str(), |(whole, _)| whole));
+        let links = Vec::from_iter(links.map(str::to_lowercase));
+        let all_names = serials.iter().chain(&links).chain(&disk.by_path).chain(&disk.identity.wwid);
+        let all_names = Vec::from_iter(all_names.map(|name| alphanumeric(name)));
+
+        self.ids().any(|id| {
+            let cut = id[..id.floor_char_boundary(VIRTIO_SERIAL)].to_owned();
+            let (bare, spellings) = (alphanumeric(&id), [format!("{id}_regional"), id.replace('-', ""), cut, id]);
+            serials.iter().any(|serial| spellings.contains(serial))
+                || links.iter().any(|link| spellings.iter().any(|spelling| ends_with_word(link, spelling)))
+                || (bare.len() >= UNMISTAKABLE && all_names.iter().any(|name| name.contains(&bare)))
+        })
+    }
+
+    /// Whatever a driver may have named the device after, in lower case.
+    fn ids(&self) -> impl Iterator<Item = String> {
+        let is_of_a_disk = |key: &str| {
+            let key = key.to_lowercase();
+            ["serial", "wwn", "wwid", "diskuuid", "nguid", "naa"].iter().any(|word| key.contains(word))
+        };
+        // `devicePath` names a by-id link with some drivers. With others it is only a wish for a kernel name.
+        let details = (self.details.iter())
+            .filter(move |(key, value)| is_of_a_disk(key) || value.starts_with("/dev/disk/by-id/"));
+        let given = [&self.handle].into_iter().chain(details.map(|(_, value)| value));
+        // Of a name that a person gave the PV, only a generated one is sure not to be another disk's as well.
+        let volume = Some(&self.volume).filter(|volume| claim_uid_in(volume).is_some());
+        let last_parts = given.chain(volume).filter_map(|id| id.rsplit('/').next());
+        last_parts.filter(|id| !id.is_empty()).map(str::to_lowercase)
     }
 
     /// Whether the disk is of the kind that this driver attaches.
@@ -110,16 +150,34 @@ impl Attachment {
             EBS => model == "Amazon Elastic Block Store" || disk.transport == Transport::Xen,
             AZURE => model == "Virtual Disk" || model.starts_with("MSFT NVMe Accelerator"),
             CINDER => model == "QEMU HARDDISK",
+            VSPHERE => model == "Virtual disk",
             _ => false,
         }
     }
 }
 
-/// Whether the link's name is a prefix of udev's and then `word`. In `google-my-data`, the word is not `data`.
+/// A driver that cuts volumes from the node's own disks needs no attachment, but names each after its PV.
+fn provisioned_name(disk: &Disk) -> Option<String> {
+    let mapped = disk.by_id.iter().filter_map(|link| link.strip_prefix("/dev/disk/by-id/dm-name-"));
+    // LVM doubles the dashes within a name.
+    mapped.map(|name| name.replace("--", "-")).find_map(|name| Some(format!("pvc-{}", claim_uid_in(&name)?)))
+}
+
+/// The UID in a name that Kubernetes has generated for a PV.
+fn claim_uid_in(name: &str) -> Option<&str> {
+    let uid = name.split_once("pvc-")?.1.get(..36)?;
+    uid.split('-').map(str::len).eq([8, 4, 4, 4, 12]).then_some(uid)
+}
+
+fn alphanumeric(text: &str) -> String {
+    text.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
+}
+
+/// Whether the link's name is `word`, or a prefix of udev's and then `word`. In `google-my-data`, it is not `data`.
 fn ends_with_word(link: &str, word: &str) -> bool {
     let name = link.rsplit('/').next().unwrap_or_default();
     name.strip_suffix(word).is_some_and(|prefix| {
-        prefix.ends_with('_') || prefix == "wwn-0x" || prefix.find('-') == Some(prefix.len().wrapping_sub(1))
+        ["", "wwn-0x"].contains(&prefix) || prefix.ends_with('_') || prefix.find('-') == Some(prefix.len() - 1)
     })
 }
 

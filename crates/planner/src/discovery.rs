@@ -1,33 +1,58 @@
 //! The list of a LocalVolumeDiscoveryResult, by the same judgement that claims go by.
+//!
+//! Tools such as the wizard of OpenShift Data Foundation count the disks that are `Available`, before and after they
+//! make a set. So that is what a set with no filters would take, and what it has taken and no claim has.
 
-use lso_api::filter::mechanical_property;
+use lso_api::filter::{foreign_transport, mechanical_property};
 use lso_api::{DeviceState, DeviceStatus, DiscoveredDevice, DiskReport, DiskState, Finding, Reason};
 use lso_disk::{Disk, Use};
 
+use crate::attachments::Attachments;
 use crate::needs::Needs;
 use crate::report::state_by;
 use crate::snapshot::{Machine, Seen};
 use crate::survey::{Survey, is_usable};
 
 /// `managed` is what the node's diskmaker reports, if one runs.
-pub fn discover(machine: &Machine, managed: &[DiskReport]) -> (Vec<DiscoveredDevice>, Needs) {
+pub fn discover(
+    machine: &Machine,
+    managed: &[DiskReport],
+    attachments: Option<&Attachments>,
+) -> (Vec<DiscoveredDevice>, Needs) {
     let mut needs = Needs::default();
     let survey = Survey::new(machine, &mut needs);
     let mut devices = Vec::new();
     for seen in survey.devices().into_iter().filter(|seen| survey.is_primary(seen) && is_listed(&seen.disk)) {
         let disk = &seen.disk;
-        let mut obstacles = Vec::from_iter(claimed(&survey, seen, managed));
+        let free_volume = report_of(disk, managed).and_then(free_volume);
+        let claimed = claimed(&survey, seen, managed);
         if seen.reading.is_none() && is_usable(disk) {
-            needs.probe(seen, obstacles.is_empty() && disk.uses.is_empty());
+            needs.probe(seen, claimed.is_none() && disk.uses.is_empty());
         }
-        obstacles
-            .extend(survey.obstacles(seen, true).into_iter().filter(|obstacle| obstacle.reason != Reason::Removable));
+        let mut obstacles = Vec::from_iter(claimed.filter(|_| free_volume.is_none()));
+        obstacles.extend(survey.other_drivers(seen, attachments));
+        obstacles.extend(survey.obstacles(seen, true));
+        if free_volume.is_some() {
+            obstacles.retain(|obstacle| obstacle.reason != Reason::Removable);
+        } else {
+            obstacles.extend(foreign_transport(disk));
+            obstacles.extend(match needs.attachments_since(attachments, seen) {
+                Some(_) => survey.possibly_other_drivers(seen, attachments),
+                None => Some(Reason::Settling.because("the node's VolumeAttachments are being read")),
+            });
+        }
+        if obstacles.iter().any(|obstacle| obstacle.reason == Reason::AttachmentPending) {
+            needs.poll_attachments(attachments, seen, machine.now);
+        }
         let state = match state_by(&obstacles) {
             DiskState::Free => DeviceState::Available,
             DiskState::Unknown => DeviceState::Unknown,
             _ => DeviceState::NotAvailable,
         };
-        let why = obstacles.into_iter().next().unwrap_or_else(|| Reason::Free.because("it is blank and idle"));
+        let why = obstacles.into_iter().next().unwrap_or_else(|| match free_volume {
+            Some(volume) => Reason::Provisioned.because(format!("it is the disk of {volume}, which no claim has")),
+            None => Reason::Free.because("it is blank and idle"),
+        });
         devices.push(DiscoveredDevice {
             device_id: survey.stable_paths(disk).first().copied().unwrap_or_default().to_owned(),
             path: disk.path(),
@@ -52,14 +77,21 @@ fn is_listed(disk: &Disk) -> bool {
     is_listed_type && !is_partitioned && !disk.read_only && !disk.suspended && (disk.size > 0 || disk.fault.is_some())
 }
 
+fn report_of<'r>(disk: &Disk, managed: &'r [DiskReport]) -> Option<&'r DiskReport> {
+    managed.iter().find(|report| report.name == disk.name && report.identity.matches(&disk.identity))
+}
+
+/// The name of the disk's PV, if that is free and holds nobody's data.
+fn free_volume(report: &DiskReport) -> Option<&str> {
+    let is_free = report.state == DiskState::Available && report.last_claim.is_none();
+    Some(&report.volume.as_ref().filter(|volume| is_free && volume.claim.is_none())?.name)
+}
+
 /// Whether the disk, or one that it is made of, is a volume: by the diskmaker's word, or by a link that leads to it.
 fn claimed<'a>(survey: &Survey<'a>, seen: &'a Seen, managed: &[DiskReport]) -> Option<Finding> {
     [seen].into_iter().chain(survey.ancestors(&seen.disk)).find_map(|member| {
         let disk = &member.disk;
-        let is_member = |report: &&DiskReport| report.name == disk.name && report.identity.matches(&disk.identity);
-        let report = managed.iter().find(is_member);
-        let finding = match report.filter(|report| report.state.is_ours() || report.verdict.reason == Reason::CsiVolume)
-        {
+        let finding = match report_of(disk, managed).filter(|report| report.state.is_ours()) {
             Some(report) => match &report.volume {
                 Some(volume) => Reason::Provisioned.because(format!("it is the disk of {}", volume.name)),
                 None if report.verdict.reason.is_brief() => Reason::Provisioned.because("it is being provisioned"),

@@ -18,10 +18,12 @@
 mod assign;
 mod attachments;
 mod claims;
+mod contents;
 mod discovery;
 mod lifecycle;
 mod links;
 mod manifest;
+mod memory;
 mod needs;
 mod obstacles;
 mod pins;
@@ -32,11 +34,14 @@ mod report;
 mod snapshot;
 mod step;
 mod survey;
+mod system_partitions;
 mod view;
 
 pub use attachments::{Attachment, Attachments};
+pub use contents::Fingerprint;
 pub use discovery::discover;
 pub use lifecycle::{Permit, WIPES_AT_ONCE};
+pub use memory::{LeftVolume, Memory, remember};
 pub use needs::Needs;
 pub use pins::Pin;
 pub use plan::{Plan, plan};

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use lso_api::names::{self, annotation, finalizer, label};
 use lso_api::owner::{Owner, OwnerId, OwnerKind};
 use lso_api::volume::{Usage, Volume};
-use lso_api::{Finding, VolumeMode, WipePolicy, quantity, text};
+use lso_api::{Finding, ReclaimPolicy, VolumeMode, WipePolicy, quantity, text};
 use lso_disk::{Disk, Identity};
 use serde_json::{Map, Value, json};
 
 use crate::assign::Match;
 use crate::links;
-use crate::record::{Placement, Record};
+use crate::record::{Content, Placement, Record, Stage};
 use crate::view::View;
 
 const MAX_PROBLEM: usize = 1024;
@@ -21,6 +21,9 @@ pub fn volume(view: &View, record: &Record, placement: &Placement, disk: &Disk, 
     let template = &by.rule.template;
     let class = snapshot.classes.get(&placement.class).cloned().unwrap_or_default();
     let mut annotations = annotations(record, Some(disk), None);
+    let of_data = record.retained.then_some(ReclaimPolicy::Retain);
+    let reclaim_policy = class.reclaim_policy.max(template.reclaim_policy.max(of_data).unwrap_or_default());
+    annotations.insert(annotation::RECLAIM_POLICY, Some(reclaim_policy.to_string()));
     annotations.insert(annotation::PROVISIONED_BY, Some(names::provisioner(&snapshot.node.name)));
     annotations.insert(annotation::DEVICE_ID, device_id(placement));
     annotations.retain(|_, value| value.is_some());
@@ -40,13 +43,16 @@ pub fn volume(view: &View, record: &Record, placement: &Placement, disk: &Disk, 
             "local": { "path": placement.link },
             "mountOptions": class.mount_options,
             "nodeAffinity": { "required": { "nodeSelectorTerms": [{ "matchExpressions": [on_this_node] }] } },
-            "persistentVolumeReclaimPolicy": class.reclaim_policy,
+            "persistentVolumeReclaimPolicy": reclaim_policy,
             "storageClassName": placement.class,
             "volumeMode": template.volume_mode,
         },
     });
     if !fs_type(by).is_empty() {
         volume["spec"]["local"]["fsType"] = fs_type(by).into();
+    }
+    if let Some(claim) = &record.reserved_for {
+        volume["spec"]["claimRef"] = json!(claim);
     }
     volume
 }
@@ -55,7 +61,7 @@ pub fn fs_type<'a>(by: &Match<'a>) -> &'a str {
     if by.rule.template.volume_mode == VolumeMode::Filesystem { &by.rule.template.fs_type } else { "" }
 }
 
-/// The merge patch that brings a PV, of any age, up to date. Of the spec, only a free PV's capacity ever changes.
+/// The merge patch that brings a PV, of any age, up to date. The spec of a used PV never changes.
 pub fn patch(
     view: &View,
     record: &Record,
@@ -75,6 +81,11 @@ pub fn patch(
     wanted
         .entry(annotation::DEVICE_NAME)
         .or_insert(volume.annotation_or_label(annotation::DEVICE_NAME).map(str::to_owned));
+    if !volume.annotations.contains_key(annotation::PROVISIONED_BY) {
+        wanted.insert(annotation::PROVISIONED_BY, Some(names::provisioner(&view.snapshot.node.name)));
+    }
+    let reclaim_policy = new_reclaim_policy(view, record, volume);
+    wanted.extend(reclaim_policy.map(|policy| (annotation::RECLAIM_POLICY, Some(policy.to_string()))));
     wanted.retain(|key, value| volume.annotations.get(*key) != value.as_ref());
     for once_a_label in [annotation::DEVICE_NAME, annotation::DEVICE_ID] {
         if volume.labels.contains_key(once_a_label) {
@@ -101,7 +112,23 @@ pub fn patch(
     if let Some(disk) = disk.filter(is_resized) {
         patch["spec"]["capacity"] = capacity(disk);
     }
+    if let Some(policy) = reclaim_policy {
+        patch["spec"]["persistentVolumeReclaimPolicy"] = json!(policy);
+    }
     Some(patch).filter(|patch| !patch.is_null())
+}
+
+/// A PV that no claim has yet follows its owner and its class, but never from a user's own `Retain` to `Delete`.
+fn new_reclaim_policy(view: &View, record: &Record, volume: &Volume) -> Option<ReclaimPolicy> {
+    let Stage::Offered { content, .. } = record.stage else { return None };
+    let requested = view.own_match(record).filter(|own| !own.owner.is_unmanaged())?.rule.template.reclaim_policy;
+    let of_class = view.snapshot.classes.get(&volume.class).map(|class| class.reclaim_policy);
+    let wanted = ReclaimPolicy::for_volume(requested, of_class)?;
+    let may_weaken = content != Content::Kept
+        && volume.usage == Usage::Free
+        && volume.given_reclaim_policy().map_or(requested.is_some(), |given| given == ReclaimPolicy::Retain);
+    (wanted != ReclaimPolicy::of(&volume.reclaim_policy) && (wanted == ReclaimPolicy::Retain || may_weaken))
+        .then_some(wanted)
 }
 
 pub fn has_finalizer(volume: &Volume) -> bool {

@@ -1,27 +1,11 @@
 //! What keeps a disk from being taken, going by the disk alone.
 
 use lso_api::{Finding, Reason};
-use lso_disk::{Disk, Partition, Use};
+use lso_disk::{Disk, Use};
 
 use crate::snapshot::Seen;
 use crate::survey::{Survey, unread};
-
-/// Types of partitions that firmware or a boot loader uses with no filesystem on them.
-const FIRMWARE_TYPES: [(&str, &str); 9] = [
-    ("21686148-6449-6e6f-744e-656564454649", "BIOS boot"),
-    ("c12a7328-f81f-11d2-ba4b-00a0c93ec93b", "EFI system"),
-    ("9e1a2d38-c612-4316-aa26-8b49521e5a8b", "PReP boot"),
-    ("e3c9e316-0b5c-4db8-817d-f92df00215ae", "Microsoft reserved"),
-    ("fe3a2a5d-4f32-41a7-b725-accc3285a309", "ChromeOS kernel"),
-    ("2e0a753d-9e48-43b0-8337-b15192cb1b5e", "ChromeOS reserved"),
-    ("6a945a3b-1dd2-11b2-99a6-080020736631", "ZFS reserved"),
-    ("0x41", "PReP boot"),
-    ("0xef", "EFI system"),
-];
-/// MBR containers of logical partitions.
-const EXTENDED_TYPES: [&str; 5] = ["0x5", "0x05", "0xf", "0x0f", "0x85"];
-/// Labels of Talos's own partitions, and CoreOS's placeholder.
-const SYSTEM_LABELS: [&str; 5] = ["META", "STATE", "EPHEMERAL", "EFI", "reserved"];
+use crate::system_partitions;
 
 impl<'a> Survey<'a> {
     /// The gravest first. With `trust_udev`, a signature counts that only udev's record still shows.
@@ -41,7 +25,7 @@ impl<'a> Survey<'a> {
         found.extend(self.inherited(disk));
         found.extend(disk.read_only.then(|| Reason::ReadOnly.because("it is read-only")));
         found.extend(disk.removable.then(|| Reason::Removable.because("it is removable")));
-        found.extend(disk.partition.as_ref().and_then(firmware));
+        found.extend(disk.partition.as_ref().and_then(system_partitions::reservation));
 
         let by_udev = disk.udev.as_ref().and_then(|udev| udev.signature.as_ref()).filter(|_| trust_udev);
         found.extend(match (seen.probe().filter(|probe| !probe.is_blank()), by_udev) {
@@ -95,18 +79,4 @@ fn describe_use(usage: &Use) -> Finding {
 fn reserved_by_multipath(disk: &Disk) -> Option<Finding> {
     let reserved = disk.udev.as_ref().is_some_and(|udev| udev.multipath_member);
     reserved.then(|| Reason::DuplicatePath.because("multipath has reserved it as a path"))
-}
-
-fn firmware(partition: &Partition) -> Option<Finding> {
-    let label = partition.label.to_lowercase();
-    let message = if let Some((_, name)) = FIRMWARE_TYPES.iter().find(|(type_id, _)| *type_id == partition.type_id) {
-        format!("its partition type is {name}")
-    } else if EXTENDED_TYPES.contains(&partition.type_id.as_str()) {
-        "it is an extended partition".to_owned()
-    } else if label.contains("bios") || label.contains("boot") || SYSTEM_LABELS.contains(&partition.label.as_str()) {
-        format!("its partition label is {:?}", partition.label)
-    } else {
-        return None;
-    };
-    Some(Reason::FirmwarePartition.because(message))
 }

@@ -75,6 +75,11 @@ fn listed(owner: &Owner) -> BTreeMap<&str, bool> {
     listed
 }
 
+/// Whether the owner asks for a force wipe of `path`. One that cannot be read may.
+pub fn force_wipes(owner: &Owner, path: &str) -> bool {
+    owner.spec.is_err() || listed(owner).get(path) == Some(&true)
+}
+
 type State<'a> = Option<Result<&'a Seen, Finding>>;
 
 fn follow<'a>(view: &View<'a>, owner: &Owner, path: &str, old: Option<&Pin>) -> (Option<Pin>, State<'a>) {

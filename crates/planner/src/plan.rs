@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use lso_api::volume::Usage;
 use lso_api::{LocalVolumeNodeStatus, Reason};
-use lso_disk::{Identity, Use};
+use lso_disk::{Disk, Identity, Probe, Use};
 
 use crate::claims::Claims;
+use crate::lifecycle::Outcome;
 use crate::needs::Needs;
 use crate::pins::Pin;
 use crate::record::{Content, Record, Stage};
@@ -24,6 +25,8 @@ pub struct Plan {
     pub tasks: Vec<Task>,
     /// The records whose wipes may go on. Any other wipe is to be stopped.
     pub wipes: BTreeSet<String>,
+    /// The records whose disks have not been out of sight since they were found as we left them.
+    pub watched: BTreeSet<String>,
     /// The records that have a link although their owner no longer selects the disk.
     pub orphans: BTreeSet<String>,
     pub needs: Needs,
@@ -78,10 +81,14 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
             leftovers(&view, &claims.locks, &holds).map(|(key, step)| Task { key: key.clone(), steps: vec![step] }),
         );
     }
+    let ids_where = |holds: fn(&Outcome) -> bool| {
+        outcomes.iter().filter(|(_, outcome)| holds(outcome)).map(|(record, _)| record.id.clone()).collect()
+    };
     Plan {
         pins: (view.paths.pins != snapshot.ledger.pins).then(|| view.paths.pins.clone()),
         tasks,
-        wipes: outcomes.iter().filter(|(_, outcome)| outcome.may_wipe).map(|(record, _)| record.id.clone()).collect(),
+        wipes: ids_where(|outcome| outcome.may_wipe),
+        watched: ids_where(|outcome| outcome.is_watched),
         orphans: snapshot
             .ledger
             .records
@@ -101,7 +108,7 @@ fn request_probe<'a>(view: &View<'a>, seen: &'a Seen, needs: &mut Needs) {
     let disk = &seen.disk;
     let record = view.record_of(disk);
     let is_current = seen.reading.as_ref().is_some_and(|reading| {
-        let shelf_life = record.and_then(|record| shelf_life(record, reading));
+        let shelf_life = record.and_then(|record| shelf_life(record, disk, reading));
         shelf_life.is_none_or(|life| !needs.is_due(reading.at + life, view.now))
     });
     if is_current
@@ -134,10 +141,12 @@ fn request_probe<'a>(view: &View<'a>, seen: &'a Seen, needs: &mut Needs) {
 }
 
 /// How long a reading of one of our disks is good for, where no event would say that it is not.
-fn shelf_life(record: &Record, reading: &Reading) -> Option<Duration> {
+fn shelf_life(record: &Record, disk: &Disk, reading: &Reading) -> Option<Duration> {
     // A tenant formats through its own device node, which udev does not watch. After a reboot, that filesystem is
-    // all that a nameless disk is known by.
-    let follows_tenant = !record.identity.is_strong() && matches!(record.stage, Stage::Used { .. });
+    // what tells its data from a stranger's, and all that a nameless disk is known by.
+    let may_be_formatted = !disk.uses.is_empty() && reading.outcome.as_ref().is_ok_and(Probe::is_blank);
+    let follows_tenant =
+        matches!(record.stage, Stage::Used { .. }) && (may_be_formatted || !record.identity.is_strong());
     (reading.outcome.is_err() || follows_tenant).then_some(Duration::from_secs(30))
 }
 

@@ -99,6 +99,8 @@ pub fn report_from_discovery(result: &LocalVolumeDiscoveryResultStatus) -> Local
         let known = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
         let (state, fallback) = match device.status.state {
             DeviceState::Available => (DiskState::Free, Reason::Free),
+            // That is for each set's own filter to say.
+            _ if device.status.reason == Some(Reason::ForeignTransport) => (DiskState::Free, Reason::Free),
             DeviceState::NotAvailable if device.fstype.is_empty() => (DiskState::InUse, Reason::Busy),
             DeviceState::NotAvailable => (DiskState::InUse, Reason::HasSignature),
             DeviceState::Unknown => (DiskState::Unknown, Reason::Unreadable),

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 use lso_api::owner::OwnerId;
-use lso_api::{Reason, WipePolicy, is_default, names};
+use lso_api::{ClaimName, LocalVolumeNodeStatus, Reason, WipePolicy, is_default, names};
 use lso_disk::Identity;
 use serde::{Deserialize, Serialize};
 
+use crate::contents::Fingerprint;
 use crate::pins::Pin;
 
 /// All that a node remembers.
@@ -40,6 +41,18 @@ pub struct Record {
     /// Found with a PV. A set keeps such a disk although it would not take one on that transport itself.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: bool,
+    /// What was last seen on the disk. During a wipe, what was on it when the wipe began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<Fingerprint>,
+    /// The claim whose data the disk holds, as namespace/name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_claim: Option<String>,
+    /// That data was under `Retain`, and so is any PV that we make for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retained: bool,
+    /// The one claim that may have the data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reserved_for: Option<ClaimName>,
 }
 
 /// Where a disk is offered.
@@ -101,9 +114,14 @@ pub struct Wipe {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Cause {
-    Release { claim: String },
+    Release {
+        claim: String,
+    },
     ForceWipe,
-    Decision { hold: String },
+    /// The user said `wipe`, or erased the signature of a disk whose policy asks for more.
+    Decision {
+        hold: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -158,6 +176,10 @@ impl Record {
             path: None,
             wipe_policy: WipePolicy::default(),
             adopted: false,
+            fingerprint: None,
+            last_claim: None,
+            retained: false,
+            reserved_for: None,
         }
     }
 
@@ -177,12 +199,17 @@ impl Record {
         self.with(Stage::Offered { content, volume: uid.to_owned(), created_here: true })
     }
 
-    /// The record once its wipe has finished.
+    /// The record once the disk has been erased.
     pub fn cleaned(&self) -> Record {
-        let mut record =
-            self.with(Stage::Ready { content: Content::Blank, volume: self.stage.volume().map(Into::into) });
+        let stage = Stage::Ready { content: Content::Blank, volume: self.stage.volume().map(Into::into) };
+        let mut record = Record { fingerprint: None, last_claim: None, retained: false, ..self.with(stage) };
         record.identity.filesystem = None;
         record
+    }
+
+    /// Whether the disk may hold a tenant's data, which must be remembered for as long as the disk may turn up.
+    pub fn is_used(&self) -> bool {
+        !matches!(self.stage.content(), Some(Content::Blank | Content::Found))
     }
 
     pub(crate) fn held(&self, reason: Reason, volume: Option<&str>, now: Timestamp) -> Record {
@@ -192,11 +219,29 @@ impl Record {
             _ => false,
         };
         let id = names::digest(&format!("{}/{}", self.id, now.as_nanosecond()), 10);
-        self.with(Stage::Held(Hold { id, reason, volume: volume.map(Into::into), claim: None, signed }))
+        let hold = Hold { id, reason, volume: volume.map(Into::into), claim: None, signed };
+        Record { reserved_for: None, ..self.with(Stage::Held(hold)) }
     }
 }
 
 impl Ledger {
+    /// The copy in a node's report. One that is absent or damaged reads as empty.
+    pub fn from_report(report: &LocalVolumeNodeStatus) -> Ledger {
+        serde_json::from_str(&report.ledger).unwrap_or_default()
+    }
+
+    /// The copy to put in a report, without what changes too often to be worth a write.
+    pub(crate) fn for_report(&self) -> String {
+        let mut copy = self.clone();
+        for record in copy.records.values_mut() {
+            record.fingerprint = record.fingerprint.as_ref().map(Fingerprint::lasting);
+            if let Stage::Wiping(wipe) = &mut record.stage {
+                wipe.position = 0;
+            }
+        }
+        serde_json::to_string(&copy).unwrap_or_default()
+    }
+
     /// What this ledger lacks of `copy`, the one in the node's report. The copy may be behind, so nothing in it is
     /// taken as leave to erase, and no decision on an old hold applies again.
     pub fn lost_records(&self, copy: &Ledger, now: Timestamp) -> Vec<Record> {
@@ -209,12 +254,12 @@ impl Ledger {
             })
         };
         let restore = |record: &Record| match &record.stage {
-            Stage::Ready { .. } => record.clone(),
+            Stage::Ready { content: Content::Blank | Content::Found, .. } => record.clone(),
             Stage::Offered { content, volume, .. } => {
                 record.with(Stage::Offered { content: *content, volume: volume.clone(), created_here: false })
             }
             // A wipe may have begun since, so a signature that is gone says nothing.
-            Stage::Used { .. } | Stage::Wiping(_) | Stage::Held(_) => {
+            Stage::Ready { .. } | Stage::Used { .. } | Stage::Wiping(_) | Stage::Held(_) => {
                 let unsigned = record.with(Stage::Ready { content: Content::Kept, volume: None });
                 unsigned.held(Reason::RecordLost, record.stage.volume(), now)
             }

@@ -9,7 +9,7 @@ use lso_api::names::{self, annotation};
 use lso_api::owner::{Owner, Selection};
 use lso_api::scheduling::NodeFacts;
 use lso_api::volume::Volume;
-use lso_api::{Finding, LinkPolicy, LocalVolumeDeviceLinkStatus, LocalVolumeNodeStatus};
+use lso_api::{Finding, LinkPolicy, LocalVolumeDeviceLinkStatus, LocalVolumeNodeStatus, ReclaimPolicy};
 use lso_disk::{Disk, Probe};
 
 use crate::attachments::Attachments;
@@ -47,6 +47,8 @@ pub struct Snapshot {
     pub foreign_locks: BTreeMap<String, String>,
     /// The records whose wipe is running.
     pub running_wipes: BTreeSet<String>,
+    /// The last plan's [`watched`](crate::Plan::watched). Empty when the agent starts.
+    pub watched: BTreeSet<String>,
     /// Why the last task of a record failed.
     pub failures: BTreeMap<String, Finding>,
 }
@@ -97,7 +99,7 @@ pub enum Resolution {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Class {
-    pub reclaim_policy: String,
+    pub reclaim_policy: ReclaimPolicy,
     pub mount_options: Vec<String>,
 }
 
@@ -168,8 +170,13 @@ impl Snapshot {
 
     /// Whether this node's diskmaker, ours or upstream's, made the PV for an owner in our namespace.
     pub fn is_ours(&self, volume: &Volume) -> bool {
-        let provisioner = volume.annotations.get(annotation::PROVISIONED_BY);
-        provisioner.is_some_and(|provisioner| names::is_provisioner_of(provisioner, &self.node.name))
+        let is_from_this_node = match volume.annotations.get(annotation::PROVISIONED_BY) {
+            Some(provisioner) => names::is_provisioner_of(provisioner, &self.node.name),
+            // A tool has stripped its annotations, which the record then restores.
+            None => (self.ledger.records.values().filter_map(|record| record.placement.as_ref()))
+                .any(|placement| placement.volume == volume.name && placement.link == volume.path),
+        };
+        is_from_this_node
             && volume.owner().is_none_or(|(_, namespace)| namespace == self.settings.namespace)
             && !volume.path.is_empty()
     }

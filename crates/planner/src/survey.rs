@@ -96,7 +96,7 @@ impl<'a> Survey<'a> {
         devices
     }
 
-    fn paths_to(&self, disk: &Disk) -> &[&'a Seen] {
+    pub fn paths_to(&self, disk: &Disk) -> &[&'a Seen] {
         self.paths.get(disk.name.as_str()).map_or(&[], Vec::as_slice)
     }
 

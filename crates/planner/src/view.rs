@@ -1,5 +1,6 @@
 //! A snapshot with what every decision needs worked out once: whose disk is where, and who may ask for one.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
@@ -12,7 +13,7 @@ use crate::assign::{Match, select};
 use crate::manifest::has_finalizer;
 use crate::needs::Needs;
 use crate::pins::{PathState, Paths};
-use crate::record::Record;
+use crate::record::{Ledger, Record, Stage};
 use crate::snapshot::Snapshot;
 use crate::survey::{Survey, Whereabouts};
 
@@ -30,6 +31,8 @@ pub struct View<'a> {
     whereabouts: BTreeMap<&'a str, Whereabouts<'a>>,
     /// By the kernel name of their disk. More than one is a fault that upstream can leave behind.
     records_by_disk: BTreeMap<&'a str, Vec<&'a Record>>,
+    /// The copy of the ledger in the report, which few passes need.
+    reported: OnceCell<Ledger>,
 }
 
 impl<'a> View<'a> {
@@ -53,8 +56,19 @@ impl<'a> View<'a> {
             }
         }
         let (now, paths, unadopted) = (snapshot.machine.now, Paths::default(), unadopted.into_values().collect());
-        let mut view =
-            View { snapshot, now, survey, owners, paths, unadopted, has_unmet_volume, whereabouts, records_by_disk };
+        let reported = OnceCell::new();
+        let mut view = View {
+            snapshot,
+            now,
+            survey,
+            owners,
+            paths,
+            unadopted,
+            has_unmet_volume,
+            whereabouts,
+            records_by_disk,
+            reported,
+        };
         view.paths = Paths::resolve(&view);
         view
     }
@@ -155,6 +169,17 @@ impl<'a> View<'a> {
             Some(placement) => format!("{} also leads to it", placement.volume),
             None => "another record also covers it".to_owned(),
         })
+    }
+
+    /// Whether the cluster would still know enough of the disk if its PV went and the node were then reinstalled.
+    pub fn is_safely_reported(&self, record: &Record) -> bool {
+        let reported = || self.reported.get_or_init(|| Ledger::from_report(&self.snapshot.report));
+        let is_unclean =
+            |record: &Record| matches!(record.stage, Stage::Used { .. } | Stage::Wiping(_) | Stage::Held(_));
+        let mut spent = self.paths.pins.iter().filter(|pin| pin.spent && pin.identity.matches(&record.identity));
+        (!record.is_used()
+            || reported().records.get(&record.id).is_some_and(|copy| is_unclean(copy) || copy.stage == record.stage))
+            && spent.all(|pin| reported().pins.contains(pin))
     }
 
     /// The lock that the disk needs and this node does not hold yet.

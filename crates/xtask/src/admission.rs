@@ -1,6 +1,6 @@
 //! The policy that keeps each agent to its own node's objects. RBAC cannot say that.
 
-use lso_api::names::{self, annotation, label};
+use lso_api::names::{self, annotation, finalizer, label};
 use lso_controller::render::{AGENT_ACCOUNTS, DIRECTORY_ACCOUNT};
 use lso_local_path::names::{SELECTED_NODE, SERVED_BY};
 use serde_json::{Value, json};
@@ -67,12 +67,21 @@ fn validations() -> Vec<Value> {
         "has(o.spec.local) && {provisioner}.startsWith({expected}) && \
          {provisioner}.substring(size({expected})).matches('^(-[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}})?$')"
     );
+    // An agent restores the annotations of a PV that has lost them, unless our label gives it to another node.
+    let is_stripped = format!(
+        "request.operation == 'UPDATE' && o != object && {provisioner} == '' && has(o.spec.local) && \
+         '{}' in o.metadata.?finalizers.orValue([]) && \
+         (o.metadata.?labels[?'{}'].orValue(variables.node) == variables.node || size(variables.node) > 63)",
+        finalizer::VOLUME,
+        label::NODE
+    );
     let is_own_directory = format!(
         "(has(o.spec.local) || has(o.spec.hostPath)) && \
          o.metadata.?annotations[?'{SERVED_BY}'].orValue('') == variables.node"
     );
     let is_own_lease = format!(
-        "o.spec.?holderIdentity.orValue('') == variables.node && o.metadata.?labels[?'{}'].hasValue()",
+        "o.spec.?holderIdentity.orValue('') == variables.node && \
+         o.metadata.?labels[?(variables.makesDirectories ? '{SERVED_BY}' : '{}')].hasValue()",
         label::NODE
     );
     let unselects = only_unselects_own_node();
@@ -82,7 +91,10 @@ fn validations() -> Vec<Value> {
             "message": "an agent's token must be bound to a pod on a node",
             "reason": "Forbidden",
         }),
-        own(&["persistentvolumes"], &format!("variables.makesDirectories ? {is_own_directory} : {is_own_disk}")),
+        own(
+            &["persistentvolumes"],
+            &format!("variables.makesDirectories ? {is_own_directory} : ({is_own_disk} || {is_stripped})"),
+        ),
         own(&["pods"], &is_own_helper()),
         json!({
             "expression": format!("request.resource.resource != 'persistentvolumeclaims' || ({unselects})"),

@@ -27,6 +27,7 @@ pub fn files() -> anyhow::Result<Vec<File>> {
         yaml(&format!("{DIRECTORY}/Chart.yaml"), &[chart])?,
         template("crds", "crds.install", definitions())?,
         template("rbac", "rbac.create", rbac())?,
+        template("quota", "agents.criticalPodsQuota", vec![install::critical_pods_quota()])?,
         template("admission-policy", "admissionPolicy.enabled", admission::policy(NAMESPACE))?,
         template("openshift-monitoring", "monitoring.openshift", install::openshift_monitoring())?,
     ])

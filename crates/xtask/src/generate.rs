@@ -45,6 +45,7 @@ fn files() -> anyhow::Result<Vec<File>> {
     files.extend([
         yaml("crds/kustomization.yaml", &[kustomization(&crd_files)])?,
         yaml("deploy/namespace.yaml", &[install::namespace()])?,
+        yaml("deploy/quota.yaml", &[install::critical_pods_quota()])?,
         yaml("deploy/rbac.yaml", &install::rbac())?,
         yaml("deploy/operator.yaml", &[install::deployment()])?,
         yaml("deploy/admission-policy.yaml", &admission::policy(install::NAMESPACE))?,

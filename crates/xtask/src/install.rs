@@ -1,6 +1,6 @@
 //! The controller's own objects: the one source of every way to install it.
 
-use lso_api::names::OPERATOR;
+use lso_api::names::{NODE_CRITICAL, OPERATOR};
 use lso_controller::render::rights;
 use serde_json::{Value, json};
 
@@ -25,6 +25,17 @@ pub fn namespace() -> Value {
                 "pod-security.kubernetes.io/warn": "privileged",
             },
         },
+    })
+}
+
+/// GKE admits pods of the agents' priority class only to a namespace that has a quota for it. This one limits nothing.
+pub fn critical_pods_quota() -> Value {
+    let scope = json!({ "scopeName": "PriorityClass", "operator": "In", "values": [NODE_CRITICAL] });
+    json!({
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": { "name": "local-storage-critical-pods", "namespace": NAMESPACE },
+        "spec": { "hard": { "pods": "1G" }, "scopeSelector": { "matchExpressions": [scope] } },
     })
 }
 

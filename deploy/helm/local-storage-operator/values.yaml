@@ -59,8 +59,10 @@ agents:
   nodeSelector: {}
   # Added to those of the custom resources.
   tolerations: []
-  # Wins over priorityClassName.
+  # Wins over priorityClassName. If both are empty, system-node-critical, which the kubelet never evicts.
   priorityClassName: ""
+  # A ResourceQuota that limits nothing. Without it, GKE refuses system-node-critical pods.
+  criticalPodsQuota: true
 
 # Volumes as directories, in place of local-path-provisioner.
 directories:
@@ -77,6 +79,7 @@ directories:
   teardown: ""
   helperPod: {}
   allowUnsafeHelperPodTemplate: false
+  # Or several, separated by commas. The class gets the first.
   provisionerName: rancher.io/local-path
   storageClass:
     create: true

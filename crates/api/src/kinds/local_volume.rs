@@ -97,6 +97,9 @@ pub struct LocalVolumeStatus {
     pub observed_generation: Option<i64>,
     /// How many of the agents' pods are ready.
     pub ready_replicas: Option<i32>,
+    /// The StorageClasses that the spec names, as last seen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub storage_classes: Vec<crate::ClassStatus>,
 }
 
 /// The generation of an object that the controller keeps.

@@ -98,6 +98,9 @@ pub struct LocalVolumeSetStatus {
     /// The generation of the spec that this status is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// The StorageClasses that the spec names, as last seen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub storage_classes: Vec<crate::ClassStatus>,
     /// How many PersistentVolumes this set has, in any phase.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total_provisioned_device_count: Option<i32>,

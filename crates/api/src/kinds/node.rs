@@ -7,17 +7,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{WipePolicy, is_default};
-use crate::Finding;
 use crate::condition::Condition;
-use crate::names::annotation::DECISION_PREFIX;
 use crate::owner::OwnerId;
+use crate::{Decision, Finding};
 
 /// Empty: a node is told what to do by LocalVolumes and LocalVolumeSets.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "local.storage.openshift.io", version = "v1alpha1", kind = "LocalVolumeNode", namespaced)]
 #[kube(status = "LocalVolumeNodeStatus", shortname = "lvnode", shortname = "lvnodes")]
 #[kube(doc = "A LocalVolumeNode is how a node reports every disk it has, and why each was or was not taken. \
-              It has the name of its Node, and only that node writes its status.")]
+              It has the name of its Node, and only that node writes its status. When no agent runs there any more, \
+              the controller cuts it down to the disks that may still hold data.")]
 #[kube(printcolumn(name = "Disks", type_ = "integer", json_path = ".status.counts.disks"))]
 #[kube(printcolumn(name = "Volumes", type_ = "integer", json_path = ".status.counts.volumes"))]
 #[kube(printcolumn(name = "Attention", type_ = "integer", json_path = ".status.counts.needAttention"))]
@@ -105,6 +105,9 @@ pub struct DiskReport {
     /// Its PersistentVolume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volume: Option<VolumeReport>,
+    /// The claim whose data it holds, as namespace/name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_claim: Option<String>,
     /// The wipe that is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wipe: Option<WipeReport>,
@@ -165,35 +168,9 @@ pub struct HoldReport {
     /// Names this hold alone. To decide, annotate this object with hold.local.storage.openshift.io/ID=DECISION.
     pub id: String,
     /// The decisions that are possible: wipe erases the disk, keep uses it as it is, forget drops what we know of it.
+    /// keep:NAMESPACE/NAME gives its data to that claim alone.
     #[schemars(with = "Vec<String>")]
     pub decisions: Vec<Decision>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Decision {
-    Wipe,
-    Keep,
-    Forget,
-}
-
-impl Decision {
-    /// The value of a decision annotation, as a person may type it.
-    pub fn parse(value: &str) -> Option<Decision> {
-        let all = [Decision::Wipe, Decision::Keep, Decision::Forget];
-        all.into_iter().find(|decision| decision.to_string().eq_ignore_ascii_case(value.trim()))
-    }
-
-    /// The command that makes this decision on a hold.
-    pub fn command(self, namespace: &str, node: &str, hold: &str) -> String {
-        format!("kubectl -n {namespace} annotate --overwrite lvnode {node} {DECISION_PREFIX}{hold}={self}")
-    }
-}
-
-impl fmt::Display for Decision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 impl fmt::Display for DiskState {
@@ -239,6 +216,12 @@ pub struct SkippedDisks {
 }
 
 impl LocalVolumeNodeStatus {
+    /// Whether no agent keeps it any more, so that it is only what the cluster remembers of the node.
+    pub fn is_unattended(&self) -> bool {
+        let reasons = [crate::Reason::NodeLost, crate::Reason::AgentRemoved].map(|reason| reason.to_string());
+        self.conditions.iter().any(|condition| reasons.contains(&condition.reason))
+    }
+
     /// Whether the node has disks that only a running agent can see through.
     pub fn needs_agent(&self) -> bool {
         self.disks.iter().any(|disk| disk.state.is_ours() && disk.state != DiskState::Missing)

@@ -78,6 +78,10 @@ pub fn wipe_policy(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "string", "enum": ["Quick", "Zero"] })
 }
 
+pub fn reclaim_policy(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "string", "enum": ["Delete", "Retain"] })
+}
+
 pub fn management_state(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "string", "enum": ["Managed", "Unmanaged", "Force", "Removed"] })
 }

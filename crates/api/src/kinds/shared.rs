@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::schema;
+use crate::{Finding, Reason, ReclaimPolicy};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -27,7 +28,7 @@ pub struct Scheduling {
 #[serde(rename_all = "camelCase")]
 pub struct VolumeTemplate {
     /// The StorageClass of the PersistentVolumes. It is created if it does not exist. One that you made keeps its
-    /// settings and is never deleted, which is how to get the reclaim policy Retain.
+    /// settings, and is never deleted or made again.
     #[schemars(schema_with = "schema::class_name")]
     pub storage_class_name: String,
     /// Block for raw devices, or Filesystem (the default).
@@ -42,6 +43,32 @@ pub struct VolumeTemplate {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "schema::wipe_policy")]
     pub wipe_policy: WipePolicy,
+    /// What happens to a disk when its claim is deleted: Delete erases it, and Retain keeps the data. This applies to
+    /// the StorageClass, if the operator made it, and to every PersistentVolume that is not bound yet. If your own
+    /// StorageClass disagrees, Retain wins. Absent, the StorageClass decides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::reclaim_policy")]
+    pub reclaim_policy: Option<ReclaimPolicy>,
+}
+
+/// The kubelet runs `mkfs.TYPE` on the node, so others may work, and no schema refuses them.
+const FS_TYPES: [&str; 16] = [
+    "ext4", "xfs", "ext3", "ext2", "btrfs", "f2fs", "bcachefs", "jfs", "reiserfs", "nilfs2", "ocfs2", "gfs2", "vfat",
+    "exfat", "ntfs", "udf",
+];
+
+impl VolumeTemplate {
+    /// A warning, if pods will probably fail to mount its volumes.
+    pub fn unknown_fs_type(&self) -> Option<Finding> {
+        let fs_type = self.fs_type.as_str();
+        let is_used = self.volume_mode == VolumeMode::Filesystem && !fs_type.is_empty();
+        (is_used && !FS_TYPES.contains(&fs_type)).then(|| {
+            Reason::UnknownFsType.because(format!(
+                "fsType {fs_type:?} is not a known filesystem, so pods will probably fail to mount these volumes; \
+                 use one such as ext4 or xfs, in lower case"
+            ))
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -20,6 +20,14 @@ pub(crate) fn extents(medium: &Medium, buffer: &mut Buffer) -> Result<Vec<Range<
     Ok(sectors.into_iter().map(|at| to_bytes(at.start)..to_bytes(at.end)).filter(|at| !at.is_empty()).collect())
 }
 
+/// GPT's disk GUID, or else the MBR's disk signature. Whoever makes a table picks a new one.
+pub(crate) fn id(medium: &Medium) -> Result<Option<String>, Error> {
+    let (sector, mut buffer) = (medium.sector.max(512), Buffer::new(128 << 10));
+    let (header, boot) = (medium.bytes(sector..sector + 72, &mut buffer)?, medium.bytes(440..512, &mut buffer)?);
+    let guid = header.get(56..).filter(|_| header.starts_with(b"EFI PART"));
+    Ok(guid.or(boot.get(..4).filter(|_| boot.ends_with(b"\x55\xaa"))).map(hex::encode))
+}
+
 fn gpt(medium: &Medium, sector: u64, buffer: &mut Buffer) -> Result<Vec<Range<u64>>, Error> {
     let header = medium.bytes(sector..sector + 92, buffer)?;
     if header.len() < 92 || !header.starts_with(b"EFI PART") {

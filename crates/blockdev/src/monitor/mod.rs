@@ -15,6 +15,8 @@ use crate::{Error, Roots};
 const DEBOUNCE: Duration = Duration::from_millis(25);
 /// The net under the events. Some changes, such as a disk going offline, have none.
 const RESCAN_PERIOD: Duration = Duration::from_secs(300);
+/// No event says that a device answers again.
+const SILENCE_RECHECK: Duration = Duration::from_secs(5);
 
 pub struct Monitor {
     roots: Roots,
@@ -116,6 +118,9 @@ impl Monitor {
 
     /// Rebuilds `disks` from what is in memory. Returns whether the public view differs.
     fn publish(&mut self, was_announced: impl Fn(&str) -> bool) -> bool {
+        if self.inventory.devices().any(|device| device.is_silent) {
+            self.rescan_due = self.rescan_due.min(Instant::now() + SILENCE_RECHECK);
+        }
         let mut disks = self.inventory.disks();
         self.add_links(&mut disks, "disk/by-id", |disk| &mut disk.by_id);
         self.add_links(&mut disks, "disk/by-path", |disk| &mut disk.by_path);

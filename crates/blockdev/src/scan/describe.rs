@@ -13,15 +13,34 @@ use crate::node::Number;
 use crate::{Error, Roots};
 
 /// A device as its own files describe it. [`super::Inventory`] adds the mounts and loops that use it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Device {
     pub number: Number,
     pub dir: SysDir,
     pub disk: Disk,
+    /// It did not answer in time, so all that is known of it is from before.
+    pub is_silent: bool,
     answers: Answers,
 }
 
 impl Device {
+    fn new(number: Number, dir: SysDir) -> Self {
+        let disk = Disk { name: dir.name().to_owned(), ..Disk::default() };
+        Device { number, dir, disk, is_silent: false, answers: Answers::default() }
+    }
+
+    pub(super) fn silent(number: Number, dir: SysDir, earlier: Option<Device>) -> Self {
+        let mut device = Device { is_silent: true, ..earlier.unwrap_or_else(|| Device::new(number, dir)) };
+        device.disk.fault = Some("it does not answer; check the kernel's log, and what the device is made of".into());
+        device
+    }
+
+    /// Whether this may be a loop over a block device, although it could not be asked.
+    pub fn may_hide_a_use(&self) -> bool {
+        let is_device = |file: String| file.starts_with("/dev/") || file.contains("/volumeDevices/");
+        self.is_silent && self.dir.text("loop/backing_file").is_some_and(is_device)
+    }
+
     /// The block device that this loop reads.
     pub fn loop_target(&self) -> Option<Number> {
         self.answers.backing.as_ref().filter(|_| self.disk.partition.is_none())?.device
@@ -37,11 +56,9 @@ impl Device {
     }
 }
 
-/// `None` if there is no such device, it is not this node's, or it is a driver's empty placeholder.
-pub(super) fn describe(roots: &Roots, number: Number, earlier: Option<&Device>) -> Option<Device> {
-    let dir = ours(roots, number)?;
-    let disk = Disk { name: dir.name().to_owned(), ..Disk::default() };
-    let mut device = Device { number, dir, disk, answers: Answers::default() };
+/// `None` if the device has gone, or is a driver's empty placeholder. Blocks for as long as the device does.
+pub(super) fn describe(roots: &Roots, number: Number, dir: SysDir, earlier: Option<&Device>) -> Option<Device> {
+    let mut device = Device::new(number, dir);
     if let Err(error) = fill(roots, &mut device, earlier) {
         device.disk.fault = Some(error.to_string());
     }
@@ -59,11 +76,12 @@ pub(super) fn describe(roots: &Roots, number: Number, earlier: Option<&Device>) 
 /// Describes the device behind an open descriptor afresh. `None` unless it is the one that is called `name`.
 pub(crate) fn describe_open(roots: &Roots, name: &str, file: &File) -> Option<Device> {
     let number = SysDir::named(roots, name)?.number()?;
-    describe(roots, number, None).filter(|_| file.metadata().is_ok_and(|node| number.is_behind(&node)))
+    describe(roots, number, ours(roots, number)?, None)
+        .filter(|_| file.metadata().is_ok_and(|node| number.is_behind(&node)))
 }
 
 /// sysfs lists the whole machine, even in a node that is a container. Its devices are those with a node in `/dev`.
-fn ours(roots: &Roots, number: Number) -> Option<SysDir> {
+pub(super) fn ours(roots: &Roots, number: Number) -> Option<SysDir> {
     let dir = SysDir::of(roots, number)?;
     number.is_behind(&fs::metadata(roots.dev.join(dir.name())).ok()?).then_some(dir)
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lso_disk::{Disk, Use};
 
-use super::describe::{Device, describe};
+use super::deadline::ask_each;
+use super::describe::{Device, describe, ours};
 use super::mounts::Mounts;
 use super::sysfs::list;
 use crate::node::Number;
@@ -22,9 +23,7 @@ impl Inventory {
         let entries = list(&index).map_err(|error| Error::at("list the block devices in", &index, error))?;
         let numbers: BTreeSet<_> = entries.iter().filter_map(|entry| Number::parse(entry)).collect();
         self.devices.retain(|number, _| numbers.contains(number));
-        for number in numbers {
-            self.reread(roots, number);
-        }
+        self.reread(roots, &numbers);
         self.reread_mounts(roots)
     }
 
@@ -36,16 +35,15 @@ impl Inventory {
     /// Describes these devices again, and those that they were or are built on or carry: a disk gets no event of its
     /// own when it gains a holder.
     pub fn update(&mut self, roots: &Roots, numbers: &BTreeSet<Number>) {
-        let mut relatives = BTreeSet::new();
-        for number in numbers {
-            let before = self.reread(roots, *number);
-            relatives.extend(before.iter().chain(self.devices.get(number)).flat_map(Device::relatives).cloned());
-        }
-        for name in relatives {
-            if let Some(number) = self.named(&name).map(|device| device.number).filter(|n| !numbers.contains(n)) {
-                self.reread(roots, number);
-            }
-        }
+        let relatives_in = |inventory: &Self| {
+            let devices = numbers.iter().filter_map(|number| inventory.devices.get(number));
+            BTreeSet::from_iter(devices.flat_map(Device::relatives).cloned())
+        };
+        let before = relatives_in(self);
+        self.reread(roots, numbers);
+        let names = before.into_iter().chain(relatives_in(self));
+        let relatives = BTreeSet::from_iter(names.filter_map(|name| Some(self.named(&name)?.number)));
+        self.reread(roots, &(&relatives - numbers));
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &Device> {
@@ -73,10 +71,16 @@ impl Inventory {
         disks
     }
 
-    /// Returns the earlier description.
-    fn reread(&mut self, roots: &Roots, number: Number) -> Option<Device> {
-        let before = self.devices.remove(&number);
-        self.devices.extend(describe(roots, number, before.as_ref()).map(|device| (number, device)));
-        before
+    fn reread(&mut self, roots: &Roots, numbers: &BTreeSet<Number>) {
+        let known = numbers.iter().map(|number| (*number, self.devices.remove(number)));
+        let asked = Vec::from_iter(known.filter_map(|(number, earlier)| Some((number, ours(roots, number)?, earlier))));
+        let jobs = asked.iter().cloned().map(|(number, dir, earlier)| {
+            let roots = roots.clone();
+            (dir.path().to_owned(), move || describe(&roots, number, dir, earlier.as_ref()))
+        });
+        for (answer, (number, dir, earlier)) in ask_each(jobs).into_iter().zip(asked) {
+            let device = answer.unwrap_or_else(|| Some(Device::silent(number, dir, earlier)));
+            self.devices.extend(device.map(|device| (number, device)));
+        }
     }
 }

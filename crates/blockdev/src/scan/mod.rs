@@ -1,5 +1,6 @@
 //! Describing disks from sysfs, the udev database and the host's mount table.
 
+mod deadline;
 mod describe;
 mod hardware;
 mod inventory;

@@ -34,6 +34,24 @@ fn a_bad_device_affects_only_itself() {
 }
 
 #[test]
+fn h43_a_device_whose_sysfs_blocks_affects_only_itself_until_it_answers() {
+    let machine = Machine::new();
+    let attribute = machine.add(SATA, "sda").dir.join("serial");
+    machine.add(SATA, "sdb");
+    // Opening a FIFO blocks until someone opens its other end.
+    rustix::fs::mkfifoat(rustix::fs::CWD, &attribute, rustix::fs::Mode::RWXU).unwrap();
+    let faults = || Vec::from_iter(machine.scan().into_values().map(|disk| disk.fault.is_some()));
+    assert_eq!([faults(), faults()], [[true, false]; 2]);
+
+    let answer = fs::File::create(&attribute).unwrap();
+    fs::remove_file(&attribute).unwrap();
+    drop(answer);
+    while faults() != [false, false] {
+        std::thread::yield_now();
+    }
+}
+
+#[test]
 fn the_kernel_and_udev_give_one_identity() {
     let machine = Machine::new();
     let record = ["E:ID_WWN=0x5000C500A0B1C2D3", "E:ID_SERIAL_SHORT=WD-A_1", "E:ID_MODEL_ENC=Big\\x20Disk\\x20\\x20"];

@@ -36,6 +36,7 @@ pub enum OpenError {
 pub struct Exclusive {
     pub(super) medium: Medium,
     pub(super) dir: SysDir,
+    attachment: Option<String>,
     other_paths: Vec<OtherPath>,
 }
 
@@ -78,6 +79,9 @@ impl Exclusive {
         if let Some(reason) = find_use(disks, target) {
             return Err(OpenError::InUse(reason));
         }
+        if let Some(silent) = inventory.devices().find(|device| device.may_hide_a_use()) {
+            return Err(OpenError::InUse(format!("{} does not answer, and may read it", silent.disk.name)));
+        }
         let others = paths.into_iter().filter(|path| path.disk.name != name);
         let other_paths = others.filter_map(|path| hold(roots, path, target).transpose()).collect::<Result<_, _>>()?;
 
@@ -86,7 +90,12 @@ impl Exclusive {
         // The name may have passed to another disk since the scan. The descriptor cannot.
         let opened = describe_open(roots, name, &file).ok_or(OpenError::Missing)?;
         check(&opened.disk, expected)?;
-        Ok(Self { medium: Medium::new(file, &path)?, dir: opened.dir, other_paths })
+        Ok(Self { medium: Medium::new(file, &path)?, dir: opened.dir, attachment: opened.disk.attachment, other_paths })
+    }
+
+    /// See [`Disk::attachment`].
+    pub fn attachment(&self) -> Option<&str> {
+        self.attachment.as_deref()
     }
 
     /// Makes the kernel forget the disk's partitions, on every path. Fails if a program has one open.

@@ -6,8 +6,7 @@ use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
 use lso_api::owner::merged_tolerations;
 use lso_api::scheduling::{NODE_NAME_FIELD, NodeFacts, requirement};
 
-use super::{Sequence, delete};
-use crate::objects::{REPORT, Rendered};
+use crate::objects::Rendered;
 use crate::render::{disk_agents, monitoring};
 use crate::snapshot::Snapshot;
 
@@ -50,7 +49,7 @@ impl Coverage {
         }
     }
 
-    fn selects(&self, node: &NodeFacts) -> bool {
+    pub fn selects(&self, node: &NodeFacts) -> bool {
         self.needed && self.terms.as_ref().is_none_or(|terms| terms.iter().any(|term| node.meets(term)))
     }
 
@@ -84,12 +83,4 @@ pub fn render(snapshot: &Snapshot, coverage: &Coverage) -> Vec<Rendered> {
     objects.extend(monitoring::of_controller(&snapshot.namespace));
     monitoring::add_labels(&mut objects, &snapshot.settings.monitoring_labels);
     objects
-}
-
-/// A report that no agent keeps current would mislead.
-pub fn stale_reports(snapshot: &Snapshot, coverage: &Coverage) -> Vec<Sequence> {
-    let is_stale =
-        |node: &str| snapshot.nodes.get(node).map_or_else(|| snapshot.is_lost(node), |node| !coverage.selects(node));
-    let stale = snapshot.reports.values().filter(|report| is_stale(&report.node));
-    stale.map(|report| vec![delete(REPORT.named(&report.node), &report.uid)]).collect()
 }

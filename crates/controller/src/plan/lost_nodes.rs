@@ -15,7 +15,8 @@ use crate::snapshot::{NodeLease, OurVolume, Snapshot};
 /// A node that returns later than this finds its unused disks held, not offered.
 const FAREWELL_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
-pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
+/// `behind` are the nodes whose report does not yet say all that their PVs do.
+pub fn plan(snapshot: &Snapshot, behind: &BTreeSet<&str>) -> Vec<Sequence> {
     let hostnames: BTreeSet<&str> = snapshot.nodes.values().filter_map(|node| node.hostname()).collect();
     let mut sequences = Vec::new();
     let mut lost = BTreeMap::<&str, Vec<&OurVolume>>::new();
@@ -24,18 +25,15 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
         let is_reachable = volume.hostname.as_deref().is_some_and(|hostname| hostnames.contains(hostname));
         if snapshot.is_lost(&volume.node) && !is_reachable {
             lost.entry(&volume.node).or_default().push(volume);
-            sequences.push(give_up_on(snapshot, class, volume));
+            sequences.push(give_up_on(snapshot, class, volume, !behind.contains(volume.node.as_str())));
         } else if volume.flagged_lost && (is_reachable || snapshot.nodes.contains_key(&volume.node)) {
             sequences.push(vec![patch(volume, json!({ "annotations": { annotation::PROBLEM: null } }))]);
         }
     }
     sequences.extend(lost.iter().map(|(node, volumes)| withdraw_unused(snapshot, node, volumes)));
 
-    let has_volumes = |node: &str| snapshot.disk_volumes().any(|(_, volume)| volume.node == node);
-    let is_spent = |lease: &NodeLease| match lease.withdrawn_volumes {
-        Some(_) => lease.created + FAREWELL_LIFETIME <= snapshot.now,
-        None => snapshot.is_lost(&lease.object.node) && !has_volumes(&lease.object.node),
-    };
+    let is_spent =
+        |lease: &NodeLease| lease.withdrawn_volumes.is_some() && lease.created + FAREWELL_LIFETIME <= snapshot.now;
     let spent = snapshot.leases.iter().filter(|lease| is_spent(lease));
     sequences.extend(spent.map(|lease| vec![delete(LEASE.named(&lease.object.name), &lease.object.uid)]));
     sequences
@@ -43,8 +41,8 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
 
 /// A node holds any disk whose PV vanished behind its back. The farewell tells it which ones went unused.
 fn withdraw_unused(snapshot: &Snapshot, node: &str, volumes: &[&OurVolume]) -> Sequence {
-    let unused = volumes.iter().filter(|volume| volume.usage == Usage::Free);
-    let (doomed, standing): (Vec<&OurVolume>, Vec<_>) = unused.partition(|volume| volume.deleting);
+    let free = volumes.iter().filter(|volume| volume.usage == Usage::Free);
+    let (doomed, standing): (Vec<&OurVolume>, Vec<_>) = free.partition(|volume| volume.deleting);
     let mut steps = Vec::from_iter(standing.into_iter().map(|volume| Step::Delete {
         key: VOLUME.named(&volume.name),
         uid: Some(volume.uid.clone()),
@@ -52,7 +50,8 @@ fn withdraw_unused(snapshot: &Snapshot, node: &str, volumes: &[&OurVolume]) -> S
     }));
 
     // Only now that no claim can take them is it certain that they were never used.
-    let doomed: Vec<&OurVolume> = doomed.into_iter().filter(|volume| volume.other_finalizers.is_some()).collect();
+    let doomed: Vec<&OurVolume> =
+        doomed.into_iter().filter(|volume| volume.is_unused && volume.other_finalizers.is_some()).collect();
     if !doomed.is_empty() {
         let name = names::farewell_name(node);
         let earlier = snapshot.leases.iter().filter(|lease| lease.object.name == name);
@@ -71,12 +70,13 @@ fn withdraw_unused(snapshot: &Snapshot, node: &str, volumes: &[&OurVolume]) -> S
     steps
 }
 
-fn give_up_on(snapshot: &Snapshot, class: &str, volume: &OurVolume) -> Sequence {
+fn give_up_on(snapshot: &Snapshot, class: &str, volume: &OurVolume, is_remembered: bool) -> Sequence {
     let opted_in = snapshot.classes.iter().any(|known| known.name == class && known.deletes_lost_claims);
     match (volume.usage, &volume.claim) {
-        (Usage::Free, _) => Vec::new(),
+        _ if volume.is_unused => Vec::new(),
         // The user has deleted it, and no agent is left to let it go. If the node returns, it holds the disk.
-        (Usage::Released | Usage::Reserved, _) if volume.deleting => finalize(volume),
+        (usage, _) if usage != Usage::Bound && volume.deleting && is_remembered => finalize(volume),
+        (Usage::Free, _) => Vec::new(),
         _ if !volume.flagged_lost => {
             let lost = Reason::NodeLost.because(format!("node {} was deleted and has not come back", volume.node));
             let flag = patch(volume, json!({ "annotations": { annotation::PROBLEM: lost.to_string() } }));

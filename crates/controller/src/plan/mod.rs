@@ -6,12 +6,15 @@ mod directories;
 mod discovery;
 mod lost_nodes;
 mod owners;
+mod reclaim;
 mod rendered;
+mod reports;
 mod status;
 #[cfg(test)]
 mod tests;
 
 use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::jiff::Timestamp;
 use lso_api::owner::OwnerId;
 use lso_api::volume::ClaimRef;
 use lso_api::{Finding, names};
@@ -40,6 +43,7 @@ pub enum Step {
     DeleteClaim(ClaimRef),
     /// A JSON merge patch.
     MergeClaim(ClaimRef, Value),
+    MergeClaimStatus(ClaimRef, Value),
     SetFinalizers {
         owner: OwnerId,
         version: String,
@@ -53,6 +57,10 @@ pub enum Step {
     WriteDiscoveryStatus {
         uid: String,
         status: Value,
+    },
+    MergeReportStatus {
+        node: String,
+        patch: Value,
     },
     Announce(Box<Event>),
 }
@@ -68,10 +76,18 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
     // After the classes, so that a class is gone by the time that its owner is.
     sequences.extend(owners::plan(snapshot));
     sequences.extend(discovery::plan(snapshot));
-    sequences.extend(agents::stale_reports(snapshot, &coverage));
-    sequences.extend(lost_nodes::plan(snapshot));
+    let reports = reports::plan(snapshot, &coverage);
+    sequences.extend(reports.sequences);
+    sequences.extend(lost_nodes::plan(snapshot, &reports.behind));
     sequences.retain(|sequence| !sequence.is_empty());
     sequences
+}
+
+/// When the plan will change, although nothing else has.
+pub fn next_change(snapshot: &Snapshot) -> Option<Timestamp> {
+    let losses = snapshot.absent_since.values().map(|since| *since + snapshot.settings.node_grace_period);
+    let classes = snapshot.owners.iter().flat_map(|object| object.classes_last_seen());
+    losses.chain(classes.filter_map(|class| classes::remade_at(&class))).filter(|time| *time > snapshot.now).min()
 }
 
 fn delete(key: Key, uid: &str) -> Step {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::status::{self, DaemonSetState};
-use super::{Sequence, Step, warn};
+use super::{Sequence, Step, reclaim, warn};
 use crate::snapshot::{OwnerObject, Snapshot};
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
@@ -37,7 +37,9 @@ fn plan_owner(snapshot: &Snapshot, object: &OwnerObject) -> Vec<Sequence> {
 fn write_status(snapshot: &Snapshot, object: &OwnerObject) -> Sequence {
     let owner = &object.owner;
     let daemon_set = DaemonSetState::of(snapshot, names::DISKMAKER);
-    let summary = status::summarize(snapshot, owner, &daemon_set);
+    let classes = reclaim::summarize(snapshot, owner, object.classes_last_seen());
+    let mut summary = status::summarize(snapshot, owner, &daemon_set, classes.missing);
+    summary.conditions.extend(classes.condition);
     let previous = stored_conditions(&object.status);
     let conditions = finish(summary.conditions, &previous, owner.generation, snapshot);
     let observed_generation = Some(owner.generation);
@@ -45,11 +47,13 @@ fn write_status(snapshot: &Snapshot, object: &OwnerObject) -> Sequence {
         OwnerKind::LocalVolumeSet => json!(LocalVolumeSetStatus {
             conditions,
             observed_generation,
+            storage_classes: classes.statuses,
             total_provisioned_device_count: i32::try_from(snapshot.volumes_of(owner).count()).ok(),
         }),
         OwnerKind::LocalVolume => json!(LocalVolumeStatus {
             conditions,
             observed_generation,
+            storage_classes: classes.statuses,
             management_state: owner.spec.as_ref().ok().map(|spec| spec.management),
             ready_replicas: Some(daemon_set.status.number_ready),
             generations: Vec::from_iter(daemon_set.generation.map(|generation| Generation {

@@ -59,7 +59,12 @@ pub struct Summary {
     pub warnings: Vec<Finding>,
 }
 
-pub fn summarize(snapshot: &Snapshot, owner: &Owner, daemon_set: &DaemonSetState) -> Summary {
+pub fn summarize(
+    snapshot: &Snapshot,
+    owner: &Owner,
+    daemon_set: &DaemonSetState,
+    missing_class: Option<Finding>,
+) -> Summary {
     let mut warnings = Vec::new();
     let mut failed = |reason: Reason, message: &String| {
         warnings.push(Reason::LocalVolumeUpdateFailed.because(message));
@@ -72,7 +77,21 @@ pub fn summarize(snapshot: &Snapshot, owner: &Owner, daemon_set: &DaemonSetState
             Standing::stopped(Reason::Unmanaged.because("nothing is provisioned or erased for this resource"), false)
         }
         (_, Some(failure)) => failed(Reason::ApplyFailed, failure),
-        (Ok(spec), None) => Nodes::of(snapshot, owner, spec).standing(snapshot, owner, &mut warnings),
+        _ if let Some(missing) = missing_class => {
+            warnings.push(missing.clone());
+            Standing::stopped(missing, true)
+        }
+        (Ok(spec), None) => {
+            let mut standing = Nodes::of(snapshot, owner, spec).standing(snapshot, owner, &mut warnings);
+            if let Some(unknown) = spec.rules.iter().find_map(|rule| rule.template.unknown_fs_type()) {
+                warnings.push(unknown.clone());
+                standing.degraded = Some(match standing.degraded {
+                    Some(other) => unknown.reason.because(format!("{}; {}", unknown.message, other.message)),
+                    None => unknown,
+                });
+            }
+            standing
+        }
     };
     let (agents_available, agents) = daemon_set.availability();
     let healthy = Reason::Reconciled.because("");

@@ -45,6 +45,7 @@ fn add_volume(snapshot: &mut Snapshot, node: &str, usage: Usage, change: impl Fn
         node: node.into(),
         owner: Some(set_id("fast")),
         usage,
+        is_unused: usage == Usage::Free,
         claim,
         ..OurVolume::default()
     };
@@ -239,5 +240,87 @@ fn h24_a_lost_nodes_used_volumes_and_claims_are_given_up_only_on_the_users_word(
             expected,
             "{usage:?} {opted_in} {minutes_gone}"
         );
+    }
+}
+
+/// The class `fast`, as we make it or as a user does.
+fn add_class(snapshot: &mut Snapshot, is_ours: bool, policy: &str) {
+    let manager = if is_ours { names::FIELD_MANAGER } else { "kubectl" };
+    let labels = json!({
+        label::CLASS_OWNER_KIND: "LocalVolumeSet", label::CLASS_OWNER_NAME: "fast", label::CLASS_OWNER_NAMESPACE: "storage",
+    });
+    let fields = json!([{ "manager": manager, "fieldsV1": { "f:provisioner": {} } }]);
+    let metadata = json!({ "name": "fast", "labels": labels, "annotations": { "team": "a" }, "managedFields": fields });
+    let class = json!({ "metadata": metadata, "provisioner": "", "reclaimPolicy": policy });
+    snapshot.classes.push(Arc::new(from_value::<k8s_openapi::api::storage::v1::StorageClass>(class).unwrap().into()));
+}
+
+/// Stores the set's new status, and returns the class that is to be made.
+fn pass(snapshot: &mut Snapshot) -> Option<Value> {
+    let mut made = None;
+    for step in steps(snapshot) {
+        match step {
+            Step::WriteOwnerStatus { status, .. } => Arc::make_mut(&mut snapshot.owners[0]).status = status,
+            Step::CreateClass(class) => made = Some(class.body),
+            _ => {}
+        }
+    }
+    made
+}
+
+fn reason_of(snapshot: &Snapshot, kind: &str) -> Value {
+    let mut conditions = snapshot.owners[0].status["conditions"].as_array().unwrap().iter();
+    conditions.find(|condition| condition["type"] == kind).map_or(Value::Null, |condition| condition["reason"].clone())
+}
+
+#[test]
+fn h34_a_deleted_class_is_made_again_after_a_pause_if_it_was_ours_and_otherwise_waited_for() {
+    for (is_ours, remade_with, degraded) in [(true, Some("Retain"), "Reconciled"), (false, None, "NoStorageClass")] {
+        let mut snapshot = cluster(1);
+        add_set(&mut snapshot, "fast", json!({}));
+        add_class(&mut snapshot, is_ours, "Retain");
+        pass(&mut snapshot);
+        snapshot.classes.clear();
+        assert_eq!([pass(&mut snapshot), pass(&mut snapshot)], [None, None]);
+        snapshot.now = super::next_change(&snapshot).unwrap();
+        assert_eq!(pass(&mut snapshot).map(|class| class["reclaimPolicy"].clone()), remade_with.map(Value::from));
+        assert_eq!(reason_of(&snapshot, "Degraded"), degraded);
+    }
+}
+
+#[test]
+fn the_specs_policy_replaces_our_class_yields_to_a_users_and_counts_the_volumes_that_differ() {
+    for (is_ours, of_class, requested, replaced, reason, differing) in [
+        (true, "Delete", None, false, Value::Null, Value::Null),
+        (true, "Delete", Some("Delete"), false, "ReclaimPolicyApplied".into(), Value::Null),
+        (true, "Delete", Some("Retain"), true, "BoundVolumesDiffer".into(), 1.into()),
+        (false, "Delete", Some("Retain"), false, "ReclaimPolicyConflict".into(), 1.into()),
+        (false, "Retain", Some("Delete"), false, "ReclaimPolicyConflict".into(), 1.into()),
+    ] {
+        let mut snapshot = cluster(1);
+        add_set(&mut snapshot, "fast", json!({ "reclaimPolicy": requested }));
+        add_class(&mut snapshot, is_ours, of_class);
+        for usage in [Usage::Bound, Usage::Free] {
+            add_volume(&mut snapshot, "n0", usage, |volume| volume.deleted_on_release = true);
+        }
+        let made = pass(&mut snapshot).map(|class| json!([class["reclaimPolicy"], class["metadata"]["annotations"]]));
+        assert_eq!(made, replaced.then(|| json!([requested, { "team": "a" }])));
+        assert_eq!(reason_of(&snapshot, "ReclaimPolicyApplied"), reason, "{is_ours} {of_class} {requested:?}");
+        assert_eq!(snapshot.owners[0].status["storageClasses"][0]["volumesWithOtherPolicy"], differing);
+    }
+}
+
+#[test]
+fn h56_a_filesystem_that_is_not_known_is_warned_of_where_it_would_be_made() {
+    for (fs_type, mode, degraded) in [
+        ("xsf", "Filesystem", "UnknownFsType"),
+        ("XFS", "", "UnknownFsType"),
+        ("xfs", "", "Reconciled"),
+        ("xsf", "Block", "Reconciled"),
+    ] {
+        let mut snapshot = cluster(1);
+        add_set(&mut snapshot, "fast", json!({ "fsType": fs_type, "volumeMode": mode }));
+        pass(&mut snapshot);
+        assert_eq!(reason_of(&snapshot, "Degraded"), degraded, "{fs_type} {mode}");
     }
 }

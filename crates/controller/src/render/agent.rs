@@ -112,7 +112,8 @@ impl Agent {
             "affinity": affinity,
             "nodeSelector": settings.node_selector,
             "tolerations": self.tolerations,
-            "priorityClassName": settings.priority_class,
+            // An agent that is evicted from a full node could not delete the volumes that fill it.
+            "priorityClassName": settings.priority_class.as_deref().unwrap_or(names::NODE_CRITICAL),
             "imagePullSecrets": secrets.collect::<Value>(),
             "containers": [self.container(settings)],
             "volumes": volumes.collect::<Value>(),

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
 use lso_api::names;
 use lso_api::scheduling::{NODE_NAME_FIELD, NodeFacts, requirement};
-use lso_local_path::Published;
-use lso_local_path::names::{AGENT, HOST_MOUNTS};
+use lso_local_path::names::{AGENT, HOST_MOUNTS, POD_DIRECTORY};
+use lso_local_path::{Fallback, Published};
 use serde_json::{Value, json};
 
 use super::agent::{Agent, HostMount};
@@ -17,12 +17,28 @@ use crate::settings::{AgentSettings, Settings};
 pub const ACCOUNT: &str = "local-storage-directories";
 /// Keeps the pods of several DaemonSets apart.
 const GROUP: &str = "local.storage.openshift.io/agent-group";
+const SPARE_COPY: &str = "local.storage.openshift.io/last-config";
+/// All of an object's annotations may take 256 KiB.
+const MAX_SPARE_COPY: usize = 200 << 10;
 const OS: &str = "kubernetes.io/os";
 const WINDOWS: &str = "windows";
 
 pub enum Nodes<'a> {
     Only(Vec<&'a str>),
     AllBut(Vec<&'a str>),
+}
+
+/// What the agents of one DaemonSet have in common.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mounts {
+    pub bases: BTreeSet<String>,
+    pub fallback: Fallback,
+}
+
+/// The copy of the config on a DaemonSet, by which the agents outlast the deletion of both ConfigMaps.
+pub fn spare_copy(object: &Value) -> Option<Published> {
+    let is_standing = object["metadata"].get("deletionTimestamp").is_none();
+    serde_json::from_str(object["metadata"]["annotations"][SPARE_COPY].as_str().filter(|_| is_standing)?).ok()
 }
 
 pub fn config_map(published: &Published, namespace: &str) -> Rendered {
@@ -35,37 +51,44 @@ pub fn may_run_on(node: &NodeFacts, settings: &AgentSettings) -> bool {
 
 /// One account, and a DaemonSet for each group of nodes with its bases.
 pub fn render(
-    groups: &[(Nodes, BTreeSet<String>)],
+    groups: &[(Nodes, Mounts)],
+    published: &Published,
     runs_helpers: bool,
     namespace: &str,
     settings: &Settings,
 ) -> Vec<Rendered> {
     let mut objects = Vec::new();
-    for (nodes, bases) in groups {
-        let agent = agent(nodes, bases, runs_helpers, settings);
+    let copy = Some(json!(published).to_string()).filter(|copy| copy.len() <= MAX_SPARE_COPY);
+    for (nodes, mounts @ Mounts { bases, fallback }) in groups {
+        let agent = agent(nodes, mounts, runs_helpers, settings);
         if objects.is_empty() {
             objects = agent.render(namespace, &settings.agents);
             objects.retain(|object| object.key.kind != DAEMON_SET);
         }
         let name = match nodes {
             Nodes::AllBut(_) => AGENT.to_owned(),
-            Nodes::Only(_) => format!("{AGENT}-{}", names::digest(&json!(bases).to_string(), 10)),
+            Nodes::Only(_) => {
+                let identity = if *fallback == Fallback::default() { json!(bases) } else { json!([bases, fallback]) };
+                format!("{AGENT}-{}", names::digest(&identity.to_string(), 10))
+            }
         };
         let mut body = agent.daemon_set(namespace, &settings.agents).body;
+        body["metadata"]["annotations"][SPARE_COPY] = copy.as_deref().unwrap_or_default().into();
         let spec = &mut body["spec"];
         spec["selector"]["matchLabels"][GROUP] = name.as_str().into();
         spec["template"]["metadata"]["labels"][GROUP] = name.as_str().into();
         // Claims wait for a new base to be mounted, while no pod's data depends on the agent.
         spec["updateStrategy"]["rollingUpdate"]["maxUnavailable"] = "100%".into();
-        confine(&mut spec["template"]["spec"]);
+        confine(&mut spec["template"]["spec"], fallback.is_private);
         objects.push(DAEMON_SET.render(&name, body));
     }
     objects
 }
 
-fn agent(nodes: &Nodes, bases: &BTreeSet<String>, runs_helpers: bool, settings: &Settings) -> Agent {
+fn agent(nodes: &Nodes, Mounts { bases, fallback }: &Mounts, runs_helpers: bool, settings: &Settings) -> Agent {
     let state_dir = format!("{}/directories", settings.agents.state_dir);
-    let mounts = bases.iter().enumerate().map(|(index, base)| HostMount::new(&format!("base-{index}"), base, false));
+    let paths = BTreeSet::from_iter(bases.iter().filter_map(|base| fallback.mount_for(base)));
+    let mounts = paths.iter().enumerate().map(|(index, path)| HostMount::new(&format!("base-{index}"), path, false));
     Agent {
         name: AGENT,
         account: ACCOUNT,
@@ -96,7 +119,7 @@ fn terms(nodes: &Nodes) -> Vec<NodeSelectorTerm> {
 }
 
 /// Leaves the pod what it takes to delete any tenant's files, and of the host's processes only one mount table.
-fn confine(pod: &mut Value) {
+fn confine(pod: &mut Value, is_private: bool) {
     pod["hostPID"] = false.into();
     let container = &mut pod["containers"][0];
     container["securityContext"] = json!({
@@ -109,10 +132,17 @@ fn confine(pod: &mut Value) {
         // Tenants' files carry their own pods' SELinux categories.
         "seLinuxOptions": { "type": "spc_t" },
     });
+    for mount in container["volumeMounts"].as_array_mut().into_iter().flatten().filter(|_| is_private) {
+        mount["mountPropagation"] = "None".into();
+    }
+    let uid = json!({ "fieldRef": { "apiVersion": "v1", "fieldPath": "metadata.uid" } });
+    append(&mut container["env"], json!({ "name": "POD_UID", "valueFrom": uid }));
+    append(&mut container["volumeMounts"], json!({ "name": "pod", "mountPath": POD_DIRECTORY, "readOnly": true }));
     append(
         &mut container["volumeMounts"],
         json!({ "name": "host-mounts", "mountPath": HOST_MOUNTS, "readOnly": true }),
     );
+    append(&mut pod["volumes"], json!({ "name": "pod", "emptyDir": {} }));
     append(
         &mut pod["volumes"],
         json!({ "name": "host-mounts", "hostPath": { "path": "/proc/1/mountinfo", "type": "File" } }),

@@ -60,7 +60,11 @@ pub(crate) fn diskmaker() -> Rights {
 
 pub(crate) fn discovery() -> Rights {
     Rights {
-        cluster: Vec::new(),
+        cluster: vec![
+            allow("", &["nodes"], WATCH),
+            allow("", &["persistentvolumes"], &["get"]),
+            allow("storage.k8s.io", &["volumeattachments"], &["list"]),
+        ],
         namespace: vec![
             allow("", &["events"], &["create"]),
             allow(OUR_GROUP, &["localvolumediscoveries", "localvolumenodes"], WATCH),
@@ -73,7 +77,11 @@ pub(crate) fn discovery() -> Rights {
 
 /// Only a config with scripts of the user's own gives the agent any right to pods.
 pub(crate) fn directories(runs_helpers: bool) -> Rights {
-    let mut namespace = vec![only(AGENT, allow("", &["configmaps"], WATCH)), privileged_scc()];
+    let mut namespace = vec![
+        only(AGENT, allow("", &["configmaps"], WATCH)),
+        allow("coordination.k8s.io", &["leases"], &["create", "patch"]),
+        privileged_scc(),
+    ];
     namespace.extend(runs_helpers.then(|| allow("", &["pods"], &["get", "list", "watch", "create", "delete"])));
     let cluster = vec![
         allow("", &["nodes"], WATCH),
@@ -92,6 +100,7 @@ pub fn controller() -> Rights {
             allow("", &["nodes"], WATCH),
             allow("", &["persistentvolumes"], &["list", "watch", "patch", "delete"]),
             allow("", &["persistentvolumeclaims"], &["delete"]),
+            allow("", &["persistentvolumeclaims/status"], &["patch"]),
             allow("", &["events"], &["create"]),
             only(DEFAULT_CONFIG, allow("", &["configmaps"], WATCH)),
             // To see whether Rancher's provisioner still runs.
@@ -102,6 +111,8 @@ pub fn controller() -> Rights {
         ],
         namespace: vec![
             allow("", &["pods"], &["get"]),
+            // To see which of a directory agent's paths the kubelet cannot create.
+            allow("", &["events"], WATCH),
             allow("", &["configmaps", "serviceaccounts", "services"], KEEP),
             allow("apps", &["daemonsets"], KEEP),
             allow("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch", "delete"]),

@@ -1,6 +1,6 @@
 //! Deleting a volume. The PV goes last, so it is what has us start again after a crash.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use lso_cluster as cluster;
 use lso_local_path::{Config, Directory, Ownership, Seal, Task, paths};
@@ -14,6 +14,8 @@ pub(super) struct Target<'a> {
     pub base: &'a str,
     pub filesystem: &'a str,
     pub directory: &'a str,
+    /// See [`Seal::mount`].
+    pub mount: Option<&'a str>,
 }
 
 impl Agent {
@@ -25,18 +27,26 @@ impl Agent {
     ) -> Result<(), Error> {
         let live =
             self.read_volume(&volume.name).await?.filter(|live| live.is_due() && live.seal.as_ref() == Some(seal));
-        let claim = live.and_then(|live| live.claim).ok_or(Error::Overtaken)?;
+        let live = live.ok_or(Error::Overtaken)?;
+        let claim = live.claim.as_ref().ok_or(Error::Overtaken)?;
         // A claim that is restored from a backup has a new UID, which makes its own PV look released.
         let namesake = cluster::get(&self.claims_in(&claim.namespace), &claim.name).await?;
         if namesake.and_then(|claim| claim.spec?.volume_name).is_some_and(|named| named == volume.name) {
+            if live.deleting {
+                return self.let_go(&live).await;
+            }
             return Err(Error::ClaimStillExists(format!("{}/{}", claim.namespace, claim.name)));
         }
 
         let directory = paths::beneath(&seal.base, &volume.path).ok_or(Error::Overtaken)?;
-        let target = Target { base: &seal.base, filesystem: &seal.filesystem, directory };
+        let target = Target { base: &seal.base, filesystem: &seal.filesystem, directory, mount: seal.mount.as_deref() };
         self.tear_down(&volume.name, volume.capacity, &target, config, Some(&volume.uid)).await?;
         tracing::info!(volume = volume.name, path = volume.path, "deleted");
 
+        self.remember(&volume.name, None).await?;
+        if live.has_finalizer() {
+            self.remove_finalizer(&live).await?;
+        }
         let volumes = &self.observer.volumes;
         match cluster::delete(volumes.api(), &volume.name, Some(&volume.uid), None).await? {
             Some(held) => volumes.put(held),
@@ -67,7 +77,27 @@ impl Agent {
             };
             agent.observer.mandate().is_some() && uid.as_ref().is_none_or(is_due)
         };
-        self.at(target, move |base, directory| base.remove(directory, &may_go_on)).await
+        let mount = target.mount.map(str::to_owned);
+        self.at(target, move |base, directory| match mount {
+            Some(mount) => base.empty_mount(directory, &mount, &may_go_on),
+            None => base.remove(directory, &may_go_on),
+        })
+        .await?;
+        self.remove_parents(target, config).await
+    }
+
+    /// A script's pod may have a parent mounted, so with scripts they stay.
+    pub(super) async fn remove_parents(self: &Arc<Self>, target: &Target<'_>, config: &Config) -> Result<(), Error> {
+        if config.needs_helpers() || !target.directory.contains('/') {
+            return Ok(());
+        }
+        let agent = self.clone();
+        self.at(target, move |base, directory| {
+            let _alone = agent.parents.write().unwrap_or_else(PoisonError::into_inner);
+            base.remove_empty_parents(directory);
+            Ok(())
+        })
+        .await
     }
 
     /// Does `work` through the same descriptor on which the filesystem was checked.

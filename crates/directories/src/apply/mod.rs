@@ -3,23 +3,25 @@
 mod delete;
 mod provision;
 mod script;
+mod sharing;
+mod volume;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolumeClaim};
 use kube::Api;
-use lso_api::names::annotation;
-use lso_api::{Finding, Reason, volume};
+use lso_api::{Finding, Reason};
 use lso_cluster::{self as cluster, Context, Event, Events};
-use lso_local_path::names::{AGENT, SEAL};
-use lso_local_path::{Directory, Seal};
-use serde_json::{Value, json};
+use lso_local_path::Directory;
+use lso_local_path::names::AGENT;
 use tokio::sync::Semaphore;
 
 use crate::files::blocking;
 use crate::observe::Observer;
 use crate::plan::Job;
 use crate::records::Records;
+use crate::snapshot::Snapshot;
 use crate::surveyor::Surveyor;
 use crate::{Error, Settings};
 
@@ -37,6 +39,10 @@ pub struct Agent {
     removals: Semaphore,
     updates: Semaphore,
     marking: Mutex<()>,
+    /// Keeps an empty parent from being removed while a directory is made in it.
+    parents: RwLock<()>,
+    /// See [`Snapshot::told`].
+    told: Mutex<BTreeMap<String, String>>,
 }
 
 impl Agent {
@@ -55,7 +61,16 @@ impl Agent {
             removals,
             updates,
             marking,
+            parents: RwLock::default(),
+            told: Mutex::default(),
         })
+    }
+
+    /// `None` while we must not act.
+    pub async fn snapshot(&self) -> Result<Option<Snapshot>, Error> {
+        let snapshot = self.observer.snapshot(&self.records, &self.surveyor).await?;
+        let told = self.told.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Ok(snapshot.map(|snapshot| Snapshot { told, ..snapshot }))
     }
 
     pub async fn perform(self: &Arc<Self>, name: &str, job: &Job) -> Result<(), Error> {
@@ -83,11 +98,13 @@ impl Agent {
                 self.announce(claim.reference(), true, Reason::ProvisioningFailed.because(message));
                 Ok(())
             }
-            Job::Seal { volume, base, filesystem } => {
-                let filesystem = self.mark(base, filesystem.clone()).await?;
-                let seal = json!(Seal { uid: volume.uid.clone(), base: base.clone(), filesystem }).to_string();
-                self.annotate(volume, json!({ SEAL: seal, annotation::PROBLEM: null })).await
-            }
+            Job::Seal { volume, base, filesystem } => self.seal(volume, base, filesystem.clone()).await,
+            Job::Restore { volume, record } => self.restore(volume, record).await,
+            Job::Remember(record) => self.remember(name, Some(record.clone())).await,
+            Job::DropRecord => self.drop_record(name).await,
+            Job::LetGo(volume) => self.let_go(volume).await,
+            Job::Expand(volume) => self.expand(volume).await,
+            Job::Tell(ids) => self.tell(ids).await,
             Job::Flag { volume, finding } => self.flag(volume, finding.clone()).await,
         }
     }
@@ -116,23 +133,6 @@ impl Agent {
     async fn forget(self: &Arc<Self>, name: &str) -> Result<(), Error> {
         let (agent, name) = (self.clone(), name.to_owned());
         blocking(move || agent.records.drafts.remove(&name)).await
-    }
-
-    async fn flag(&self, volume: &Directory, finding: Option<Finding>) -> Result<(), Error> {
-        self.annotate(volume, json!({ annotation::PROBLEM: finding.as_ref().map(Finding::to_string) })).await?;
-        if let Some(finding) = finding {
-            let finding =
-                if volume.is_due() { Reason::VolumeFailedDelete.because(finding.to_string()) } else { finding };
-            self.announce(volume::reference(&volume.name, &volume.uid), true, finding);
-        }
-        Ok(())
-    }
-
-    async fn annotate(&self, volume: &Directory, annotations: Value) -> Result<(), Error> {
-        let volumes = &self.observer.volumes;
-        let patch = json!({ "metadata": { "uid": volume.uid, "annotations": annotations } });
-        volumes.put(cluster::merge(volumes.api(), &volume.name, &patch).await?);
-        Ok(())
     }
 
     fn claims_in(&self, namespace: &str) -> Api<PersistentVolumeClaim> {

@@ -1,6 +1,6 @@
 //! Making a volume, and undoing one that was never finished.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use lso_api::Reason;
 use lso_cluster as cluster;
@@ -24,13 +24,18 @@ impl Agent {
         draft.filesystem = Some(filesystem.clone());
         self.save(&name, &draft).await?;
 
-        let target = Target { base: &draft.base, filesystem: &filesystem, directory: &draft.directory };
+        let target = Target { base: &draft.base, filesystem: &filesystem, directory: &draft.directory, mount: None };
         if let Some(helper) = &config.setup {
             let task = Task { node, volume: &name, path: &path, size: draft.size, ownership: &order.ownership };
             self.run_script(helper, &task, &target, None).await?;
         } else {
             let (is_new, parent_mode) = (draft.content != Content::Inherited, config.parent_mode);
-            self.at(&target, move |base, directory| base.make(directory, is_new, parent_mode)).await?;
+            let agent = self.clone();
+            self.at(&target, move |base, directory| {
+                let _beside_others = agent.parents.read().unwrap_or_else(PoisonError::into_inner);
+                base.make(directory, is_new, parent_mode)
+            })
+            .await?;
         }
         if draft.content == Content::Scripted {
             draft.content = Content::Offered;
@@ -38,7 +43,7 @@ impl Agent {
         }
 
         let volumes = &self.observer.volumes;
-        volumes.put(cluster::create(volumes.api(), &order.volume(&path, node, &self.settings.provisioner)).await?);
+        volumes.put(cluster::create(volumes.api(), &order.volume(&path, node)).await?);
         let made = Reason::ProvisioningSucceeded.because(format!("volume {name} is {path} on node {node}"));
         self.announce(order.claim.reference(), false, made);
         Ok(())
@@ -58,10 +63,13 @@ impl Agent {
         let is_taken_over = draft.shared && (volume.is_some() || self.is_still_claimed(name, draft).await?);
         let found = self.surveyor.within(&draft.base, |base| base.filesystem()).await?;
         if let Some(filesystem) = found.as_ref().filter(|_| found == draft.filesystem && !is_taken_over) {
-            let target = Target { base: &draft.base, filesystem, directory: &draft.directory };
+            let target = Target { base: &draft.base, filesystem, directory: &draft.directory, mount: None };
             match draft.content {
                 Content::Inherited => {}
-                Content::Offered => self.at(&target, |base, directory| base.remove_if_empty(directory)).await?,
+                Content::Offered => {
+                    self.at(&target, |base, directory| base.remove_if_empty(directory)).await?;
+                    self.remove_parents(&target, config).await?;
+                }
                 Content::Scripted => self.tear_down(name, draft.size, &target, config, None).await?,
             }
         }

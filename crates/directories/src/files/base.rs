@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
 
 use lso_local_path::names::MARKER;
-use rustix::fs::{self as sys, AtFlags, Mode, OFlags, StatVfsMountFlags};
+use rustix::fs::{self as sys, AtFlags, Mode, OFlags, StatVfsMountFlags, StatxFlags};
 use rustix::io::Errno;
 
 use super::{DIRECTORY, open_beneath, tree};
@@ -14,6 +16,7 @@ use crate::error::{During, Error};
 
 const VOLUME_MODE: u32 = 0o777;
 const PARENT_MODE: u32 = 0o755;
+const PRIVATE_MODE: u32 = 0o700;
 const RANDOM_ID: &str = "/proc/sys/kernel/random/uuid";
 
 pub struct Base {
@@ -36,11 +39,25 @@ pub struct Survey {
 
 impl Base {
     pub(super) fn open(path: &str) -> Result<Self, Error> {
-        Ok(Base { path: path.to_owned(), root: sys::open(path, DIRECTORY, Mode::empty()).during("open", path)? })
+        match sys::open(path, DIRECTORY, Mode::empty()) {
+            Err(Errno::NOENT) => Err(Error::NoBase(path.to_owned())),
+            opened => Ok(Base { path: path.to_owned(), root: opened.during("open", path)? }),
+        }
+    }
+
+    /// Closes the base to the node's other users if it is empty and was made no earlier than `time`.
+    pub(super) fn protect_if_made_since(&self, time: SystemTime) -> io::Result<()> {
+        let root = File::from(self.root.try_clone()?);
+        let status = root.metadata()?;
+        let is_empty = fs::read_dir(&self.path)?.next().is_none();
+        if is_empty && status.mode() & 0o7777 == PARENT_MODE && status.modified()? >= time {
+            sys::fchmod(&root, Mode::from_raw_mode(PRIVATE_MODE))?;
+        }
+        Ok(())
     }
 
     pub(super) fn mount_id(&self) -> Result<u64, Error> {
-        let status = sys::statx(&self.root, "", AtFlags::EMPTY_PATH, sys::StatxFlags::MNT_ID);
+        let status = sys::statx(&self.root, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID);
         Ok(status.during("find the mount of", &self.path)?.stx_mnt_id)
     }
 
@@ -106,11 +123,29 @@ impl Base {
         )
     }
 
+    /// The top of the filesystem that is mounted at the directory itself, with what tells it from another.
+    fn open_mount(&self, directory: &str) -> Option<(OwnedFd, String)> {
+        let (parent, name) = split(directory);
+        let parent = open_beneath(&self.root, parent).ok()?;
+        open_beneath(&parent, name).err().filter(|errno| *errno == Errno::XDEV)?;
+        let top = sys::openat(&parent, name, DIRECTORY | OFlags::NOFOLLOW, Mode::empty()).ok()?;
+        // Device numbers change at boot, and a marker file would be in the tenant's hands.
+        let status = sys::statx(&top, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::BTIME).ok()?;
+        Some((top, format!("{}/{}.{}", status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec)))
+    }
+
+    /// See [`lso_local_path::Seal::mount`].
+    pub fn mount_at(&self, directory: &str) -> Option<String> {
+        self.open_mount(directory).map(|(_, id)| id)
+    }
+
     /// What the stock `setup` does. A directory from before keeps its mode; one that `is_new` gets it even if a crash
     /// came between making it and setting that.
     pub fn make(&self, directory: &str, is_new: bool, parent_mode: Option<u32>) -> Result<(), Error> {
         let parent = self.make_parents(directory)?;
-        self.make_one(&parent, directory, split(directory).1, VOLUME_MODE, is_new)?;
+        if self.mount_at(directory).is_none() {
+            self.make_one(&parent, directory, split(directory).1, VOLUME_MODE, is_new)?;
+        }
         let change = |mode| sys::fchmod(&parent, Mode::from_raw_mode(mode));
         parent_mode.map_or(Ok(()), change).during("set the mode of the parent of", self.at(directory))
     }
@@ -165,6 +200,30 @@ impl Base {
                 .flatten()
                 .and_then(|()| self.unlink(directory))
                 .map_err(|errno| self.failure("delete", directory, errno)),
+        }
+    }
+
+    /// Deletes all in the filesystem that was mounted at the directory when its volume was sealed, and in no other.
+    pub fn empty_mount(&self, directory: &str, mount: &str, may_go_on: &dyn Fn() -> bool) -> Result<(), Error> {
+        let found = self.open_mount(directory).filter(|(_, id)| id == mount);
+        let (top, _) = found.ok_or_else(|| Error::VolumeUnmounted(self.at(directory)))?;
+        let again = top.try_clone().during("open", self.at(directory))?;
+        match tree::empty(top, may_go_on).and_then(|()| sys::syncfs(again)) {
+            Err(tree::STOPPED) => Err(Error::Overtaken),
+            other => other.map_err(|errno| self.failure("empty", directory, errno)),
+        }
+    }
+
+    /// Removes the parents of a directory for as long as they are empty and as we would have made them.
+    pub fn remove_empty_parents(&self, directory: &str) {
+        let is_ours = |parent: &str| {
+            let status = open_beneath(&self.root, parent).and_then(sys::fstat);
+            let owner = rustix::process::geteuid().as_raw();
+            status.is_ok_and(|it| it.st_uid == owner && [PARENT_MODE, PRIVATE_MODE].contains(&(it.st_mode & 0o7777)))
+        };
+        let mut parent = split(directory).0;
+        while parent != "." && is_ours(parent) && self.unlink(parent).is_ok() {
+            parent = split(parent).0;
         }
     }
 

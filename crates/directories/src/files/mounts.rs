@@ -3,39 +3,70 @@
 //! A container keeps the filesystem that it was started with, even after the host has unmounted or covered it. We would
 //! then make a volume on one disk, and the kubelet would give the pod a directory on another.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::Duration;
 
-use lso_local_path::names::HOST_MOUNTS;
+use lso_local_path::names::{HOST_MOUNTS, POD_DIRECTORY};
 
 use super::Base;
 use crate::error::{During, Error};
 
 const OWN_MOUNTS: &str = "/proc/self/mountinfo";
+/// The kubelet sets up a pod's volumes side by side, and so within this long of each other.
+const VOLUME_SETUP: Duration = Duration::from_millis(300);
 
 pub struct MountedBase {
     path: String,
-    /// Where the host had it when we first looked, with its links resolved. `None` if its table does not show it.
-    on_host: OnceLock<Option<PathBuf>>,
+    first_seen: OnceLock<OnHost>,
+}
+
+/// How the host had a base when we first looked.
+struct OnHost {
+    /// With its links resolved. `None` if the host's table does not show it.
+    place: Option<PathBuf>,
+    unseen_mounts: usize,
 }
 
 impl MountedBase {
     pub fn new(path: &str) -> Self {
-        MountedBase { path: path.to_owned(), on_host: OnceLock::new() }
+        MountedBase { path: path.to_owned(), first_seen: OnceLock::new() }
     }
 
     pub fn open(&self) -> Result<Base, Error> {
         let base = Base::open(&self.path)?;
         let read =
             |table| fs::read(table).map(|text| String::from_utf8_lossy(&text).into_owned()).during("read", table);
-        let places = places_on_host(&read(OWN_MOUNTS)?, &base.mount_id()?.to_string(), &read(HOST_MOUNTS)?);
-        let by_name = places.iter().find(|place| *place == Path::new(&self.path));
-        match self.on_host.get_or_init(|| by_name.or(places.first()).cloned()) {
-            Some(place) if !places.contains(place) => Err(Error::Remounted(self.path.clone())),
-            _ => Ok(base),
+        let (host, own) = (read(HOST_MOUNTS)?, read(OWN_MOUNTS)?);
+        let (path, places) = (Path::new(&self.path), places_on_host(&own, &base.mount_id()?.to_string(), &host));
+        let unseen_mounts = unseen_mounts(&own, &host, path);
+        let first_seen = self.first_seen.get_or_init(|| {
+            // The kubelet creates a missing base for us, open to all. A filesystem's own top is not its doing.
+            if !parse(&host).iter().any(|mount| places.iter().any(|place| place == mount.point)) {
+                let started = fs::metadata(POD_DIRECTORY).and_then(|directory| directory.modified());
+                if let Err(error) = started.and_then(|started| base.protect_if_made_since(started - VOLUME_SETUP)) {
+                    tracing::warn!(base = self.path, %error, "cannot close the base to other users");
+                }
+            }
+            OnHost { place: places.iter().find(|place| *place == path).or(places.first()).cloned(), unseen_mounts }
+        });
+        let has_moved = first_seen.place.as_ref().is_some_and(|place| !places.contains(place));
+        if has_moved || unseen_mounts > first_seen.unseen_mounts {
+            return Err(Error::Remounted(self.path.clone()));
         }
+        Ok(base)
     }
+}
+
+/// How many mounts inside the base only the host has, or only we have. Where the host's are private, none propagates.
+fn unseen_mounts(own: &str, host: &str, base: &Path) -> usize {
+    let inside = |table| {
+        let mounts = parse(table).into_iter().filter(|mount| mount.point.starts_with(base) && mount.point != base);
+        BTreeSet::from_iter(mounts.map(|mount| (mount.device, mount.point)))
+    };
+    inside(own).symmetric_difference(&inside(host)).count()
 }
 
 /// A line of mountinfo. Its paths stay escaped, as they are only compared with each other.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lso_api::volume::Usage;
 use lso_api::{Finding, Reason, quantity};
-use lso_local_path::{Directory, Order};
+use lso_local_path::{Directory, Order, paths};
 
 use super::{Job, Plan, check_alone};
 use crate::files::Survey;
@@ -44,7 +44,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
                 drafts.insert(name.clone(), draft.clone());
                 Job::Provision { order: Box::new(order.clone()), draft }
             }
-            Err(finding) if finding.reason == Reason::NoRoom && order.can_move => {
+            Err(finding) if order.can_move && is_better_elsewhere(order, &finding) => {
                 Job::Reschedule { claim: claim(), finding }
             }
             Err(finding) => Job::Refuse { claim: claim(), finding },
@@ -65,6 +65,11 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     plan
 }
 
+/// A claim whose data may be on a base that cannot be used waits for that base.
+fn is_better_elsewhere(order: &Order, why: &Finding) -> bool {
+    why.reason == Reason::NoRoom || (why.reason == Reason::BaseUnusable && !order.may_reuse())
+}
+
 /// What we knew of the directory does not hold on a filesystem that has been replaced since.
 fn resume(draft: &Draft, survey: &Survey) -> Draft {
     let is_strange = draft.filesystem.is_some() && draft.filesystem != survey.filesystem;
@@ -81,11 +86,7 @@ fn place(snapshot: &Snapshot, drafts: &Drafts, order: &Order) -> Result<Draft, F
         return Err(finding);
     }
     let candidates = usable.into_iter().flatten().map(|(base, survey)| {
-        let sharing = snapshot
-            .surveys
-            .iter()
-            .filter(|(_, other)| other.as_ref().is_ok_and(|other| other.device == survey.device));
-        let promised = sharing.fold(0_u64, |sum, (base, _)| sum.saturating_add(snapshot.promised(base, drafts)));
+        let promised = snapshot.promised_beside(survey, drafts);
         let unpromised = if order.must_fit { survey.size.saturating_sub(promised) } else { u64::MAX };
         (survey.existing.contains(&order.directory), survey.available.min(unpromised), Reverse(promised), base, survey)
     });
@@ -116,6 +117,12 @@ fn place(snapshot: &Snapshot, drafts: &Drafts, order: &Order) -> Result<Draft, F
     let path = draft.path();
     let others = snapshot.all_volumes().filter(|other| !is_predecessor(other, order, &path));
     check_alone(snapshot, &path, others, drafts.iter())?;
+    if let Some((name, old)) = snapshot.leftovers().find(|(_, old)| paths::overlap(&path, &old.path)) {
+        return Err(Reason::VolumeVanished.because(format!(
+            "{} on {} still holds the data of {name}, whose PV is gone; remove or rename that directory",
+            old.path, snapshot.node
+        )));
+    }
     Ok(draft)
 }
 

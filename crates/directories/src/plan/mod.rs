@@ -1,6 +1,7 @@
 //! From a snapshot to jobs. Nothing here touches a file or talks to the cluster.
 
 mod claims;
+mod expansion;
 mod volumes;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use lso_api::{Finding, Reason};
 use lso_local_path::{Claim, Directory, Order, Seal, paths};
 
-use crate::records::Draft;
+use crate::records::{Draft, Record};
 use crate::snapshot::Snapshot;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +27,18 @@ pub enum Job {
     Forget,
     /// `filesystem` is `None` if the base has yet to be marked.
     Seal { volume: Arc<Directory>, base: String, filesystem: Option<String> },
+    /// Gives a PV back the seal, the finalizer and the provisioner that it should have.
+    Restore { volume: Arc<Directory>, record: Record },
+    /// Keeps a sealed volume on record.
+    Remember(Record),
+    /// Drops the record of a volume whose PV is gone, or is another node's.
+    DropRecord,
+    /// Lets a deleted PV go, and leaves its directory.
+    LetGo(Arc<Directory>),
+    /// Gives a PV the size that its claim asks for.
+    Expand(Arc<Directory>),
+    /// Tells the controller the id of each shared base. `None` is one that has yet to be marked.
+    Tell(BTreeMap<String, Option<String>>),
     /// Sets or clears the problem that a PV shows.
     Flag { volume: Arc<Directory>, finding: Option<Finding> },
     /// Deletes the directory and then the PV.
@@ -35,12 +48,34 @@ pub enum Job {
 /// At most one job for each volume, by the name that its PV has or will have.
 pub type Plan = BTreeMap<String, Job>;
 
+/// The key of the one job that is for no volume. No PV can have this name.
+const SHARED_BASES: &str = "shared bases";
+
 pub fn plan(snapshot: &Snapshot) -> Plan {
-    let of_volumes =
-        snapshot.volumes.iter().filter_map(|volume| Some((volume.name.clone(), volumes::plan(snapshot, volume)?)));
-    let mut plan: Plan = of_volumes.collect();
+    let mut plan: Plan = volumes::spent_records(snapshot).map(|name| (name.clone(), Job::DropRecord)).collect();
+    let mut is_expanding = false;
+    for volume in &snapshot.volumes {
+        let job = volumes::plan(snapshot, volume);
+        // Where room is counted, each expansion must see the one before it.
+        let is_counted = matches!(job, Some(Job::Expand(_))) && snapshot.strict.contains(&volume.class);
+        plan.extend(job.filter(|_| !(is_counted && is_expanding)).map(|job| (volume.name.clone(), job)));
+        is_expanding |= is_counted;
+    }
     plan.extend(claims::plan(snapshot));
+    plan.extend(tell(snapshot).map(|job| (SHARED_BASES.to_owned(), job)));
     plan
+}
+
+/// Nodes that truly share a base all find the same id in it.
+fn tell(snapshot: &Snapshot) -> Option<Job> {
+    let id_in = |base: &String| {
+        let found = snapshot.survey(base).ok()?.filesystem.clone();
+        Some((base.clone(), found.or_else(|| snapshot.usable(base).is_err().then(|| "no id".to_owned()))))
+    };
+    let ids = BTreeMap::from_iter(snapshot.shared.iter().filter_map(id_in));
+    let is_told =
+        ids.iter().map(|(base, id)| (base, id.as_ref())).eq(snapshot.told.iter().map(|(base, id)| (base, Some(id))));
+    (!is_told).then_some(Job::Tell(ids))
 }
 
 /// Fails if deleting `path`, or one of the `others`, would take something of the other with it.

@@ -1,6 +1,6 @@
 use lso_api::scheduling::NodeFacts;
 use lso_api::volume::{ClaimRef, Usage};
-use lso_local_path::names::REFUSE_OVERCOMMIT;
+use lso_local_path::names::{FINALIZER, REFUSE_OVERCOMMIT};
 use lso_local_path::{Class, Config, Files};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -46,17 +46,20 @@ fn order(uid: &str, directory: &str, parameters: &[(&str, &str)]) -> Order {
 /// The unsealed PV `pvc-old`, under `Delete`.
 fn volume(path: &str, usage: Usage) -> Directory {
     let (name, uid, path) = ("pvc-old".to_owned(), "u".to_owned(), path.to_owned());
-    Directory { name, uid, path, usage, claim: Some(claim_id("old")), deleted_on_release: true, ..Directory::default() }
+    let (claim, served_by) = (Some(claim_id("old")), Some("n1".to_owned()));
+    Directory { name, uid, path, usage, claim, served_by, deleted_on_release: true, ..Directory::default() }
 }
 
 fn sealed(path: &str, usage: Usage) -> Directory {
-    let seal = Seal { uid: "u".to_owned(), base: path[..2].to_owned(), filesystem: format!("id{}", &path[..2]) };
-    Directory { seal: Some(seal), ..volume(path, usage) }
+    let seal =
+        Seal { uid: "u".to_owned(), base: path[..2].to_owned(), filesystem: format!("id{}", &path[..2]), mount: None };
+    Directory { seal: Some(seal), finalizers: vec![FINALIZER.to_owned()], ..volume(path, usage) }
 }
 
 fn with_volume(volume: Directory) -> Snapshot {
     let mut snapshot = node();
     survey(&mut snapshot, "/a").existing.extend(paths::beneath("/a", &volume.path).map(str::to_owned));
+    snapshot.records.extend(volume.seal.as_ref().map(|seal| (volume.name.clone(), Record::of(&volume, seal))));
     Snapshot { volumes: vec![Arc::new(volume)], ..snapshot }
 }
 
@@ -69,6 +72,12 @@ fn summary(snapshot: &Snapshot) -> Vec<String> {
         Job::Forget => "forget".to_owned(),
         Job::Seal { base, .. } => format!("seal {base}"),
         Job::Flag { finding, .. } => finding.map_or("unflag".to_owned(), |finding| format!("flag {}", finding.reason)),
+        Job::Restore { record, .. } => format!("restore {:?}", record.provisioner),
+        Job::Remember(_) => "remember".to_owned(),
+        Job::DropRecord => "drop record".to_owned(),
+        Job::LetGo(_) => "let go".to_owned(),
+        Job::Expand(volume) => format!("expand {}", volume.name),
+        Job::Tell(ids) => format!("tell {ids:?}"),
         Job::Delete { volume, .. } => format!("delete {}", volume.path),
     };
     plan(snapshot).into_values().map(describe).collect()
@@ -161,7 +170,7 @@ fn each_volume_is_sealed_deleted_or_held() {
         (sealed("/c/x", Released), &["flag OutsideBases"]),
         (Directory { path: "/etc".to_owned(), ..sealed("/a/x", Released) }, &["flag OutsideBases"]),
         (Directory { deleted_on_release: false, ..sealed("/a/x", Released) }, &[]),
-        (Directory { deleting: true, ..sealed("/a/x", Released) }, &[]),
+        (Directory { deleting: true, finalizers: Vec::new(), ..sealed("/a/x", Released) }, &[]),
         (Directory { problem: Some("mended".to_owned()), ..sealed("/a/x", Bound) }, &["unflag"]),
     ] {
         assert_eq!(summary(&with_volume(volume.clone())), expected, "{volume:?}");
@@ -226,4 +235,61 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn h38_a_volume_that_is_deleted_before_its_claim_is_deleted_with_it_or_keeps_the_next_claim_out() {
+    let deleting = |usage| Directory { deleting: true, ..sealed("/a/shop/db", usage) };
+    let retained = Directory { deleted_on_release: false, ..deleting(Usage::Released) };
+    assert_eq!(summary(&with_volume(deleting(Usage::Bound))), [""; 0]);
+    assert_eq!(summary(&with_volume(deleting(Usage::Released))), ["delete /a/shop/db"]);
+    assert_eq!(summary(&with_volume(retained.clone())), ["let go"]);
+    let mut unmounted = with_volume(deleting(Usage::Released));
+    survey(&mut unmounted, "/a").filesystem = None;
+    assert_eq!(summary(&unmounted), ["let go"]);
+
+    let orders = || vec![order("new", "shop/db", &BY_ANNOTATION)];
+    let after = |volume| Snapshot { volumes: Vec::new(), orders: orders(), ..with_volume(volume) };
+    assert_eq!(summary(&after(retained)), ["provision /a/shop/db Inherited", "drop record"]);
+    let mut vanished = after(deleting(Usage::Bound));
+    assert_eq!(summary(&vanished), ["refuse VolumeVanished"]);
+    survey(&mut vanished, "/a").existing.clear();
+    assert_eq!(summary(&vanished), ["provision /b/shop/db Offered", "drop record"]);
+}
+
+#[test]
+fn h54_a_seal_and_a_record_restore_each_other() {
+    let whole = Directory { provisioner: Some("ours".to_owned()), ..sealed("/a/photos", Usage::Bound) };
+    let stored = with_volume(whole.clone());
+    let now = |volume| summary(&Snapshot { volumes: vec![Arc::new(volume)], ..stored.clone() });
+    for stripped in [
+        Directory { seal: None, provisioner: None, ..whole.clone() },
+        Directory { provisioner: None, ..whole.clone() },
+        Directory { finalizers: Vec::new(), ..whole.clone() },
+    ] {
+        assert_eq!(now(stripped), [r#"restore Some("ours")"#]);
+    }
+    assert_eq!(now(Directory { seal: None, uid: "restored".to_owned(), ..whole }), ["flag ForeignDirectory"]);
+    assert_eq!(summary(&Snapshot { records: BTreeMap::new(), ..stored }), ["remember"]);
+}
+
+#[test]
+fn h52_a_volume_grows_unless_its_class_refuses_to_overcommit_and_it_does_not_fit() {
+    for (is_strict, size, expected) in
+        [(false, "500", "expand pvc-old"), (true, "90", "expand pvc-old"), (true, "91", "flag NoRoom")]
+    {
+        let volume = Directory { capacity: 40, requested_size: Some(size.to_owned()), ..sealed("/a/x", Usage::Bound) };
+        let strict = is_strict.then(String::new).into_iter().collect();
+        assert_eq!(summary(&Snapshot { strict, ..with_volume(volume) }), [expected], "{size}");
+    }
+}
+
+#[test]
+fn h42_each_shared_base_is_marked_and_its_id_told_once() {
+    let mut snapshot = Snapshot { shared: ["/a".to_owned(), "/b".to_owned()].into(), ..node() };
+    survey(&mut snapshot, "/b").filesystem = None;
+    assert_eq!(summary(&snapshot), [r#"tell {"/a": Some("id/a"), "/b": None}"#]);
+    snapshot.shared.remove("/b");
+    snapshot.told.insert("/a".to_owned(), "id/a".to_owned());
+    assert_eq!(summary(&snapshot), [""; 0]);
 }

@@ -1,5 +1,6 @@
 //! Which PVs are sealed, deleted or held. In doubt, a directory stays.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use lso_api::volume::Usage;
@@ -7,31 +8,63 @@ use lso_api::{Finding, Reason};
 use lso_local_path::names::DELETE_DIRECTORY;
 use lso_local_path::{Directory, Seal, paths};
 
-use super::{Job, check_alone};
+use super::{Job, check_alone, expansion};
+use crate::records::Record;
 use crate::snapshot::{Snapshot, innermost};
 
 pub fn plan(snapshot: &Snapshot, volume: &Arc<Directory>) -> Option<Job> {
+    // A tool has stripped its annotations. The controller gives it back to this node first.
+    volume.served_by.as_ref()?;
     let draft = snapshot.drafts.get(&volume.name).filter(|draft| draft.path() == volume.path);
-    let next = match (&volume.seal, draft) {
-        (Some(_), Some(_)) => Ok(Some(Job::Forget)),
-        (None, Some(_)) if volume.deleting => Ok(Some(Job::Forget)),
+    let record = snapshot.records.get(&volume.name).filter(|record| record.seal.uid == volume.uid);
+    let next = match (&volume.seal, draft, record) {
+        (Some(_), Some(_), _) => Ok(Some(Job::Forget)),
+        (None, Some(_), _) if volume.deleting && !volume.has_finalizer() => Ok(Some(Job::Forget)),
         // A write now would only get in the way of the binding.
-        (None, Some(_)) if volume.usage == Usage::Reserved => return None,
-        (None, Some(draft)) => Ok(Some(Job::Seal {
+        (None, Some(_), _) if volume.usage == Usage::Reserved && !volume.deleting => return None,
+        (None, Some(draft), _) => Ok(Some(Job::Seal {
             volume: volume.clone(),
             base: draft.base.clone(),
             filesystem: draft.filesystem.clone(),
         })),
-        (None, None) => adopt(snapshot, volume),
-        (Some(seal), None) => tend(snapshot, volume, seal),
+        (None, None, Some(record)) => Ok(Some(Job::Restore { volume: volume.clone(), record: record.clone() })),
+        (None, None, None) => adopt(snapshot, volume),
+        (Some(seal), None, _) => match upkeep(volume, seal, record) {
+            Some(job) => Ok(Some(job)),
+            None => tend(snapshot, volume, seal),
+        },
     };
-    next.as_ref().ok().cloned().flatten().or_else(|| {
+    // Deleting a PV by hand is the way out of whatever keeps its directory from being deleted.
+    let let_go = || {
+        (volume.deleting && volume.has_finalizer() && volume.usage != Usage::Bound).then(|| Job::LetGo(volume.clone()))
+    };
+    next.as_ref().ok().cloned().flatten().or_else(let_go).or_else(|| {
         // A release makes an old problem news again.
         let outcome = if volume.is_due() { "not deleted: " } else { "" };
         let finding = next.err().map(|Finding { reason, message }| reason.because(format!("{outcome}{message}")));
         let is_news = volume.problem != finding.as_ref().map(Finding::to_string);
         is_news.then(|| Job::Flag { volume: volume.clone(), finding })
     })
+}
+
+/// A volume that is to be deleted needs none of this, and on a full disk could not get its record.
+fn upkeep(volume: &Arc<Directory>, seal: &Seal, record: Option<&Record>) -> Option<Job> {
+    if volume.is_due() || (volume.deleting && !volume.has_finalizer()) {
+        return None;
+    }
+    let mut wanted = Record::of(volume, seal);
+    wanted.provisioner = wanted.provisioner.or(record.and_then(|record| record.provisioner.clone()));
+    if !volume.has_finalizer() || wanted.provisioner != volume.provisioner {
+        return Some(Job::Restore { volume: volume.clone(), record: wanted });
+    }
+    (record != Some(&wanted)).then_some(Job::Remember(wanted))
+}
+
+/// The records that no longer restore a PV, nor keep a later claim from an earlier one's data.
+pub fn spent_records(snapshot: &Snapshot) -> impl Iterator<Item = &String> {
+    let with_volumes = snapshot.volumes.iter().map(|volume| &volume.name);
+    let needed = BTreeSet::from_iter(snapshot.leftovers().map(|(name, _)| name).chain(with_volumes));
+    snapshot.records.keys().filter(move |name| !needed.contains(name))
 }
 
 /// For a PV that the original made, or that was restored from a backup.
@@ -99,7 +132,7 @@ fn tend(snapshot: &Snapshot, volume: &Arc<Directory>, seal: &Seal) -> Result<Opt
         )));
     }
     if !volume.is_due() {
-        return Ok(None);
+        return expansion::plan(snapshot, volume, survey);
     }
     let others = snapshot.all_volumes().filter(|other| other.name != volume.name);
     check_alone(snapshot, path, others, snapshot.drafts.iter()).map_err(|Finding { reason, message }| {

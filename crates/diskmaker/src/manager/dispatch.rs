@@ -80,6 +80,10 @@ impl Manager {
 
         let now = self.node.clock.now();
         for (task, outcome) in outcomes {
+            self.ended.extend(task.steps.iter().filter_map(|step| match step {
+                Step::Drop { record } => Some(record.clone()),
+                _ => None,
+            }));
             let Err((step, error)) = outcome else {
                 self.retries.complete(task, now);
                 continue;

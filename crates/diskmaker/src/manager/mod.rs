@@ -2,7 +2,6 @@
 
 mod announcer;
 mod apply;
-mod attachments;
 mod dispatch;
 mod metrics;
 pub(crate) mod observe;
@@ -14,6 +13,7 @@ mod upstream;
 mod wipe_news;
 mod wipes;
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
@@ -29,7 +29,7 @@ use self::retries::Retries;
 use self::store::{Store, StoreError};
 use self::wipes::Wipes;
 use crate::node::{Host, Linux, Node};
-use crate::{Error, Settings};
+use crate::{Error, Settings, attachments};
 
 /// For a state whose end nothing announces.
 const POLL: Duration = Duration::from_secs(2);
@@ -61,6 +61,8 @@ pub async fn manage_host(context: Context, settings: Settings, host: Box<dyn Hos
         snapshot: Snapshot { settings: planner_settings, ..Snapshot::default() },
         store: None,
         retries: Retries::default(),
+        ended: BTreeSet::new(),
+        attachments_failure: None,
         upstream_is_gone: false,
         foreign_locks_expire: None,
         log_level: LogLevel::Normal,
@@ -98,6 +100,9 @@ struct Manager {
     wipes: Wipes,
     wipe_failures: Counter,
     retries: Retries,
+    /// The records that were ended on purpose, and of which the store still has a mark.
+    ended: BTreeSet<String>,
+    attachments_failure: Option<Finding>,
     upstream_is_gone: bool,
     foreign_locks_expire: Option<Timestamp>,
     log_level: LogLevel,
@@ -117,6 +122,8 @@ impl Manager {
         self.take_wipe_news();
         self.node.update(&mut self.snapshot.machine);
         let now = self.snapshot.machine.now;
+        // A pass that makes no plan may miss a disk's absence.
+        let watched = std::mem::take(&mut self.snapshot.watched);
         if !self.observer.update(&mut self.snapshot) {
             return Some(now + POLL);
         }
@@ -128,13 +135,17 @@ impl Manager {
             self.reporter.publish(&self.observer.report, &self.snapshot, report, Some(trouble), true).await;
             return Some(now + POLL);
         }
+        self.clear_ended();
 
+        self.snapshot.watched = watched;
         let mut plan = self.plan();
+        self.snapshot.watched = std::mem::take(&mut plan.watched);
         self.node.start_probes(&self.snapshot.machine, &plan.needs);
         self.wipes.stop_unless(|record| plan.wipes.contains(record));
         self.context.metrics.publish(metrics::samples(&self.snapshot, &plan));
         let pins_failure = self.save_pins(&plan).err();
         let has_acted = self.do_work(&plan, pins_failure.is_none()).await;
+        self.attachments_failure = None;
         let attachments_due = if plan.needs.attachments { Some(self.read_attachments().await) } else { None };
 
         let trouble = self.trouble().or(pins_failure.clone());
@@ -190,6 +201,7 @@ impl Manager {
         link_root
             .or_else(|| self.snapshot.failures.values().find(is_of_records).cloned())
             .or_else(|| self.store.as_ref()?.check_writable().err().map(records_unusable))
+            .or_else(|| self.attachments_failure.clone())
     }
 
     fn save_pins(&mut self, plan: &Plan) -> Result<(), Finding> {
@@ -205,8 +217,10 @@ impl Manager {
         match attachments::read(&self.context.client, &self.settings.node).await {
             Ok(list) => self.snapshot.attachments.insert(Attachments { read_at: self.node.clock.now(), list }).read_at,
             Err(error) => {
-                tracing::warn!(error = error_chain(&error), "no set takes a disk until the VolumeAttachments are read");
+                let error = error_chain(&error);
+                tracing::warn!(error, "no disk is taken or erased until the VolumeAttachments are read");
                 self.context.metrics.count_error();
+                self.attachments_failure = Some(Reason::AttachmentsUnreadable.because(error));
                 self.node.clock.now() + POLL
             }
         }

@@ -10,8 +10,8 @@ use kube::{Api, ResourceExt};
 use lso_api::names::{self, annotation, label};
 use lso_api::owner::{Owner, OwnerKind};
 use lso_api::scheduling::NodeFacts;
-use lso_api::volume::{Usage, Volume};
-use lso_api::{LocalVolumeDeviceLink, LocalVolumeNode, LocalVolumeNodeStatus};
+use lso_api::volume::Volume;
+use lso_api::{Decision, LocalVolumeDeviceLink, LocalVolumeNode, LocalVolumeNodeStatus, ReclaimPolicy};
 use lso_cluster::{Context, Mirror, Wake, everything, labelled, named};
 use lso_planner::{Class, DeviceLink, Snapshot};
 use serde::Deserialize;
@@ -32,13 +32,10 @@ impl StoredReport {
             &ApiResource::erase::<LocalVolumeNode>(&()),
         );
         Mirror::start(api, named(node), wake, |report| {
-            let decision = |(key, value): (&String, &String)| {
-                Some((key.strip_prefix(annotation::DECISION_PREFIX)?.to_owned(), value.clone()))
-            };
             Some(StoredReport {
                 uid: report.uid()?,
                 status: LocalVolumeNodeStatus::deserialize(&report.data["status"]).unwrap_or_default(),
-                decisions: report.annotations().iter().filter_map(decision).collect(),
+                decisions: Decision::annotated(report.annotations()),
             })
         })
     }
@@ -121,12 +118,8 @@ impl Observer {
         (snapshot.report, snapshot.decisions) =
             report.map(|report| (report.status, report.decisions)).unwrap_or_default();
 
-        let went_unused = |volume: &Volume| {
-            volume.usage == Usage::Free && !volume.annotations.contains_key(annotation::BOUND_BY_CONTROLLER)
-        };
-        snapshot
-            .withdrawn_volumes
-            .extend(self.volumes.take_departed().into_iter().filter(went_unused).map(|volume| volume.uid));
+        let went_unused = self.volumes.take_departed().into_iter().filter(Volume::is_unused);
+        snapshot.withdrawn_volumes.extend(went_unused.map(|volume| volume.uid));
         // A PV also leaves the watch when its label is removed, and may be bound after that.
         snapshot.volumes.values().for_each(|volume| _ = snapshot.withdrawn_volumes.remove(&volume.uid));
         snapshot.locks.clear();
@@ -163,7 +156,7 @@ fn read_volume(volume: PersistentVolume) -> Option<Volume> {
 }
 
 fn read_class(class: StorageClass) -> Option<(String, Class)> {
-    let reclaim_policy = class.reclaim_policy.unwrap_or_else(|| "Delete".to_owned());
+    let reclaim_policy = class.reclaim_policy.as_deref().map(ReclaimPolicy::of).unwrap_or_default();
     Some((class.metadata.name?, Class { reclaim_policy, mount_options: class.mount_options.unwrap_or_default() }))
 }
 

@@ -26,12 +26,9 @@ impl Manager {
         let loaded = store.load().map_err(records_unusable)?;
         let snapshot = &mut self.snapshot;
         (snapshot.ledger, snapshot.damaged_records) = (loaded.ledger, loaded.damaged);
-        let mut copy: Ledger = serde_json::from_str(&snapshot.report.ledger).unwrap_or_default();
-        for id in &loaded.ended {
-            if copy.records.remove(id).is_none() {
-                store.clear_ended(id).map_err(records_unusable)?;
-            }
-        }
+        let mut copy = Ledger::from_report(&snapshot.report);
+        copy.records.retain(|id, _| !loaded.ended.contains(id));
+        self.ended = loaded.ended;
         for record in snapshot.ledger.lost_records(&copy, snapshot.machine.now) {
             tracing::warn!(record = record.id, disk = %record.identity, "rebuilding a record from the report");
             save(&store, snapshot, record).map_err(records_unusable)?;
@@ -42,5 +39,15 @@ impl Manager {
         }
         self.store = Some(store);
         Ok(())
+    }
+
+    /// The mark of an ended record is needed only while the report has a copy of that record.
+    pub(super) fn clear_ended(&mut self) {
+        let Some(store) = self.store.as_ref().filter(|_| !self.ended.is_empty()) else { return };
+        let (records, copy) = (&self.snapshot.ledger.records, Ledger::from_report(&self.snapshot.report));
+        // A failure is tried again in the next pass.
+        self.ended.retain(|id| {
+            !records.contains_key(id) && (copy.records.contains_key(id) || store.clear_ended(id).is_err())
+        });
     }
 }

@@ -115,7 +115,8 @@ impl Wipes {
 /// Checks the permit's identity on the descriptor that is then written to.
 fn open(census: &Result<Census, Arc<lso_blockdev::Error>>, permit: &Permit) -> Result<Exclusive, Failure> {
     let census = census.as_ref().map_err(|error| Failure::Census(error.clone()))?;
-    Exclusive::open(census, permit.device(), permit.identity()).map_err(Failure::Open)
+    let disk = Exclusive::open(census, permit.device(), permit.identity()).map_err(Failure::Open)?;
+    if disk.attachment() == permit.attachment() { Ok(disk) } else { Err(Failure::Open(OpenError::Missing)) }
 }
 
 /// The only place that writes to a disk.
@@ -145,7 +146,7 @@ pub fn describe(permit: &Permit, how: &str) -> String {
     let why = match &permit.wipe().cause {
         Cause::Release { claim } => format!("claim {claim} released it"),
         Cause::ForceWipe => "forceWipeDevicesAndDestroyAllData is set".to_owned(),
-        Cause::Decision { hold } => format!("that was decided on hold {hold}"),
+        Cause::Decision { hold } => format!("hold {hold} was ended by the decision wipe, or by erasing its signature"),
     };
     format!("erased {} ({}) because {why}. {how}", permit.device(), permit.identity())
 }

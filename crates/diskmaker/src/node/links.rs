@@ -8,8 +8,10 @@ use std::{fs, io};
 use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
-/// Upstream's name for a link that is about to replace another.
-const TEMPORARY: &str = ".tmp";
+/// A link that is about to replace another. There is one writer, so one name does, and it fits beside any other.
+const TEMPORARY: &str = ".incoming";
+/// What upstream, and our first release, added to the name of such a link.
+const OLD_TEMPORARY_SUFFIX: &str = ".tmp";
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action} {}", path.display())]
@@ -41,7 +43,13 @@ impl LinkRoot {
             let target = fs::read_link(entry.path()).ok()?;
             Some((entry.path().into_os_string().into_string().ok()?, target.into_os_string().into_string().ok()?))
         });
-        links.filter(|(link, _)| !link.ends_with(TEMPORARY)).collect()
+        let links: BTreeMap<String, String> = links.collect();
+        let is_temporary = |link: &str, target: &str| {
+            let replaces_another =
+                link.strip_suffix(OLD_TEMPORARY_SUFFIX).is_some_and(|other| links.contains_key(other));
+            Path::new(link).ends_with(TEMPORARY) || (replaces_another && !target.ends_with(OLD_TEMPORARY_SUFFIX))
+        };
+        links.clone().into_iter().filter(|(link, target)| !is_temporary(link, target)).collect()
     }
 
     /// Makes the root, and finds out whether links can be made in it.
@@ -58,10 +66,9 @@ impl LinkRoot {
             ignoring(Errno::EXIST, rustix::fs::mkdirat(&root, class, Mode::from_raw_mode(0o755)))?;
             let directory = open_directory(&root, class)?;
             refuse_other_than_link(&directory, name)?;
-            let temporary = format!("{name}{TEMPORARY}");
-            ignoring(Errno::NOENT, rustix::fs::unlinkat(&directory, &temporary, AtFlags::empty()))?;
-            rustix::fs::symlinkat(target, &directory, &temporary)?;
-            Ok(rustix::fs::renameat(&directory, &temporary, &directory, name)?)
+            ignoring(Errno::NOENT, rustix::fs::unlinkat(&directory, TEMPORARY, AtFlags::empty()))?;
+            rustix::fs::symlinkat(target, &directory, TEMPORARY)?;
+            Ok(rustix::fs::renameat(&directory, TEMPORARY, &directory, name)?)
         };
         link_it().map_err(failed("make the link", Path::new(link)))
     }
@@ -145,6 +152,18 @@ mod tests {
         root.unlink(&link).unwrap();
         root.unlink(&link).unwrap();
         assert_eq!(fs::read_dir(&path).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn h53_any_name_that_udev_can_give_makes_a_link() {
+        let (_host, path, root) = root();
+        let names = ["a".to_owned(), "a.tmp".to_owned(), "b.tmp".to_owned(), "c".repeat(255)];
+        let links = BTreeMap::from(names.map(|name| (format!("{path}/fast/{name}"), format!("/dev/{name}"))));
+        links.iter().rev().for_each(|(link, target)| root.link(link, target).unwrap());
+        for leftover in ["b.tmp.tmp", TEMPORARY] {
+            std::os::unix::fs::symlink("/dev/b", format!("{path}/fast/{leftover}")).unwrap();
+        }
+        assert_eq!(root.read(|_| {}), links);
     }
 
     #[test]

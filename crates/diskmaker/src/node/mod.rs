@@ -69,8 +69,10 @@ impl Node {
             if old.is_some_and(|old| old.disk == *disk) {
                 continue;
             }
-            let is_same_arrival =
-                |old: &&Seen| old.disk.identity == disk.identity && old.disk.udev.is_some() == disk.udev.is_some();
+            let is_same_arrival = |old: &&Seen| {
+                (&old.disk.identity, &old.disk.attachment, old.disk.udev.is_some())
+                    == (&disk.identity, &disk.attachment, disk.udev.is_some())
+            };
             let since = old.filter(is_same_arrival).map_or(machine.now, |old| old.since);
             machine.disks.insert(name.clone(), Seen { disk: disk.clone(), since, reading: None });
         }

@@ -59,7 +59,7 @@ impl Agent {
         let now = Timestamp::now();
         let mut snapshot = Snapshot {
             owners: vec![owner(OwnerKind::LocalVolumeSet, "set", 1, set)],
-            classes: [(CLASS.into(), Class { reclaim_policy: "Delete".into(), ..Class::default() })].into(),
+            classes: [(CLASS.into(), Class::default())].into(),
             volumes: volumes.map(|volume| (volume.name.clone(), volume)).collect(),
             attachments: Some(Attachments { read_at: now, list: Vec::new() }),
             ledger,
@@ -78,8 +78,9 @@ impl Agent {
         for _ in 0..30 {
             self.observe();
             let plan = plan(&self.snapshot);
-            self.snapshot.report = plan.report;
-            if plan.settled && plan.tasks.is_empty() && plan.needs.probes.is_empty() {
+            let is_reported = self.snapshot.report.ledger == plan.report.ledger;
+            (self.snapshot.report, self.snapshot.watched) = (plan.report, plan.watched);
+            if is_reported && plan.settled && plan.tasks.is_empty() && plan.needs.probes.is_empty() {
                 return self.save();
             }
             plan.tasks.into_iter().flat_map(|task| task.steps).for_each(|step| self.apply(step));

@@ -124,7 +124,7 @@ n1     sde      Zero     [########............]  40%
   it holds a tenant's data
   # This erases the disk for good.
   kubectl local-storage -n storage wipe n1 h1
-  # This keeps the data, which whoever claims the disk can read.
+  # This keeps the data, which whoever claims the disk can read. --claim names the one claim that may.
   kubectl local-storage -n storage keep n1 h1
 ";
         assert_eq!(summarize(&snapshot).text(false).unwrap(), expected);

@@ -1,12 +1,12 @@
-//! What needs a person, each with the commands that mend it.
+//! What needs a person, each with the commands that fix it.
 
 use std::collections::BTreeSet;
 
-use lso_api::condition::{AVAILABLE, Condition, DEGRADED, READY};
+use lso_api::condition::{AVAILABLE, Condition, DEGRADED, READY, RECLAIM_POLICY_APPLIED};
 use lso_api::names::{self, annotation};
 use lso_api::owner::Owner;
 use lso_api::volume::{Usage, Volume};
-use lso_api::{DiskReport, Reason};
+use lso_api::{Decision, DiskReport, DiskState, LocalVolumeNodeStatus, Reason, text};
 use serde::Serialize;
 
 use crate::decide::consequence;
@@ -20,11 +20,12 @@ pub struct Problem {
     reason: String,
     message: String,
     /// Alternatives, not steps.
-    mends: Vec<Mend>,
+    #[serde(rename = "mends")]
+    fixes: Vec<Fix>,
 }
 
 #[derive(Debug, Serialize)]
-struct Mend {
+struct Fix {
     effect: &'static str,
     command: String,
 }
@@ -32,35 +33,48 @@ struct Mend {
 impl Problem {
     pub fn text(&self) -> String {
         let head = [format!("! {}: {}", self.subject, self.reason), format!("  {}", self.message)];
-        let mends = self.mends.iter().flat_map(|mend| [format!("  # {}", mend.effect), format!("  {}", mend.command)]);
-        head.into_iter().chain(mends).map(|text| line(&text)).collect()
+        let fixes = self.fixes.iter().flat_map(|fix| [format!("  # {}", fix.effect), format!("  {}", fix.command)]);
+        head.into_iter().chain(fixes).map(|text| line(&text)).collect()
     }
 
-    fn of_condition(subject: String, condition: &Condition, mend: Mend) -> Self {
-        Problem { subject, reason: condition.reason.clone(), message: condition.message.clone(), mends: vec![mend] }
+    fn of_condition(subject: String, condition: &Condition, fix: Fix) -> Self {
+        Problem { subject, reason: condition.reason.clone(), message: condition.message.clone(), fixes: vec![fix] }
     }
 }
 
 pub fn find(snapshot: &Snapshot) -> Vec<Problem> {
     let namespace = &snapshot.namespace;
     let nodes = snapshot.reports.iter().flat_map(|(node, report)| {
-        report
-            .conditions
-            .iter()
-            .filter(|condition| !condition.holds())
-            .map(|condition| of_node(namespace, node, condition))
+        report.conditions.iter().filter(|condition| !condition.holds()).map(move |condition| {
+            match report.is_unattended() {
+                true => of_unattended_node(namespace, node, condition, report),
+                false => of_node(namespace, node, condition),
+            }
+        })
     });
     let disks = snapshot.disks().filter(|(_, disk)| disk.needs_attention || disk.verdict.reason == Reason::Retained);
     let disks = disks.map(|(node, disk)| of_disk(namespace, node, disk));
     let owners = snapshot.owners.iter().filter_map(|(owner, conditions)| of_owner(namespace, owner, conditions));
-    let reported = BTreeSet::from_iter(snapshot.disks().filter_map(|(_, disk)| Some(&disk.volume.as_ref()?.name)));
+    let present = snapshot.reports.values().filter(|report| !report.is_unattended()).flat_map(|report| &report.disks);
+    let reported = BTreeSet::from_iter(present.filter_map(|disk| Some(&disk.volume.as_ref()?.name)));
     let volumes = snapshot.volumes.iter().filter(|volume| !reported.contains(&volume.name)).filter_map(of_volume);
     nodes.chain(disks).chain(volumes).chain(owners).collect()
 }
 
+fn of_unattended_node(namespace: &str, node: &str, condition: &Condition, report: &LocalVolumeNodeStatus) -> Problem {
+    let fix = Fix {
+        effect: "If its disks are gone for good, forget them and delete their PVs.",
+        command: format!("kubectl local-storage -n {namespace} forget {node}"),
+    };
+    let remembered = report.disks.iter().filter(|disk| disk.state.is_ours());
+    let disks = Vec::from_iter(remembered.map(|disk| format!("{} ({})", disk.identity, disk.verdict.message)));
+    let message = format!("{}. Remembered: {}", condition.message, text::sample(&disks, "; "));
+    Problem { message, ..Problem::of_condition(format!("Node {node}"), condition, fix) }
+}
+
 fn of_node(namespace: &str, node: &str, condition: &Condition) -> Problem {
-    let mend = if condition.reason == Reason::LinkRootUnusable.to_string() {
-        Mend {
+    let fix = if condition.reason == Reason::LinkRootUnusable.to_string() {
+        Fix {
             effect: "Choose a writable directory. With Helm, set linkRoot instead.",
             command: format!(
                 "kubectl -n {namespace} set env deployment/{} LOCAL_DISK_LOCATION=/var/mnt/local-storage",
@@ -68,76 +82,82 @@ fn of_node(namespace: &str, node: &str, condition: &Condition) -> Problem {
             ),
         }
     } else if condition.kind == READY {
-        Mend {
+        Fix {
             effect: "See which agents run there.",
             command: format!("kubectl -n {namespace} get pods --field-selector spec.nodeName={node}"),
         }
     } else {
-        Mend {
+        Fix {
             effect: "On the node, start udev.",
             command: "systemctl start systemd-udevd && udevadm trigger".to_owned(),
         }
     };
-    Problem::of_condition(format!("Node {node}"), condition, mend)
+    Problem::of_condition(format!("Node {node}"), condition, fix)
 }
 
 fn of_disk(namespace: &str, node: &str, disk: &DiskReport) -> Problem {
     let decisions = disk.hold.iter().flat_map(|hold| {
-        hold.decisions.iter().map(|decision| Mend {
-            effect: consequence(*decision, disk),
-            command: format!("kubectl local-storage -n {namespace} {decision} {node} {}", quoted(&hold.id)),
+        hold.decisions.iter().map(|decision| {
+            let command = format!("kubectl local-storage -n {namespace} {decision} {node} {}", quoted(&hold.id));
+            match &disk.last_claim {
+                Some(claim) if *decision == Decision::Keep && disk.state == DiskState::Held => Fix {
+                    effect: "This keeps the data for the claim that you name, and for no other.",
+                    command: format!("{command} --claim {}", quoted(claim)),
+                },
+                _ => Fix { effect: consequence(*decision, disk), command },
+            }
         })
     });
-    let mut mends = Vec::from_iter(decisions);
+    let mut fixes = Vec::from_iter(decisions);
     if let Some(volume) = &disk.volume {
         let name = quoted(&volume.name);
-        let offer_again = Mend {
-            effect: "Offer the volume again, with its data.",
-            command: format!(r#"kubectl patch pv {name} -p '{{"spec": {{"claimRef": null}}}}'"#),
+        let offer_again = Fix {
+            effect: "Give the data to a new claim of the same name. For another claim, also set its namespace and name.",
+            command: format!(r#"kubectl patch pv {name} -p '{{"spec": {{"claimRef": {{"uid": null}}}}}}'"#),
         };
         match disk.verdict.reason {
-            Reason::ClaimStillExists => mends.push(offer_again),
+            Reason::ClaimStillExists => fixes.push(offer_again),
             Reason::Retained => {
                 let effect = "Delete the volume. Its disk is then held, and you can have it erased.";
-                mends.extend([offer_again, Mend { effect, command: format!("kubectl delete pv {name}") }]);
+                fixes.extend([offer_again, Fix { effect, command: format!("kubectl delete pv {name}") }]);
             }
             // A disk that has a name is on the node, even if another has taken the target of its link.
-            Reason::LinkBroken | Reason::DiskSwapped if !disk.name.is_empty() => mends.push(Mend {
+            Reason::LinkBroken | Reason::DiskSwapped if !disk.name.is_empty() => fixes.push(Fix {
                 effect: "Lead the link to the disk's present name.",
                 command: format!(
                     "kubectl -n {namespace} patch localvolumedevicelink {name} --type merge -p '{}'",
                     r#"{"spec": {"policy": "PreferredLinkTarget"}}"#
                 ),
             }),
-            Reason::DiskMissing | Reason::DiskSwapped => mends.push(give_up(&volume.name, volume.claim.as_deref())),
+            Reason::DiskMissing | Reason::DiskSwapped => fixes.push(give_up(&volume.name, volume.claim.as_deref())),
             _ => {}
         }
     }
-    if mends.is_empty() {
+    if fixes.is_empty() {
         let command = format!("kubectl -n {namespace} get lvnode {node} -o yaml");
-        mends.push(Mend { effect: "See all that the node reports.", command });
+        fixes.push(Fix { effect: "See all that the node reports.", command });
     }
     let subject = match disk.name.as_str() {
         "" => format!("Missing disk ({}) of {node}", disk.identity),
         name => format!("Disk {name} ({}) on {node}", disk.identity),
     };
-    Problem { subject, reason: disk.verdict.reason.to_string(), message: brief(&disk.verdict).message, mends }
+    Problem { subject, reason: disk.verdict.reason.to_string(), message: brief(&disk.verdict).message, fixes }
 }
 
-/// For the volumes that are in no node's report: directories, and those of a deleted node.
+/// For the volumes that no agent reports: directories, and those of a deleted node.
 fn of_volume(volume: &Volume) -> Option<Problem> {
     let (reason, message) = volume.annotations.get(annotation::PROBLEM)?.split_once(": ")?;
-    let mend = if reason == Reason::NodeLost.to_string() {
+    let fix = if reason == Reason::NodeLost.to_string() {
         give_up(&volume.name, volume.claim_name().filter(|_| volume.usage == Usage::Bound).as_deref())
     } else {
-        Mend { effect: "See its events.", command: format!("kubectl describe pv {}", volume.name) }
+        Fix { effect: "See its events.", command: format!("kubectl describe pv {}", volume.name) }
     };
     let subject = format!("Volume {}", volume.name);
-    Some(Problem { subject, reason: reason.to_owned(), message: message.to_owned(), mends: vec![mend] })
+    Some(Problem { subject, reason: reason.to_owned(), message: message.to_owned(), fixes: vec![fix] })
 }
 
 /// The PV is retained first: were the disk to return, a release under `Delete` would erase it.
-fn give_up(volume: &str, claim: Option<&str>) -> Mend {
+fn give_up(volume: &str, claim: Option<&str>) -> Fix {
     let volume = quoted(volume);
     let mut steps =
         vec![format!(r#"kubectl patch pv {volume} -p '{{"spec": {{"persistentVolumeReclaimPolicy": "Retain"}}}}'"#)];
@@ -149,7 +169,7 @@ fn give_up(volume: &str, claim: Option<&str>) -> Mend {
         ));
     }
     steps.push(format!("kubectl delete pv {volume} --wait=false"));
-    Mend { effect: "If it is gone for good, give the volume up. Then delete its pod.", command: steps.join(" && ") }
+    Fix { effect: "If it is gone for good, give the volume up. Then delete its pod.", command: steps.join(" && ") }
 }
 
 fn of_owner(namespace: &str, owner: &Owner, conditions: &[Condition]) -> Option<Problem> {
@@ -157,12 +177,13 @@ fn of_owner(namespace: &str, owner: &Owner, conditions: &[Condition]) -> Option<
     let is_bad = |condition: &&Condition| match condition.kind.as_str() {
         DEGRADED => condition.holds(),
         AVAILABLE => !condition.holds() && !passing.contains(&condition.reason),
+        RECLAIM_POLICY_APPLIED => condition.reason == Reason::ReclaimPolicyConflict.to_string(),
         _ => false,
     };
     let object = format!("{}/{}", owner.id.kind.to_string().to_lowercase(), owner.id.name);
-    let mend =
-        Mend { effect: "See its conditions and events.", command: format!("kubectl -n {namespace} describe {object}") };
-    Some(Problem::of_condition(owner.id.to_string(), conditions.iter().find(is_bad)?, mend))
+    let fix =
+        Fix { effect: "See its conditions and events.", command: format!("kubectl -n {namespace} describe {object}") };
+    Some(Problem::of_condition(owner.id.to_string(), conditions.iter().find(is_bad)?, fix))
 }
 
 #[cfg(test)]
@@ -175,15 +196,15 @@ mod tests {
         let mut lost = volume("pv-x", "Bound");
         assert!(of_volume(&lost).is_none());
         lost.annotations.insert(annotation::PROBLEM.into(), Reason::NodeLost.because("n9 is gone").to_string());
-        let command = of_volume(&lost).unwrap().mends.remove(0).command;
+        let command = of_volume(&lost).unwrap().fixes.remove(0).command;
         let steps = Vec::from_iter(command.split(" && "));
         assert!(steps[0].contains("Retain") && steps[1].starts_with("kubectl -n db delete pvc data"), "{command}");
     }
 
     #[test]
-    fn each_cause_has_its_own_mend() {
-        for (reason, mend) in [
-            (Reason::Retained, r#""claimRef": null"#),
+    fn each_cause_has_its_own_fix() {
+        for (reason, fix) in [
+            (Reason::Retained, r#""claimRef": {"uid": null}"#),
             (Reason::Retained, "delete pv pv-c"),
             (Reason::LinkBroken, "patch localvolumedevicelink pv-c"),
             (Reason::DiskMissing, "delete pv pv-c"),
@@ -191,7 +212,7 @@ mod tests {
         ] {
             let disk = DiskReport { verdict: reason.because(""), ..snapshot().reports["n1"].disks[2].clone() };
             let text = of_disk("storage", "n1", &disk).text();
-            assert!(text.contains(mend), "{text}");
+            assert!(text.contains(fix), "{text}");
         }
     }
 

@@ -44,7 +44,7 @@ fn order(claim: &Claim, parameters: &[(&str, &str)]) -> Result<Order, String> {
 fn a_volume_has_the_originals_shape() {
     let order = order(&claim(&[(crate::names::SELECTED_NODE, "n1")]), &[]).unwrap();
     assert_eq!((order.bases.join(" "), order.directory.as_str()), ("/a /b".to_owned(), "pvc-1_shop_db"));
-    let volume = order.volume("/a/x", "n1", "ours");
+    let volume = order.volume("/a/x", "n1");
     assert_eq!(volume["metadata"]["annotations"][MADE_ON], "n1");
     assert_eq!(volume["spec"]["hostPath"], json!({ "path": "/a/x", "type": "DirectoryOrCreate" }));
     assert_eq!(volume["spec"]["capacity"]["storage"], "1G");
@@ -63,7 +63,7 @@ fn parameters_choose_the_base_the_label_and_the_owner() {
         ("permPattern", "0700"),
     ];
     let order = order(&claim(&[("uid", "70"), ("volumeType", "Local")]), &parameters).unwrap();
-    assert_eq!(order.volume("/b/x", "n1", "ours")["spec"]["local"]["path"], "/b/x");
+    assert_eq!(order.volume("/b/x", "n1")["spec"]["local"]["path"], "/b/x");
     assert_eq!((order.bases, order.affinity.unwrap().value), (vec!["/b".to_owned()], "r7".to_owned()));
     assert_eq!(order.ownership, Ownership { user: "70".to_owned(), group: String::new(), mode: "0700".to_owned() });
 }

@@ -2,140 +2,140 @@
 
 use serde_json::{Map, Value, json};
 
-use super::parse::{Expression, Function, Node};
+use super::functions::{self, Function, is_true, text};
+use super::parse::{Expression, Keyword, Node};
 use super::{MAX_PATTERN, MissingKeys};
 use crate::Claim;
+
+/// Nested in `range`, a short pattern could otherwise run for ever on a claim with many labels.
+const MAX_ACTIONS: usize = 10_000;
 
 pub fn render(nodes: &[Node], claim: &Claim, missing_keys: MissingKeys) -> Result<String, String> {
     let root = json!({
         "PVName": claim.volume_name(),
         "PVC": {
             "Name": claim.id.name,
+            "GenerateName": claim.generate_name,
             "Namespace": claim.id.namespace,
             "UID": claim.id.uid,
+            "CreationTimestamp": claim.created,
             "Labels": claim.labels,
             "Annotations": claim.annotations,
         },
     });
-    Scope { root: &root, dot: &root, missing_keys }.render(nodes)
+    let mut run = Run { claim, missing_keys, variables: vec![("", root.clone())], actions: 0, output: String::new() };
+    run.block(nodes, &root).map(|()| run.output)
 }
 
-#[derive(Clone, Copy)]
-struct Scope<'a> {
-    root: &'a Value,
-    dot: &'a Value,
+struct Run<'a> {
+    claim: &'a Claim,
     missing_keys: MissingKeys,
+    /// The innermost last.
+    variables: Vec<(&'a str, Value)>,
+    actions: usize,
+    output: String,
 }
 
-impl Scope<'_> {
-    fn render(self, nodes: &[Node]) -> Result<String, String> {
-        let render_one = |node: &Node| match node {
-            Node::Text(text) => Ok((*text).to_owned()),
-            Node::Print(expression) => self.text(expression),
-            Node::Branch { test, moves_dot, then, otherwise } => match self.value(test)? {
-                value if !is_true(&value) => self.render(otherwise),
-                value if *moves_dot => Scope { dot: &value, ..self }.render(then),
-                _ => self.render(then),
-            },
-        };
-        nodes.iter().map(render_one).collect()
-    }
-
-    fn text(self, expression: &Expression) -> Result<String, String> {
-        match (self.value(expression)?, expression) {
-            (Value::String(text), _) => Ok(text),
-            (Value::Null, Expression::Field { names, .. }) => Err(missing(names.last().unwrap_or(&""))),
-            (Value::Null, _) => Err("the claim has none of the labels or annotations that it names".to_owned()),
-            (Value::Object(_), _) => Err("a map cannot be printed; name one of its keys".to_owned()),
-            (other, _) => Ok(other.to_string()),
+impl<'a> Run<'a> {
+    fn block(&mut self, nodes: &[Node<'a>], dot: &Value) -> Result<(), String> {
+        self.actions += nodes.len();
+        if self.actions > MAX_ACTIONS {
+            return Err(format!("it takes more than {MAX_ACTIONS} steps"));
         }
+        for node in nodes {
+            match node {
+                Node::Text(text) => self.output += text,
+                Node::Print(expression) => match (self.value(expression, dot)?, expression) {
+                    (Value::Null, Expression::Field(_, name, _)) => return Err(missing(name)),
+                    (value, _) => self.output += &text(&value)?,
+                },
+                Node::Set { name, is_new: true, value } => self.variables.push((name, self.value(value, dot)?)),
+                Node::Set { name, value, .. } => {
+                    let index = self.find(name)?;
+                    self.variables[index].1 = self.value(value, dot)?;
+                }
+                Node::Branch { keyword, variables, test, then, otherwise } => match (self.value(test, dot)?, keyword) {
+                    (value, _) if !is_true(&value) => self.scope(variables, &[value], otherwise, dot)?,
+                    (value, Keyword::If) => self.scope(variables, &[value], then, dot)?,
+                    (value, Keyword::With) => self.scope(variables, std::slice::from_ref(&value), then, &value)?,
+                    (Value::Object(map), Keyword::Range) => {
+                        for (key, value) in map {
+                            self.scope(variables, &[key.into(), value.clone()], then, &value)?;
+                        }
+                    }
+                    _ => return Err("range needs .PVC.Labels or .PVC.Annotations".to_owned()),
+                },
+            }
+            if self.output.len() > 4 * MAX_PATTERN {
+                return Err(format!("it gives more than {} bytes", 4 * MAX_PATTERN));
+            }
+        }
+        Ok(())
     }
 
-    fn value(self, expression: &Expression) -> Result<Value, String> {
+    /// Runs a block in which the last of `names` has the last of `values`, and so on.
+    fn scope(&mut self, names: &[&'a str], values: &[Value], nodes: &[Node<'a>], dot: &Value) -> Result<(), String> {
+        let outer = self.variables.len();
+        self.variables.extend(names.iter().copied().rev().zip(values.iter().cloned().rev()));
+        self.block(nodes, dot).map(|()| self.variables.truncate(outer))
+    }
+
+    fn find(&self, name: &str) -> Result<usize, String> {
+        self.variables.iter().rposition(|(known, _)| *known == name).ok_or_else(|| format!("${name} is not declared"))
+    }
+
+    fn value(&self, expression: &Expression, dot: &Value) -> Result<Value, String> {
+        let values = |all: &[Expression]| all.iter().map(|one| self.value(one, dot)).collect::<Result<Vec<_>, _>>();
         match expression {
             Expression::Literal(value) => Ok(value.clone()),
-            Expression::Field { from_root, names } => {
-                let start = if *from_root { self.root } else { self.dot };
-                names.iter().try_fold(start, |value, name| self.field(value, name)).cloned()
+            Expression::Dot => Ok(dot.clone()),
+            Expression::Variable(name) => Ok(self.variables[self.find(name)?].1.clone()),
+            Expression::Field(of, name, arguments) => self.field(&self.value(of, dot)?, name, &values(arguments)?),
+            Expression::Call(function @ (Function::Or | Function::And), arguments) => {
+                let mut last = Err("or and and need a value".to_owned());
+                for argument in arguments {
+                    let value = self.value(argument, dot)?;
+                    if is_true(&value) == (*function == Function::Or) {
+                        return Ok(value);
+                    }
+                    last = Ok(value);
+                }
+                last
             }
-            Expression::Call(function, arguments) => self.call(*function, arguments),
+            Expression::Call(function, arguments) => match functions::call(*function, &values(arguments)?)? {
+                // Through variables, it could double its text at every step.
+                Value::String(text) if text.len() > MAX_PATTERN && *function != Function::Index => {
+                    Err(format!("a function gives more than {MAX_PATTERN} bytes"))
+                }
+                value => Ok(value),
+            },
         }
     }
 
-    fn field<'a>(self, value: &'a Value, name: &str) -> Result<&'a Value, String> {
+    fn field(&self, of: &Value, name: &str, arguments: &[Value]) -> Result<Value, String> {
+        if *of == json!(self.claim.created) {
+            return functions::time_method(self.claim.created, name, arguments);
+        }
         let fields =
-            value.as_object().ok_or_else(|| format!("text has no field .{name}; use index for a key with dots"))?;
-        match fields.get(name) {
-            Some(value) => Ok(value),
+            of.as_object().ok_or_else(|| format!("text has no field .{name}; use index for a key with dots"))?;
+        // Go's ObjectMeta has a method such as GetName for each of its fields.
+        let by_getter = || fields.get(name.strip_prefix("Get").filter(|_| is_struct(fields))?);
+        match fields.get(name).or_else(by_getter) {
+            _ if !arguments.is_empty() => Err(format!(".{name} takes no arguments")),
+            Some(value) => Ok(value.clone()),
             None if is_struct(fields) => {
                 let known: Vec<&str> = fields.keys().map(String::as_str).collect();
                 Err(format!("there is no field .{name}; use one of {}", known.join(", ")))
             }
             None if self.missing_keys == MissingKeys::Fail => Err(missing(name)),
-            None => Ok(&Value::Null),
+            None => Ok(Value::Null),
         }
-    }
-
-    fn call(self, function: Function, arguments: &[Expression]) -> Result<Value, String> {
-        match (function, arguments) {
-            (Function::Index, [map, key]) => {
-                let map = self.value(map)?;
-                let entries = map.as_object().ok_or("index needs .PVC.Labels or .PVC.Annotations first")?;
-                Ok(entries.get(&self.text(key)?).cloned().unwrap_or_else(|| "".into()))
-            }
-            (Function::Or | Function::And, [earlier @ .., last]) => {
-                for argument in earlier {
-                    let value = self.value(argument)?;
-                    if is_true(&value) == (function == Function::Or) {
-                        return Ok(value);
-                    }
-                }
-                self.value(last)
-            }
-            (Function::Not, [value]) => Ok((!is_true(&self.value(value)?)).into()),
-            (Function::Eq | Function::Ne, [first, others @ ..]) if !others.is_empty() => {
-                let others: Vec<Value> = others.iter().map(|other| self.value(other)).collect::<Result<_, _>>()?;
-                Ok((others.contains(&self.value(first)?) == (function == Function::Eq)).into())
-            }
-            (Function::Printf, [format, values @ ..]) => self.printf(&self.text(format)?, values).map(Value::from),
-            (Function::Slice, [text, bounds @ ..]) if bounds.len() <= 2 => {
-                let text = self.text(text)?;
-                let bound = |index: usize, default: usize| match bounds.get(index) {
-                    Some(bound) => self.text(bound).ok()?.parse().ok(),
-                    None => Some(default),
-                };
-                let part = bound(0, 0).zip(bound(1, text.len())).and_then(|(start, end)| text.get(start..end));
-                part.map(Value::from).ok_or_else(|| format!("slice needs positions from 0 to {}", text.len()))
-            }
-            _ => Err(format!("{} has the wrong number of arguments", format!("{function:?}").to_lowercase())),
-        }
-    }
-
-    fn printf(self, format: &str, values: &[Expression]) -> Result<String, String> {
-        let misuse = || "printf takes %s, %v and %d, with one value for each".to_owned();
-        let (mut output, mut values, mut characters) = (String::new(), values.iter(), format.chars());
-        while let Some(character) = characters.next() {
-            match (character == '%').then(|| characters.next()) {
-                None | Some(Some('%')) => output.push(character),
-                Some(Some('s' | 'v' | 'd')) => output += &self.text(values.next().ok_or_else(misuse)?)?,
-                Some(_) => return Err(misuse()),
-            }
-            // Nested in `with`, it could double its text at every level.
-            if output.len() > MAX_PATTERN {
-                return Err(format!("printf gives more than {MAX_PATTERN} bytes"));
-            }
-        }
-        if values.next().is_some() { Err(misuse()) } else { Ok(output) }
     }
 }
 
 /// Labels and annotations hold only text.
 fn is_struct(fields: &Map<String, Value>) -> bool {
     fields.values().any(Value::is_object)
-}
-
-fn is_true(value: &Value) -> bool {
-    ![Value::Null, json!(false), json!(0), json!(""), json!({})].contains(value)
 }
 
 fn missing(key: &str) -> String {

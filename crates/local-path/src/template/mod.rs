@@ -1,6 +1,7 @@
-//! The part of Go's `text/template` that patterns use: fields, `if`, `with`, pipelines and a few functions.
+//! The part of Go's `text/template` that can name a directory: all but nested templates and escaping for the web.
 
 mod evaluate;
+mod functions;
 mod parse;
 
 use crate::Claim;
@@ -56,6 +57,18 @@ mod tests {
             ("{{ with .PVC }}{{ .Name }}{{ end }}", "db"),
             (r#"{{ .PVC.Name | printf "%s_%v%%" .PVC.Namespace }}"#, "shop_db%"),
             ("{{ slice .PVName 4 7 }} {{ slice .PVC.Name 1 }} {{ 1000 }}", "123 b 1000"),
+            ("{{ $ns := .PVC.GetNamespace }}{{ if true }}{{ $ns = len $ns }}{{ end }}{{ $ns }}", "4"),
+            ("{{ range $key, $value := .PVC.Labels }}{{ $key }}={{ . }}{{ else }}none{{ end }}", "tier=gold"),
+            ("{{ with $tier := .PVC.Labels.tier }}{{ $tier }}{{ end }}{{ (.PVC).Name }}", "golddb"),
+            (r#"{{ printf "%.3s|%03d|%-3s|%3v" .PVC.UID 7 "a" "b" }} {{ print "a" 1 2 }}"#, "123|007|a  |  b a1 2"),
+            (
+                r#"{{ if gt (len .PVC.Name) 1 }}long{{ end }}{{ le "b" "a" }} {{ urlquery "a/b c" }}"#,
+                "longfalse a%2Fb+c",
+            ),
+            (
+                r#"{{ .PVC.CreationTimestamp.Format "2006/01-02_1504" }} {{ .PVC.CreationTimestamp.Unix }}"#,
+                "1970/01-01_0000 0",
+            ),
         ] {
             assert_eq!(output(pattern).as_deref(), Ok(expected), "{pattern}");
         }
@@ -64,19 +77,20 @@ mod tests {
     #[test]
     fn anything_else_is_refused_by_name() {
         for (pattern, cause) in [
-            ("{{ .PVC.name }}", "no field .name; use one of Annotations, Labels, Name"),
+            ("{{ .PVC.name }}", "no field .name; use one of Annotations, CreationTimestamp"),
             ("{{ .PVC.Labels.none }}", "the claim has no label or annotation \"none\""),
             ("{{ .PVC.Labels.my-key }}", "use index"),
             ("{{ .PVC.Labels }}", "cannot be printed"),
             ("{{ .PVC.Name | lower }}", "lower is not supported"),
-            ("{{ range .PVC.Labels }}{{ end }}", "range is not supported"),
+            (r#"{{ template "a" }}"#, "template is not supported"),
             ("{{ if .PVName }}a{{ else }}{{ upper .PVName }}{{ end }}", "upper is not supported"),
-            ("{{ $a := .PVName }}", "variables"),
+            ("{{ if true }}{{ $a := 1 }}{{ end }}{{ $a }}", "$a is not declared"),
+            (&format!("{{{{ $a := .PVName }}}}{}", "{{ $a = print $a $a }}".repeat(30)), "more than 1024 bytes"),
             ("{{ .PVName", "}} is missing"),
             ("{{ if .PVName }}", "{{ end }} is missing"),
-            ("{{ end }}", "without if or with"),
+            ("{{ end }}", "without if, with or range"),
             ("{{ }}", "a value is missing"),
-            (r#"{{ printf "%5s" .PVName }}"#, "%s"),
+            (r#"{{ printf "%x" .PVName }}"#, "%s"),
             ("{{ slice .PVC.Name 0 9 }}", "slice"),
             (&"(".repeat(2000), "longer than"),
         ] {
@@ -90,7 +104,7 @@ mod tests {
 
         #[test]
         fn text_around_any_action_is_kept_or_the_pattern_is_refused(
-            action in r#"(if|else|end|or|slice|printf|\.PVName|\.PVC|\{\{|\}\}|/\*|\*/|[ ()|"`\\$.é1-]){0,8}"#,
+            action in r#"(if|else|end|range|:=|or|slice|printf|\.PVName|\.PVC|\{\{|\}\}|/\*|\*/|[ ()|"`\\$.é1-]){0,8}"#,
         ) {
             if let Ok(output) = output(&format!("<{{{{{action}}}}}>")) {
                 prop_assert!(output.starts_with('<') && output.ends_with('>'));

@@ -1,43 +1,40 @@
 //! From a pattern to its tree.
 
-const FUNCTIONS: [(&str, Function); 8] = [
-    ("index", Function::Index),
-    ("printf", Function::Printf),
-    ("slice", Function::Slice),
-    ("or", Function::Or),
-    ("and", Function::And),
-    ("not", Function::Not),
-    ("eq", Function::Eq),
-    ("ne", Function::Ne),
-];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Function {
-    Index,
-    Printf,
-    Slice,
-    Or,
-    And,
-    Not,
-    Eq,
-    Ne,
-}
+use super::functions::{FUNCTIONS, Function};
 
 pub enum Node<'a> {
     Text(&'a str),
     Print(Expression<'a>),
-    /// `if`, or `with`, which also moves the dot to what it tests.
+    /// `$name := value`, or with `=` to a variable that exists.
+    Set {
+        name: &'a str,
+        is_new: bool,
+        value: Expression<'a>,
+    },
     Branch {
+        keyword: Keyword,
+        /// Those that it declares.
+        variables: Vec<&'a str>,
         test: Expression<'a>,
-        moves_dot: bool,
         then: Vec<Node<'a>>,
         otherwise: Vec<Node<'a>>,
     },
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keyword {
+    If,
+    With,
+    Range,
+}
+
 pub enum Expression<'a> {
     Literal(serde_json::Value),
-    Field { from_root: bool, names: Vec<&'a str> },
+    Dot,
+    /// Without its `$`. The one with no name is the root.
+    Variable(&'a str),
+    /// A field or a method, with the method's arguments.
+    Field(Box<Expression<'a>>, &'a str, Vec<Expression<'a>>),
     Call(Function, Vec<Expression<'a>>),
 }
 
@@ -52,7 +49,7 @@ enum Stop {
 pub fn template(pattern: &str) -> Result<Vec<Node<'_>>, String> {
     match (Parser { rest: pattern }).nodes()? {
         (nodes, Stop::Finished) => Ok(nodes),
-        _ => Err("it has else or end without if or with".to_owned()),
+        _ => Err("it has else or end without if, with or range".to_owned()),
     }
 }
 
@@ -77,7 +74,11 @@ impl<'a> Parser<'a> {
             } else if let Some(branch) = self.branch()? {
                 nodes.push(branch);
             } else {
-                nodes.push(Node::Print(self.pipeline()?));
+                let ((variables, is_new), value) = (self.declaration(), self.pipeline()?);
+                nodes.push(match variables.first() {
+                    Some(name) => Node::Set { name, is_new, value },
+                    None => Node::Print(value),
+                });
                 self.close()?;
             }
         }
@@ -86,11 +87,9 @@ impl<'a> Parser<'a> {
     }
 
     fn branch(&mut self) -> Result<Option<Node<'a>>, String> {
-        let moves_dot = self.take_word("with");
-        if !moves_dot && !self.take_word("if") {
-            return Ok(None);
-        }
-        let test = self.pipeline()?;
+        let keywords = [("if", Keyword::If), ("with", Keyword::With), ("range", Keyword::Range)];
+        let Some((_, keyword)) = keywords.into_iter().find(|(word, _)| self.take_word(word)) else { return Ok(None) };
+        let ((variables, _), test) = (self.declaration(), self.pipeline()?);
         self.close()?;
         let (then, stop) = self.nodes()?;
         let (otherwise, stop) = match stop {
@@ -104,7 +103,19 @@ impl<'a> Parser<'a> {
         if stop != Stop::End {
             return Err("{{ end }} is missing".to_owned());
         }
-        Ok(Some(Node::Branch { test, moves_dot, then, otherwise }))
+        Ok(Some(Node::Branch { keyword, variables, test, then, otherwise }))
+    }
+
+    /// The variables before `:=` or `=`, if that is what follows, and whether they are new.
+    fn declaration(&mut self) -> (Vec<&'a str>, bool) {
+        let declared = self.rest.split_once('=').and_then(|(left, rest)| {
+            let variable = |text: &'a str| text.trim().strip_prefix('$').filter(|name| is_name(name));
+            let names: Option<Vec<_>> = left.trim_end_matches(':').split(',').map(variable).collect();
+            Some((names?, left.ends_with(':'), rest))
+        });
+        let Some((names, is_new, rest)) = declared else { return (Vec::new(), false) };
+        self.rest = rest;
+        (names, is_new)
     }
 
     fn close(&mut self) -> Result<(), String> {
@@ -119,30 +130,39 @@ impl<'a> Parser<'a> {
     fn pipeline(&mut self) -> Result<Expression<'a>, String> {
         let mut value = self.command()?;
         while self.take("|") {
-            let Expression::Call(function, mut arguments) = self.command()? else {
+            let mut next = self.command()?;
+            let (Expression::Call(_, arguments) | Expression::Field(_, _, arguments)) = &mut next else {
                 return Err("a function must follow |".to_owned());
             };
             arguments.push(value);
-            value = Expression::Call(function, arguments);
+            value = next;
         }
         Ok(value)
     }
 
     fn command(&mut self) -> Result<Expression<'a>, String> {
-        let Some((_, function)) = FUNCTIONS.into_iter().find(|(name, _)| self.take_word(name)) else {
-            return self.operand();
+        let mut command = match FUNCTIONS.into_iter().find(|(name, _)| self.take_word(name)) {
+            Some((_, function)) => Expression::Call(function, Vec::new()),
+            None if self.rest.trim_start().starts_with('(') => return self.operand(),
+            None => self.operand()?,
         };
-        let mut arguments = Vec::new();
-        while !self.rest.trim_start().starts_with(['}', '-', '|', ')']) {
-            arguments.push(self.operand()?);
+        if let Expression::Call(_, arguments) | Expression::Field(_, _, arguments) = &mut command {
+            while !self.rest.trim().is_empty() && !self.rest.trim_start().starts_with(['}', '-', '|', ')']) {
+                arguments.push(self.operand()?);
+            }
         }
-        Ok(Expression::Call(function, arguments))
+        Ok(command)
     }
 
     fn operand(&mut self) -> Result<Expression<'a>, String> {
         if self.take("(") {
             let inner = self.pipeline()?;
-            return if self.take(")") { Ok(inner) } else { Err(") is missing".to_owned()) };
+            if !self.take(")") {
+                return Err(") is missing".to_owned());
+            }
+            let path = if self.rest.starts_with('.') { self.word() } else { "" };
+            self.rest = &self.rest[path.len()..];
+            return fields(inner, path);
         }
         if self.take("`") {
             let (text, rest) = self.rest.split_once('`').ok_or("a closing ` is missing")?;
@@ -178,21 +198,29 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn bare_operand(word: &str) -> Result<Expression<'_>, String> {
-    let (from_root, path) = word.strip_prefix('$').map_or((false, word), |path| (true, path));
-    if let Some(path) = path.strip_prefix('.') {
-        let names: Vec<&str> = path.split_terminator('.').collect();
-        if names.iter().any(|name| !name.chars().all(|c| c.is_alphanumeric() || c == '_')) {
-            return Err(format!("{word} is not a field; use index, as in {{{{ index .PVC.Labels \"my-key\" }}}}"));
-        }
-        return Ok(Expression::Field { from_root, names });
+fn is_name(text: &str) -> bool {
+    text.chars().all(|c| c.is_alphanumeric() || c == '_')
+}
+
+/// `path` is empty, or begins with a dot.
+fn fields<'a>(start: Expression<'a>, path: &'a str) -> Result<Expression<'a>, String> {
+    if !path.split('.').all(is_name) {
+        return Err(format!("{path} is not a field; use index, as in {{{{ index .PVC.Labels \"my-key\" }}}}"));
     }
-    match word.parse::<u64>() {
-        Ok(number) if number.to_string() == word => Ok(Expression::Literal(number.into())),
+    let names = path.split('.').filter(|name| !name.is_empty());
+    Ok(names.fold(start, |of, name| Expression::Field(Box::new(of), name, Vec::new())))
+}
+
+fn bare_operand(word: &str) -> Result<Expression<'_>, String> {
+    let (start, path) = word.split_at(word.find('.').unwrap_or(word.len()));
+    match (start.strip_prefix('$'), word.parse::<u64>()) {
         _ if word.is_empty() => Err("a value is missing".to_owned()),
-        _ if from_root => Err("variables are not supported; repeat the expression".to_owned()),
+        _ if start.is_empty() => fields(Expression::Dot, path),
+        (Some(name), _) if is_name(name) => fields(Expression::Variable(name), path),
+        (_, Ok(number)) if number.to_string() == word => Ok(Expression::Literal(number.into())),
+        _ if let Ok(truth) = word.parse::<bool>() => Ok(Expression::Literal(truth.into())),
         _ => Err(format!(
-            "{word} is not supported; use fields such as .PVC.Name, if, with, {}",
+            "{word} is not supported; use fields such as .PVC.Name, variables, if, with, range, {}",
             FUNCTIONS.map(|(name, _)| name).join(", ")
         )),
     }

@@ -8,12 +8,12 @@ use lso_disk::{Disk, Identity};
 
 use super::{Claims, keeps_class};
 use crate::assign::{Match, tainted_by};
+use crate::links;
 use crate::needs::Needs;
 use crate::record::{Content, Record, Stage};
 use crate::snapshot::Seen;
 use crate::survey::is_usable;
 use crate::view::lock_name;
-use crate::{attachments, links};
 
 /// No event says that a program has let go of a disk, or that a read would succeed again.
 const RECHECK: Duration = Duration::from_secs(30);
@@ -27,6 +27,8 @@ impl<'a> Claims<'_, 'a> {
             Vec::from_iter(whole.filter(|_| view.survey.is_primary(seen)).map(|whole| {
                 Reason::PartOfVolume.because(format!("it is made of {}, which we manage", whole.disk.name))
             }));
+        let attachments = view.snapshot.attachments.as_ref();
+        found.extend(view.survey.other_drivers(seen, attachments).filter(|_| found.is_empty()));
         found.extend(view.survey.obstacles(seen, record.is_none()));
         if let Some(node) = lock_name(&disk.identity).and_then(|lock| view.snapshot.foreign_locks.get(&lock)) {
             found.push(Reason::SharedWithNode.because(format!("node {node} reaches the same disk, and has it")));
@@ -44,9 +46,7 @@ impl<'a> Claims<'_, 'a> {
             Some(_) => {}
             None => {
                 found.extend(self.lost_volume(seen));
-                found.extend(
-                    view.snapshot.attachments.as_ref().and_then(|read| read.obstacle(seen, &view.snapshot.machine)),
-                );
+                found.extend(view.survey.possibly_other_drivers(seen, attachments));
             }
         }
         found
@@ -106,13 +106,11 @@ impl<'a> Claims<'_, 'a> {
         if by.owner.is_unmanaged() {
             return Some(Reason::Unmanaged.because(format!("{} is not managed", by.owner.id)));
         }
-        let is_new_to_a_set = by.path.is_none() && record.is_none();
+        let attachments = snapshot.attachments.as_ref();
         if let Some(obstacle) = by.stopped_by(obstacles) {
             match obstacle.reason {
                 Reason::Busy | Reason::Unreadable if is_usable(&seen.disk) => needs.poll(seen, RECHECK, view.now),
-                Reason::CsiVolume | Reason::AttachmentPending => {
-                    _ = attachments::is_current(snapshot.attachments.as_ref(), seen, true, view.now, needs)
-                }
+                Reason::CsiVolume | Reason::AttachmentPending => needs.poll_attachments(attachments, seen, view.now),
                 _ => {}
             }
             return Some(obstacle.clone());
@@ -137,9 +135,13 @@ impl<'a> Claims<'_, 'a> {
         if let Some(finding) = self.node_objection(by, record.is_none()) {
             return Some(finding);
         }
-        let has_settled = !is_new_to_a_set
-            || (needs.is_due(seen.since + snapshot.settings.settle_time, view.now)
-                && attachments::is_current(snapshot.attachments.as_ref(), seen, false, view.now, needs));
+        let has_settled = match record {
+            Some(_) if !by.force_wipes() || view.is_spent(by) => needs.attachments_since(attachments, seen).is_some(),
+            _ => {
+                (by.path.is_some() || needs.is_due(seen.since + snapshot.settings.settle_time, view.now))
+                    && needs.fresh_attachments(attachments, seen, view.now)
+            }
+        };
         (!has_settled).then(|| Reason::Settling.because("it has only just appeared"))
     }
 
@@ -152,7 +154,7 @@ impl<'a> Claims<'_, 'a> {
         } else if snapshot.node.hostname().is_none() {
             Some(Reason::NoHostnameLabel.because(format!("label the node with {}", names::label::HOSTNAME)))
         } else if !by.owner.protected || !snapshot.classes.contains_key(by.class()) {
-            Some(Reason::NoStorageClass.because(format!("the controller has not set up the class {} yet", by.class())))
+            Some(Reason::NoStorageClass.because(format!("it waits for the StorageClass {}", by.class())))
         } else {
             self.view.awaits_adoption()
         }

@@ -6,11 +6,15 @@ use lso_disk::{Disk, Identity};
 
 use super::Claims;
 use crate::assign::Match;
+use crate::contents::Fingerprint;
 use crate::record::{Content, Placement, Record, Stage};
 use crate::snapshot::Seen;
 use crate::step::{Step, Subject, Task, save};
 use crate::survey::identity_of;
 use crate::{lifecycle, links, manifest};
+
+/// The longest name of a file.
+const NAME_MAX: usize = 255;
 
 impl<'a> Claims<'_, 'a> {
     pub(super) fn take(&mut self, seen: &'a Seen, old: Option<&Record>, by: &Match) -> Task {
@@ -34,6 +38,7 @@ impl<'a> Claims<'_, 'a> {
         record.path = by.path.map(str::to_owned);
         record.wipe_policy = by.rule.template.wipe_policy;
         record.placement = Some(placement.clone());
+        record.fingerprint = seen.probe().map(|probe| Fingerprint::of(seen, probe));
 
         let mut steps = Vec::from_iter(view.missing_lock(&record.identity).map(|name| Step::Lock { name }));
         if let Some(old) = old.filter(|old| old.placement.as_ref().is_some_and(|old| old.volume != placement.volume)) {
@@ -88,9 +93,12 @@ impl<'a> Claims<'_, 'a> {
             .map_or_else(|| survey.best_target(disk, by.path), String::clone);
 
         let link = old.map(|old| &old.link).or(stray).cloned().unwrap_or_else(|| {
-            let plain = format!("{root}/{class}/{}", links::base_name(&target));
+            let name = links::base_name(&target);
+            let plain = format!("{root}/{class}/{name}");
             let is_taken = self.names.contains(&plain) || snapshot.machine.disk_at(&plain).is_some();
-            if is_taken { format!("{plain}-{}", &Record::natural_id(&disk.identity)[..8]) } else { plain }
+            let suffix = format!("-{}", &Record::natural_id(&disk.identity)[..8]);
+            let stem = &name[..name.floor_char_boundary(NAME_MAX - suffix.len())];
+            if is_taken { format!("{root}/{class}/{stem}{suffix}") } else { plain }
         });
         let (name, node) = (links::base_name(&link), &snapshot.node.name);
         let is_ours =

@@ -7,6 +7,7 @@ use lso_api::{DiskState, Finding, Reason, WipePolicy};
 use lso_disk::Identity;
 
 use super::{Case, Outcome, unlink};
+use crate::contents::Fingerprint;
 use crate::needs::Needs;
 use crate::record::{Cause, Hold, Record, Stage, Wipe};
 use crate::snapshot::Seen;
@@ -25,6 +26,7 @@ pub struct Permit {
     record: String,
     device: String,
     identity: Identity,
+    attachment: Option<String>,
     wipe: Wipe,
 }
 
@@ -42,6 +44,11 @@ impl Permit {
         &self.identity
     }
 
+    /// The permit is void once the disk has been detached, as it may come back with other contents.
+    pub fn attachment(&self) -> Option<&str> {
+        self.attachment.as_deref()
+    }
+
     pub fn wipe(&self) -> &Wipe {
         &self.wipe
     }
@@ -54,6 +61,7 @@ fn start(view: &View, record: &Record, seen: &Seen, wipe: &Wipe) -> Vec<Step> {
         record: record.id.clone(),
         device: seen.disk.name.clone(),
         identity: record.identity.clone(),
+        attachment: seen.disk.attachment.clone(),
         wipe: wipe.clone(),
     };
     lock.into_iter().chain(unlink(view, record)).chain([Step::Wipe(Box::new(permit))]).collect()
@@ -67,7 +75,9 @@ fn begin(view: &View, record: &Record, seen: &Seen, cause: Cause) -> Vec<Step> {
         filesystem: seen.probe().and_then(|probe| probe.uuid.clone()),
         position: 0,
     };
-    [save(record.with(Stage::Wiping(wipe.clone())))].into_iter().chain(start(view, record, seen, &wipe)).collect()
+    let fingerprint = seen.probe().map(|probe| Fingerprint::before_wipe(seen, probe)).or(record.fingerprint.clone());
+    let wiping = Record { fingerprint, ..record.with(Stage::Wiping(wipe.clone())) };
+    [save(wiping)].into_iter().chain(start(view, record, seen, &wipe)).collect()
 }
 
 /// For a disk that a fresh probe has found idle, that has no PV, and whose pin is not spent.
@@ -102,20 +112,29 @@ impl<'a> Case<'_, 'a> {
                 Reason::StillInUse.because("a program holds it exclusively, or it is mounted in another namespace"),
             );
         }
-        None
+        self.unexamined(seen)
+    }
+
+    /// The hold for a disk that we had permission to erase, and whose contents may now be someone else's.
+    fn hold_if_not_ours(&self) -> Option<Record> {
+        self.other_drivers().map(|why| self.hold(why.reason)).or_else(|| self.hold_if_changed())
+    }
+
+    fn awaits_attachments(&self, seen: &Seen, needs: &mut Needs) -> Option<Finding> {
+        let is_fresh = needs.fresh_attachments(self.view.snapshot.attachments.as_ref(), seen, self.view.now);
+        (!is_fresh).then(|| Reason::Probing.because("the node's VolumeAttachments are being read"))
     }
 
     /// The same, at the start of a wipe, which takes a fresh look at the disk.
     fn hindrance_to_begin(&self, seen: &Seen, needs: &mut Needs) -> Option<Finding> {
         // After a failure, the retry must not wait on a probe that would only have gone stale again.
         let is_retry = self.view.snapshot.failures.contains_key(&self.stored.id) && seen.reading.is_some();
-        let hindrance = self.hindrance(seen, needs);
-        if hindrance.is_some() || is_retry {
-            return hindrance;
+        if let Some(why) = self.hindrance(seen, needs).or_else(|| self.await_turn(needs).filter(|_| !is_retry)) {
+            return Some(why);
         }
-        self.await_turn(needs).or_else(|| {
-            needs.fresh(seen, self.view.now).is_none().then(|| Reason::Probing.because("it is about to be erased"))
-        })
+        let is_probed = is_retry || needs.fresh(seen, self.view.now).is_some();
+        let awaited = self.awaits_attachments(seen, needs);
+        awaited.or_else(|| (!is_probed).then(|| Reason::Probing.because("it is about to be erased")))
     }
 
     /// A disk that could not be erased yet is not probed: the reading would be stale when its turn came.
@@ -144,6 +163,9 @@ impl<'a> Case<'_, 'a> {
         if self.paused().is_none() && self.view.rival_of(self.stored).is_some() {
             return Ok(self.confirmed(volume, self.hold(Reason::SharedDisk)));
         }
+        if let Some(held) = self.hold_if_not_ours() {
+            return Ok(self.confirmed(volume, held));
+        }
         if let Some(why) = self.paused().or_else(|| self.hindrance_to_begin(seen, needs)) {
             let needs_attention = why.reason == Reason::Unreadable;
             return Err(Box::new(Outcome { needs_attention, ..Outcome::new(DiskState::Released, why) }));
@@ -168,18 +190,22 @@ impl<'a> Case<'_, 'a> {
     /// The user has decided on a hold whose PV is gone.
     pub(super) fn wipe_by_decision(&self, hold: &Hold, seen: &Seen, needs: &mut Needs) -> Result<Outcome<'a>, Finding> {
         let shared = self.view.rival_of(self.stored).map(|rival| Reason::SharedDisk.because(rival));
-        match shared.or_else(|| self.hindrance_to_begin(seen, needs)) {
+        let foreign = self.other_drivers();
+        if foreign.is_some() {
+            needs.poll_attachments(self.view.snapshot.attachments.as_ref(), seen, self.view.now);
+        }
+        match shared.or(foreign).or_else(|| self.hindrance_to_begin(seen, needs)) {
             Some(why) => Err(why),
             None => Ok(erasing(begin(self.view, &self.record, seen, Cause::Decision { hold: hold.id.clone() }))),
         }
     }
 
     /// A wipe has begun. It goes on, or resumes, for as long as its cause holds.
-    pub(super) fn wiping(&self, wipe: &Wipe, needs: &mut Needs) -> Outcome<'a> {
+    pub(super) fn wiping(&self, needs: &mut Needs) -> Outcome<'a> {
+        let Stage::Wiping(wipe) = &self.record.stage else { return Outcome::changing(Vec::new()) };
         let confirm = self.volume.map(|volume| Step::Confirm(volume.into()));
-        let interrupt = || {
-            Outcome::changing(confirm.clone().into_iter().chain([save(self.hold(Reason::WipeInterrupted))]).collect())
-        };
+        let stop = |held| Outcome::changing(confirm.clone().into_iter().chain([save(held)]).collect());
+        let interrupt = || stop(self.hold(Reason::WipeInterrupted));
         if self.volume.is_some_and(|volume| volume.usage != Usage::Released || !volume.is_deleted_on_release())
             || self.view.rival_of(self.stored).is_some()
         {
@@ -190,6 +216,9 @@ impl<'a> Case<'_, 'a> {
             Whereabouts::Unconfirmed(_, why) => return Outcome::new(DiskState::Wiping, why.clone()),
             Whereabouts::Ambiguous(_) | Whereabouts::Gone => return self.await_disk(),
         };
+        if let Some(held) = self.hold_if_not_ours() {
+            return stop(held);
+        }
         if let Some(why) = self.paused().filter(|_| !matches!(wipe.cause, Cause::Decision { .. })) {
             return Outcome::new(DiskState::Wiping, why);
         }
@@ -199,11 +228,14 @@ impl<'a> Case<'_, 'a> {
         if self.view.snapshot.running_wipes.contains(&self.stored.id) {
             return erasing(Vec::new());
         }
-        if let Some(why) = self.hindrance(seen, needs).or_else(|| unread(seen).filter(|_| seen.reading.is_none())) {
-            return Outcome::new(DiskState::Wiping, why);
+        let hindrance = self.hindrance(seen, needs).or_else(|| unread(seen).filter(|_| seen.reading.is_none()));
+        if let Some(why) = hindrance.or_else(|| self.awaits_attachments(seen, needs)) {
+            let needs_attention = why.reason == Reason::Unreadable;
+            return Outcome { needs_attention, ..Outcome::new(DiskState::Wiping, why) };
         }
-        if seen.probe().is_some_and(|probe| probe.uuid.is_some() && probe.uuid != wipe.filesystem) {
-            return interrupt();
+        // A gap has set the wipe back, which has to be on record before its progress is.
+        if !self.is_watched() {
+            return Outcome::changing(Vec::new());
         }
         let unclaimed = self.volume.map(|volume| Step::ConfirmUnclaimed { volume: volume.name.clone() });
         let absent = self
@@ -225,7 +257,7 @@ impl<'a> Case<'_, 'a> {
     /// The disk went in mid-wipe. Its PV and its name are given up, so that a replacement needs no extra step.
     fn await_disk(&self) -> Outcome<'a> {
         match (self.volume, self.absence()) {
-            (Some(volume), _) => Outcome::changing(self.let_go(volume)),
+            (Some(volume), _) => self.let_go(volume),
             (None, Some(why)) if self.record.placement.is_none() => Outcome::new(DiskState::Missing, why),
             (None, _) => {
                 let mut steps = super::vacate(self.view, self.stored);

@@ -1,12 +1,14 @@
 //! Disks that wait for a person: held ones, and those that a PV has lost.
 
 use lso_api::volume::{Usage, Volume};
-use lso_api::{Decision, DiskState, HoldReport, Reason, names};
+use lso_api::{ClaimName, Decision, DiskState, HoldReport, Reason, WipePolicy, names};
 use lso_disk::Identity;
 
 use super::{Case, Outcome};
+use crate::contents::Contents;
 use crate::needs::Needs;
 use crate::record::{Content, Hold, Record, Stage};
+use crate::snapshot::Seen;
 use crate::step::{Step, save};
 use crate::survey::{Whereabouts, identity_of};
 
@@ -19,9 +21,10 @@ impl<'a> Case<'_, 'a> {
                 // Another tenant may have come and gone unseen, and no decision made so far was about its data.
                 Usage::Released if claim != hold.claim => {
                     let id = names::digest(&format!("{}/{claim:?}", hold.id), 10);
-                    return self.confirmed(volume, self.record.with(Stage::Held(Hold { id, claim, ..hold.clone() })));
+                    let held = self.record.with(Stage::Held(Hold { id, claim, ..hold.clone() }));
+                    return self.confirmed(volume, held);
                 }
-                _ if volume.deleting => return Outcome::changing(self.let_go(volume)),
+                _ if volume.deleting => return self.let_go(volume),
                 // An admin has cleared or replaced the claimRef, and so offers the data.
                 Usage::Free | Usage::Reserved => {
                     let again =
@@ -32,6 +35,9 @@ impl<'a> Case<'_, 'a> {
             }
         } else if self.record.placement.is_some() {
             return self.part();
+        }
+        if let Some(renewed) = self.renewed(hold) {
+            return Outcome::changing(vec![save(renewed)]);
         }
         if !hold.signed && self.has_signature() == Some(true) {
             return Outcome::changing(vec![save(self.record.with(Stage::Held(Hold { signed: true, ..hold.clone() })))]);
@@ -44,7 +50,8 @@ impl<'a> Case<'_, 'a> {
         };
         let report = HoldReport { id: hold.id.clone(), decisions };
         let mut waiting = self.describe(hold, &report);
-        match (self.decision(&report), self.volume, self.disk()) {
+        let (decision, claim) = self.decision(&report).unzip();
+        match (decision, self.volume, self.disk()) {
             // The PV goes first. The hold outlives it, and the decision then applies.
             (Some(_), Some(volume), _) => {
                 waiting.steps =
@@ -55,16 +62,32 @@ impl<'a> Case<'_, 'a> {
                 Ok(erasing) => return erasing,
                 Err(why) => waiting.verdict.message = format!("it will be erased, but not yet: {}", why.message),
             },
-            (Some(Decision::Keep), None, _) => {
-                return Outcome::changing(vec![save(Record { owner: None, ..self.freed(Content::Kept) })]);
-            }
+            (Some(Decision::Keep), None, Some(seen)) => match self.unexamined(seen) {
+                Some(why) => waiting.verdict.message = format!("it will be offered, but not yet: {}", why.message),
+                None => {
+                    let kept = self.record.with(Stage::Ready { content: Content::Kept, volume: None });
+                    return Outcome::changing(vec![save(Record {
+                        owner: None,
+                        reserved_for: claim.flatten(),
+                        ..kept
+                    })]);
+                }
+            },
             (Some(_), None, _) => return Outcome::changing(vec![Step::Drop { record: self.stored.id.clone() }]),
             (None, None, _) if self.record.identity == Identity::default() => {
                 return Outcome::changing(vec![Step::Drop { record: self.stored.id.clone() }]);
             }
-            (None, None, _) if self.is_erased_by_hand(hold, needs) => {
-                return Outcome::changing(vec![save(self.freed(Content::Blank))]);
-            }
+            (None, None, Some(seen)) if self.is_erased_by_hand(hold, seen) => match self.record.wipe_policy {
+                WipePolicy::Quick if needs.fresh(seen, self.view.now).is_some() => {
+                    return Outcome::changing(vec![save(self.record.cleaned())]);
+                }
+                WipePolicy::Quick => {}
+                // All but the signature is still there.
+                WipePolicy::Zero => match self.wipe_by_decision(hold, seen, needs) {
+                    Ok(erasing) => return erasing,
+                    Err(why) => waiting.verdict.message = format!("it will be zeroed, but not yet: {}", why.message),
+                },
+            },
             (None, None, _) => {
                 waiting.steps.extend(self.view.missing_lock(&self.record.identity).map(|name| Step::Lock { name }))
             }
@@ -72,27 +95,42 @@ impl<'a> Case<'_, 'a> {
         waiting
     }
 
-    fn freed(&self, content: Content) -> Record {
-        self.record.with(Stage::Ready { content, volume: None })
+    /// A decision is about what the disk held when it was made, so other contents get a new hold.
+    fn renewed(&self, hold: &Hold) -> Option<Record> {
+        let is_formatted = match (&self.contents, &self.stored.fingerprint) {
+            (Contents::Expected(now), Some(known)) => now.adds_to(known),
+            _ => false,
+        };
+        let mut renewed = self.hold_if_changed().or_else(|| is_formatted.then(|| self.hold(hold.reason)))?;
+        if let Stage::Held(new) = &mut renewed.stage {
+            new.claim.clone_from(&hold.claim);
+        }
+        Some(renewed)
     }
 
     /// A raw volume may hold data and no signature, so only a signature that was there and has gone counts.
-    fn is_erased_by_hand(&self, hold: &Hold, needs: &mut Needs) -> bool {
-        self.disk().is_some_and(|seen| {
-            let looks_erased = hold.signed && seen.probe().is_some_and(|probe| probe.is_blank() && !probe.busy);
-            looks_erased && self.view.survey.uses(&seen.disk).is_empty() && needs.fresh(seen, self.view.now).is_some()
-        })
+    fn is_erased_by_hand(&self, hold: &Hold, seen: &Seen) -> bool {
+        let is_blank = self.has_signature() == Some(false) && seen.probe().is_some_and(|probe| !probe.busy);
+        hold.signed && is_blank && self.view.survey.uses(&seen.disk).is_empty()
     }
 
     fn describe(&self, hold: &Hold, report: &HoldReport) -> Outcome<'a> {
-        let why = match hold.reason {
+        let mut why = match hold.reason {
             Reason::RetainedData => "its PV is gone and it still holds the tenant's data".to_owned(),
+            Reason::ChangedWhileAway => {
+                let holds = self.disk().and_then(Seen::signature).map_or("no signature", String::as_str);
+                format!("it was written to while this node could not see it, and now holds {holds}")
+            }
+            Reason::CsiVolume | Reason::LoopOverDevice => {
+                self.other_drivers().map_or("it was another driver's volume".to_owned(), |why| why.message)
+            }
             Reason::VolumeVanished => "its PV disappeared unseen, so it may hold a tenant's data".to_owned(),
             Reason::UnknownRelease => "its PV is released, but this node never saw it bound".to_owned(),
             Reason::WipeInterrupted => "its wipe was called off, and part of the data may be gone".to_owned(),
             Reason::SharedDisk => self.view.rival_of(self.stored).unwrap_or("it was shared with another PV".to_owned()),
             _ => "this node's record of it was lost, so it may hold a tenant's data".to_owned(),
         };
+        why.extend(self.record.last_claim.as_ref().map(|claim| format!(". Its last claim was {claim}")));
         let outcome = match self.absence() {
             // The old disk of a replacement is nobody's chore.
             Some(absence) => {
@@ -115,7 +153,7 @@ impl<'a> Case<'_, 'a> {
         if !matches!(self.whereabouts, Whereabouts::Gone) {
             return self.upkeep(volume, standing);
         }
-        let is_nobodys = |seen: &&crate::Seen| self.view.record_of(&seen.disk).is_none() && seen.reading.is_some();
+        let is_nobodys = |seen: &&Seen| self.view.record_of(&seen.disk).is_none() && seen.reading.is_some();
         let stranger = self.stranger().filter(is_nobodys).map(|seen| identity_of(seen, &Identity::default()));
         let decisions = [
             stranger.is_some().then_some(Decision::Keep),
@@ -127,13 +165,13 @@ impl<'a> Case<'_, 'a> {
             10,
         );
         let report = HoldReport { id, decisions: decisions.into_iter().flatten().collect() };
-        match (self.decision(&report), stranger) {
+        match (self.decision(&report).map(|(decision, _)| decision), stranger) {
             // Its data was never this tenant's for sure, so a release that has already happened does not erase it.
             (Some(Decision::Keep), Some(identity)) if volume.usage == Usage::Released => {
-                self.confirmed(volume, Record { identity, ..self.hold(Reason::UnknownRelease) })
+                self.confirmed(volume, Record { identity, fingerprint: None, ..self.hold(Reason::UnknownRelease) })
             }
             (Some(Decision::Keep), Some(identity)) => {
-                self.confirmed(volume, Record { identity, ..self.record.clone() })
+                self.confirmed(volume, Record { identity, fingerprint: None, ..self.record.clone() })
             }
             (Some(_), _) => Outcome::changing(vec![Step::Delete(volume.into())]),
             (None, _) => {
@@ -144,9 +182,11 @@ impl<'a> Case<'_, 'a> {
         }
     }
 
-    fn decision(&self, report: &HoldReport) -> Option<Decision> {
-        Decision::parse(self.view.snapshot.decisions.get(&report.id)?)
-            .filter(|decision| report.decisions.contains(decision))
+    /// A volume that has lost its disk keeps its claim, so only a disk that is there can be kept for another.
+    fn decision(&self, report: &HoldReport) -> Option<(Decision, Option<ClaimName>)> {
+        Decision::parse_with_claim(self.view.snapshot.decisions.get(&report.id)?).filter(|(decision, claim)| {
+            report.decisions.contains(decision) && (claim.is_none() || self.disk().is_some())
+        })
     }
 
     fn instructions(&self, report: &HoldReport) -> String {
@@ -154,16 +194,16 @@ impl<'a> Case<'_, 'a> {
         let mistake = snapshot.decisions.get(&report.id).filter(|_| self.decision(report).is_none());
         let mut text = mistake.map(|value| format!(". The decision {value:?} does not apply")).unwrap_or_default();
         for decision in &report.decisions {
-            let purpose = match decision {
-                Decision::Wipe => "erase it",
-                Decision::Keep if self.disk().is_some() => "offer it as it is",
-                Decision::Keep => "take the disk that is there for the right one",
-                Decision::Forget => "forget it",
+            let command = decision.command(&snapshot.settings.namespace, &snapshot.node.name, &report.id);
+            text += &match decision {
+                Decision::Wipe => format!(". To erase it: {command}"),
+                Decision::Keep if self.disk().is_some() => {
+                    let claim = self.record.last_claim.as_deref().unwrap_or("NAMESPACE/NAME");
+                    format!(". To give its data to one claim: {command}:{claim}")
+                }
+                Decision::Keep => format!(". To take the disk that is there for the right one: {command}"),
+                Decision::Forget => format!(". To forget it: {command}"),
             };
-            text += &format!(
-                ". To {purpose}: {}",
-                decision.command(&snapshot.settings.namespace, &snapshot.node.name, &report.id)
-            );
         }
         text
     }

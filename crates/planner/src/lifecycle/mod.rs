@@ -6,21 +6,22 @@ mod hold;
 mod link;
 mod offered;
 mod ready;
+mod refresh;
 mod used;
 
 pub use adopt::adopt;
 pub use erase::{Permit, WIPES_AT_ONCE, force_wipe};
-use lso_api::owner::{OwnerKind, Selection};
 use lso_api::volume::Volume;
 use lso_api::{DiskState, Finding, HoldReport, Reason};
 use lso_disk::Identity;
 
 use crate::claims::{Claim, Claims};
+use crate::contents::{Contents, Gap};
 use crate::needs::Needs;
 use crate::record::{Record, Stage};
 use crate::snapshot::Seen;
 use crate::step::{Step, save};
-use crate::survey::{Whereabouts, identity_of};
+use crate::survey::{Whereabouts, identity_of, unread};
 use crate::view::View;
 use crate::{links, manifest};
 
@@ -33,13 +34,24 @@ pub struct Outcome<'a> {
     pub hold: Option<HoldReport>,
     /// Whether a wipe of the disk may go on.
     pub may_wipe: bool,
+    /// Whether the disk has been in sight ever since its record's fingerprint was found true.
+    pub is_watched: bool,
     /// Set when the disk was judged as one without a PV.
     pub claim: Option<Claim<'a>>,
 }
 
 impl Outcome<'_> {
     fn new(state: DiskState, verdict: Finding) -> Self {
-        Outcome { steps: Vec::new(), state, verdict, needs_attention: false, hold: None, may_wipe: false, claim: None }
+        Outcome {
+            steps: Vec::new(),
+            state,
+            verdict,
+            needs_attention: false,
+            hold: None,
+            may_wipe: false,
+            is_watched: false,
+            claim: None,
+        }
     }
 
     /// The disk is between two states for the moment.
@@ -64,25 +76,31 @@ struct Case<'v, 'a> {
     record: Record,
     whereabouts: &'v Whereabouts<'a>,
     volume: Option<&'a Volume>,
+    contents: Contents,
 }
 
 pub fn advance<'a>(view: &View<'a>, stored: &'a Record, claims: &mut Claims<'_, 'a>, needs: &mut Needs) -> Outcome<'a> {
+    let contents = view.contents(stored);
     let case = Case {
         view,
         stored,
-        record: refreshed(view, stored),
+        record: refresh::refreshed(view, stored, &contents),
         whereabouts: view.whereabouts(stored),
         volume: view.volume_of(stored),
+        contents,
     };
     let mut outcome = match (case.volume, &stored.stage) {
         (Some(volume), stage) if stage.volume() != Some(&volume.uid) => case.meet(volume),
         (None, stage) if stage.volume().is_some() => case.part(),
-        (Some(volume), Stage::Offered { content, created_here, .. }) => case.offered(volume, *content, *created_here),
+        (Some(volume), Stage::Offered { content, created_here, .. }) => {
+            case.offered(volume, *content, *created_here, needs)
+        }
         (Some(volume), Stage::Used { released, signed, .. }) => case.used(volume, *released, *signed, needs),
-        (_, Stage::Wiping(wipe)) => case.wiping(wipe, needs),
+        (_, Stage::Wiping(_)) => case.wiping(needs),
         (_, Stage::Held(hold)) => case.held(hold, needs),
         _ => case.ready(claims, needs),
     };
+    outcome.is_watched = case.is_watched();
     // Alone and first, so that no failure of another step can leave a pod a way to the wrong disk.
     if let Some(link) = case.misleading_link() {
         outcome.steps = vec![Step::Unlink { link }];
@@ -90,43 +108,6 @@ pub fn advance<'a>(view: &View<'a>, stored: &'a Record, claims: &mut Claims<'_, 
         outcome.steps.push(save(case.record));
     }
     outcome
-}
-
-/// Follows the disk's identity, its link and its owner's settings.
-fn refreshed(view: &View, stored: &Record) -> Record {
-    let mut record = stored.clone();
-    let machine = &view.snapshot.machine;
-    if let Some(seen) = view.whereabouts(stored).proven() {
-        record.identity = stored.identity.updated(identity_of(seen, &stored.identity));
-        if let Some(placement) = &mut record.placement
-            && let Some(target) =
-                machine.links.get(&placement.link).filter(|_| view.survey.leads_to(&placement.link, &seen.disk))
-        {
-            placement.target.clone_from(target);
-        }
-        if let Some(own) = view.own_match(stored) {
-            record.path = own.path.map(str::to_owned);
-            record.wipe_policy = own.rule.template.wipe_policy;
-            return record;
-        }
-    } else if stored.identity == Identity::default()
-        && let Some(seen) =
-            view.volume_of(stored).and_then(|volume| adopt::disk_of(view, volume, stored.placement.as_ref()))
-    {
-        record.identity = identity_of(seen, &stored.identity);
-    }
-    let class = stored.placement.as_ref().map(|placement| placement.class.as_str());
-    if record.owner.is_none() {
-        let mut sets = view.owners.iter().filter(|owner| owner.id.kind == OwnerKind::LocalVolumeSet);
-        record.owner = sets.find(|set| class.is_some_and(|class| set.names_class(class))).map(|set| set.id.clone());
-    }
-    // A set has one policy, which holds for all that it has, whether or not it still selects it.
-    if let Some([rule]) = view.owner_of(&record).map(|owner| owner.rules())
-        && matches!(rule.selection, Selection::Filter(_))
-    {
-        record.wipe_policy = rule.template.wipe_policy;
-    }
-    record
 }
 
 /// Gives up a placement that has no PV. The live read guards against a PV that we made and have not seen yet.
@@ -151,12 +132,45 @@ impl<'a> Case<'_, 'a> {
         self.whereabouts.proven()
     }
 
+    fn is_watched(&self) -> bool {
+        match (self.disk().map(|seen| self.view.gap(self.stored, seen)), &self.contents) {
+            (None, _) | (_, Contents::Changed(_)) => false,
+            (Some(Gap::None), _) => true,
+            // What the gap calls for has to be on record first.
+            (Some(_), Contents::Expected(_)) => {
+                (&self.record.fingerprint, &self.record.stage) == (&self.stored.fingerprint, &self.stored.stage)
+            }
+            (Some(_), Contents::Unknown) => false,
+        }
+    }
+
+    /// Why the disk has to be read before anything is decided about its contents.
+    fn unexamined(&self, seen: &Seen) -> Option<Finding> {
+        let was_away = self.contents == Contents::Unknown && self.view.gap(self.stored, seen) != Gap::None;
+        was_away.then(|| unread(seen).unwrap_or_else(|| Reason::Probing.because("its last wipe is ending")))
+    }
+
+    /// The hold for a disk that is not as we left it. A decision on that hold is about what the disk holds now.
+    fn hold_if_changed(&self) -> Option<Record> {
+        let Contents::Changed(now) = &self.contents else { return None };
+        let mut held = Record { fingerprint: Some(now.clone()), ..self.hold(Reason::ChangedWhileAway) };
+        // Whoever took its signature away elsewhere did not ask for anything to be erased.
+        if let Stage::Held(hold) = &mut held.stage {
+            hold.signed = false;
+        }
+        Some(held)
+    }
+
+    fn other_drivers(&self) -> Option<Finding> {
+        self.view.survey.other_drivers(self.disk()?, self.view.snapshot.attachments.as_ref())
+    }
+
     /// Why nothing may be offered, withdrawn or erased for the record's owner.
     fn paused(&self) -> Option<Finding> {
         let owner = self.view.owner_of(&self.record)?;
         match &owner.spec {
             Err(_) if owner.deleted.is_none() => {
-                Some(Reason::InvalidSpec.because(format!("{} has to be mended", owner.id)))
+                Some(Reason::InvalidSpec.because(format!("{} has to be fixed", owner.id)))
             }
             _ => owner.is_unmanaged().then(|| Reason::Unmanaged.because(format!("{} is not managed", owner.id))),
         }
@@ -176,10 +190,16 @@ impl<'a> Case<'_, 'a> {
     }
 
     /// Lets go of a deleted PV that the record no longer depends on.
-    fn let_go(&self, volume: &Volume) -> Vec<Step> {
-        let finalize =
-            manifest::has_finalizer(volume).then(|| Step::Patch(volume.into(), manifest::without_finalizer(volume)));
-        unlink(self.view, self.stored).into_iter().chain(finalize).collect()
+    fn let_go(&self, volume: &Volume) -> Outcome<'a> {
+        let mut steps = Vec::from_iter(unlink(self.view, self.stored));
+        // Until the report knows what the PV knows, the PV is the cluster's only copy.
+        if !self.view.is_safely_reported(self.stored) {
+            let waiting = Reason::Provisioned.because(format!("{} is being deleted", volume.name));
+            return Outcome::new(DiskState::Provisioning, waiting).doing(steps);
+        }
+        let finalize = || Step::Patch(volume.into(), manifest::without_finalizer(volume));
+        steps.extend(manifest::has_finalizer(volume).then(finalize));
+        Outcome::changing(steps)
     }
 
     /// Keeps the link, the record, the PV's metadata, the lock and the device link of a standing PV in order.

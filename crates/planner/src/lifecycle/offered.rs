@@ -5,14 +5,22 @@ use lso_api::volume::{Usage, Volume};
 use lso_api::{DiskState, Finding, Reason};
 
 use super::{Case, Outcome, unlink};
+use crate::contents::Contents;
 use crate::manifest;
-use crate::record::{Content, Stage};
+use crate::needs::Needs;
+use crate::record::{Content, Record, Stage};
 use crate::snapshot::Seen;
 use crate::step::{Step, Subject, save};
 use crate::survey::unread;
 
 impl<'a> Case<'_, 'a> {
-    pub(super) fn offered(&self, volume: &Volume, content: Content, created_here: bool) -> Outcome<'a> {
+    pub(super) fn offered(
+        &self,
+        volume: &Volume,
+        content: Content,
+        created_here: bool,
+        needs: &mut Needs,
+    ) -> Outcome<'a> {
         let now_holding =
             |content| self.record.with(Stage::Offered { content, volume: volume.uid.clone(), created_here });
         let was_bound = volume.annotations.contains_key(annotation::BOUND_BY_CONTROLLER);
@@ -34,12 +42,24 @@ impl<'a> Case<'_, 'a> {
         if content == Content::Found && self.disk().and_then(Seen::probe).is_some_and(|probe| probe.is_blank()) {
             return Outcome::changing(vec![save(now_holding(Content::Blank))]);
         }
+        if let Some(seen) = self.disk() {
+            needs.attachments_since(self.view.snapshot.attachments.as_ref(), seen);
+        }
         // Without our finalizer the PV would vanish before the record could say why.
-        if volume.usage == Usage::Free
-            && manifest::has_finalizer(volume)
-            && let Some(why) = self.objection(volume, content, created_here)
+        let objection = || match volume.usage {
+            Usage::Free => self.not_ours(content).or_else(|| self.objection(volume, content, created_here)),
+            _ => self.not_ours(content),
+        };
+        if manifest::has_finalizer(volume)
+            && let Some(why) = objection()
         {
             return self.retire(volume, content, Step::Delete(volume.into()), Some(why));
+        }
+        // Nobody's data is at stake yet, unless a claim has taken the PV since we looked.
+        if let Contents::Changed(now) = &self.contents
+            && content != Content::Kept
+        {
+            return self.confirmed(volume, Record { fingerprint: Some(now.clone()), ..self.record.clone() });
         }
         let verdict = match volume.claim_name() {
             Some(claim) => format!("{} is reserved for {claim}", volume.name),
@@ -53,7 +73,7 @@ impl<'a> Case<'_, 'a> {
     fn retire(&self, volume: &Volume, content: Content, proof: Step, why: Option<Finding>) -> Outcome<'a> {
         let is_only_away = why.is_some() && self.absence().is_some();
         let next = match content {
-            Content::Kept if !is_only_away => self.hold(Reason::RetainedData),
+            Content::Kept if !is_only_away => self.hold_if_changed().unwrap_or_else(|| self.hold(Reason::RetainedData)),
             content => self.record.with(Stage::Ready { content, volume: Some(volume.uid.clone()) }),
         };
         let mut steps = vec![proof];
@@ -64,6 +84,13 @@ impl<'a> Case<'_, 'a> {
             Subject::owner_of(&self.record).tell(Reason::VolumeWithdrawn.because(message))
         }));
         Outcome::changing(steps)
+    }
+
+    /// Why the disk is not what the PV was meant to offer, not even to a claim that it is reserved for.
+    fn not_ours(&self, content: Content) -> Option<Finding> {
+        let has_other_data = content == Content::Kept && matches!(self.contents, Contents::Changed(_));
+        let changed = || Reason::ChangedWhileAway.because("it was written to while this node could not see it");
+        self.other_drivers().or_else(|| has_other_data.then(changed))
     }
 
     /// Why the PV should not be on offer.

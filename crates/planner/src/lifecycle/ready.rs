@@ -15,7 +15,7 @@ impl<'a> Case<'_, 'a> {
         match (self.volume, self.whereabouts) {
             // A claim that was set aside for it got in just before the deletion.
             (Some(volume), _) if volume.usage == Usage::Bound => self.confirmed(volume, self.bound(volume)),
-            (Some(volume), _) if volume.deleting => Outcome::changing(self.let_go(volume)),
+            (Some(volume), _) if volume.deleting => self.let_go(volume),
             // Only a cache that is behind, or a restore, shows our deletion undone.
             (Some(volume), _) => self.confirmed(volume, self.hold(Reason::UnknownRelease)),
             (None, Whereabouts::Unconfirmed(_, why)) => Outcome::new(DiskState::Provisioning, why.clone()),
@@ -60,6 +60,9 @@ impl<'a> Case<'_, 'a> {
         }
         if self.view.records_of(&seen.disk).len() > 1 || (self.is_kept() && self.view.rival_of(self.stored).is_some()) {
             return self.give_up(self.is_kept().then(|| self.hold(Reason::SharedDisk)));
+        }
+        if let Some(held) = self.hold_if_changed().filter(|_| self.is_kept()) {
+            return self.give_up(Some(held));
         }
         let mut claim = claims.judge(seen, Some(self.stored), needs);
         let refusal = claim.assignment.refused.first().map(|(by, why)| (*by, why.clone()));

@@ -4,6 +4,7 @@ use lso_api::volume::{Usage, Volume};
 use lso_api::{DiskState, Reason, VolumeMode};
 
 use super::{Case, Outcome};
+use crate::contents::Contents;
 use crate::manifest;
 use crate::needs::Needs;
 use crate::record::{Content, Stage};
@@ -26,7 +27,11 @@ impl<'a> Case<'_, 'a> {
                 return Outcome::changing(vec![save(self.record.with(stage))]);
             }
             Usage::Bound | Usage::Reserved => {
-                Outcome::new(DiskState::Bound, Reason::Bound.because(format!("{} is bound to {claim}", volume.name)))
+                let mut message = format!("{} is bound to {claim}", volume.name);
+                if matches!(self.contents, Contents::Changed(_)) {
+                    message += ". It was written to while this node could not see it, so a release will not erase it";
+                }
+                Outcome::new(DiskState::Bound, Reason::Bound.because(message))
             }
             Usage::Released if volume.is_deleted_on_release() => match self.whereabouts {
                 // The old disk of a replacement. Should it come back, nobody can say what it has been through.

@@ -45,12 +45,6 @@ pub fn build(
     }
     disks.sort_by(|a, b| (a.name.is_empty(), a.name.len(), &a.name).cmp(&(b.name.is_empty(), b.name.len(), &b.name)));
 
-    let mut ledger = view.snapshot.ledger.clone();
-    for record in ledger.records.values_mut() {
-        if let Stage::Wiping(wipe) = &mut record.stage {
-            wipe.position = 0;
-        }
-    }
     let settled = busy.is_empty() && tallies.is_settled() && !disks.iter().any(|disk| disk.verdict.reason.is_brief());
     let report = LocalVolumeNodeStatus {
         conditions: Vec::new(),
@@ -61,7 +55,7 @@ pub fn build(
         },
         disks,
         owners: tallies.finish(),
-        ledger: serde_json::to_string(&ledger).unwrap_or_default(),
+        ledger: view.snapshot.ledger.for_report(),
     };
     (report, settled)
 }
@@ -108,6 +102,7 @@ fn of_record(view: &View, record: &Record, outcome: &Outcome) -> DiskReport {
             capacity: volume.capacity,
             claim: volume.claim_name(),
         }),
+        last_claim: record.last_claim.clone().filter(|_| outcome.state != DiskState::Bound),
         wipe,
         hold: outcome.hold.clone(),
         obstacles: outcome.claim.as_ref().map(|claim| claim.obstacles.clone()).unwrap_or_default(),

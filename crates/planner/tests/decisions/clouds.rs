@@ -1,18 +1,21 @@
-//! Hazard 8: other drivers' volumes, by the names that each cloud gives them.
+//! Hazards 8, 30, 31 and 40: other drivers' volumes, by the names that each driver gives them.
 
-use lso_api::Reason::{AttachmentPending, CsiVolume, Provisioned, TooSmall};
+use lso_api::Reason::{AttachmentPending, CsiVolume, LoopOverDevice, Provisioned, TooSmall};
+use lso_api::owner::OwnerKind;
+use lso_api::volume::Usage;
 use lso_disk::{Disk, Identity, UdevHints};
 use lso_planner::Attachment;
 use serde_json::json;
 
-use crate::node::{Node, by_id, disk};
+use crate::node::{Node, by_id, disk, holding, partition, raw};
 
 const GCE: &str = "pd.csi.storage.gke.io";
 const CINDER: &str = "cinder.csi.openstack.org";
 const UUID: &str = "8d1b3f0e-52c4-4a7b-9e60-1f2a3b4c5d6e";
 
 fn attachment(driver: &str, handle: &str, lun: Option<u64>) -> Attachment {
-    Attachment { driver: driver.into(), volume: "pvc-1".into(), handle: handle.into(), lun }
+    let details = Vec::from_iter(lun.map(|lun| ("LUN".to_owned(), lun.to_string())));
+    Attachment { driver: driver.into(), volume: "pvc-1".into(), handle: handle.into(), details }
 }
 
 fn cloud_disk(model: &str, serial: &str, link: &str) -> Disk {
@@ -87,4 +90,104 @@ fn while_an_attachment_matches_nothing_a_disk_waits_a_minute_and_a_cloud_disk_fo
     node.attachments.clear();
     node.run(60);
     assert_eq!(node.reasons(), [Provisioned, Provisioned]);
+}
+
+fn force_wiping(disks: impl IntoIterator<Item = Disk>, path: &str) -> Node {
+    let entry = json!({ "storageClassName": "a", "devicePaths": [path], "forceWipeDevicesAndDestroyAllData": true });
+    Node::with(disks).resource(OwnerKind::LocalVolume, json!({ "storageClassDevices": [entry] }))
+}
+
+#[test]
+fn h30_no_path_and_no_force_wipe_overrides_an_attachment() {
+    let volume = || cloud_disk("PersistentDisk", "pvc-1", "google-pvc-1");
+    let mut whole = volume();
+    let part = partition(&mut whole, "", "");
+    for (disks, path, handle, expected) in [
+        (vec![volume()], "/dev/sda", "disks/pvc-1", vec![CsiVolume]),
+        (vec![whole, part], "/dev/sda1", "disks/pvc-1", vec![CsiVolume, CsiVolume]),
+        (vec![volume()], "/dev/sda", "", vec![AttachmentPending]),
+    ] {
+        let mut node = force_wiping(disks, path);
+        node.contents.insert("sda".into(), holding("ext4", "a"));
+        node.attachments.push(attachment(GCE, handle, None));
+        assert_eq!((node.reasons(), node.has_wiped(), node.snapshot.volumes.len()), (expected, false, 0));
+    }
+}
+
+#[test]
+fn h30_a_disk_of_ours_that_another_driver_has_since_attached_is_withdrawn_or_held() {
+    let attach = |node: &mut Node| {
+        node.attachments.push(attachment("any", "S-sda", None));
+        node.run(6);
+    };
+    let mut released = Node::used(json!({}), raw(1));
+    attach(&mut released);
+    released.make_volumes(Usage::Released);
+    assert_eq!((released.reasons(), released.has_wiped()), (vec![CsiVolume], false));
+
+    let mut decided = Node::held(json!({}), raw(1));
+    attach(&mut decided);
+    decided.decide("wipe");
+    assert!(decided.report_of("sda").verdict.message.contains("not yet") && !decided.has_wiped());
+    decided.attachments.clear();
+    decided.run(61);
+    assert!(decided.has_wiped());
+
+    let mut offered = Node::offering(json!({}));
+    attach(&mut offered);
+    offered.replace_disks([disk("sda")]);
+    assert_eq!((offered.reasons(), offered.snapshot.volumes.len()), (vec![CsiVolume], 0));
+}
+
+#[test]
+fn h31_a_loop_over_a_block_device_is_no_disk_of_its_own_and_neither_is_its_partition() {
+    let mut pin = Disk { kind: "loop".into(), parents: vec!["sda".into()], ..disk("loop0") };
+    let mut node = force_wiping([disk("sda"), pin.clone()], "/dev/loop0");
+    assert_eq!((node.report_of("loop0").verdict.reason, node.has_wiped()), (LoopOverDevice, false));
+
+    let part = partition(&mut pin, "", "");
+    let mut node = Node::with([disk("sda"), pin, part]).set(json!({ "deviceTypes": ["loop", "part"] }));
+    assert_eq!(node.reasons()[1..], [LoopOverDevice; 2]);
+}
+
+#[test]
+fn h40_a_volume_is_known_by_whatever_its_driver_says_of_it() {
+    const WWN: &str = "6000c29a1b2c3d4e5f60718293a4b5c6";
+    let with = |key: &str, value: &str| Attachment {
+        details: vec![(key.into(), value.into())],
+        ..attachment("any", "an-unrelated-handle", None)
+    };
+    let by_wwid = |wwid: String| Disk { identity: Identity { wwid: Some(wwid), ..Identity::default() }, ..disk("sda") };
+    let by_path = Disk { by_path: vec![format!("/dev/disk/by-path/ip-iscsi-iqn.a:pvc-{UUID}-lun-1")], ..disk("sda") };
+    for (attachment, volume) in [
+        (with("diskUUID", &WWN.to_uppercase()), by_wwid(format!("naa.{WWN}"))),
+        (with("serial", UUID), cloud_disk("QEMU HARDDISK", &UUID[..20], "x")),
+        (with("devicePath", &by_id("scsi-0HC_Volume_7")), cloud_disk("Volume", "", "scsi-0HC_Volume_7")),
+        (attachment("any", "1234", None), cloud_disk("Volume", "", "scsi-0HC_Volume_1234-part1")),
+        (Attachment { volume: format!("pvc-{UUID}"), ..with("", "") }, by_path),
+    ] {
+        let mut node = Node::with([volume.clone(), disk("sdb")]).set(json!({}));
+        node.attachments.push(attachment);
+        assert_eq!(node.reasons(), [CsiVolume, Provisioned], "{volume:?}");
+    }
+
+    // Neither a short word within a name, nor a detail that is not about the device, nor a name that a person chose.
+    for attachment in
+        [with("serial", "sd"), with("pool", "S-sda"), Attachment { volume: "S-sda".into(), ..with("", "") }]
+    {
+        let mut node = Node::with([disk("sda")]).set(json!({}));
+        node.attachments.push(attachment);
+        node.run(60);
+        assert_eq!(node.reasons(), [Provisioned]);
+    }
+}
+
+#[test]
+fn a_logical_volume_that_is_named_after_a_claim_is_its_drivers() {
+    for (name, expected) in
+        [(format!("vg-pvc--{}", UUID.replace('-', "--")), CsiVolume), ("vg-pvc--spare".into(), Provisioned)]
+    {
+        let volume = Disk { kind: "lvm".into(), by_id: vec![by_id(&format!("dm-name-{name}"))], ..disk("dm-0") };
+        assert_eq!(Node::with([volume]).set(json!({ "deviceTypes": ["lvm"] })).reasons(), [expected]);
+    }
 }

@@ -203,3 +203,22 @@ fn a_nameless_disk_is_known_after_a_reboot_though_udev_missed_its_mkfs_and_a_rea
     node.run(31);
     assert_eq!((node.reasons(), node.targets().len()), (vec![Bound], 1));
 }
+
+#[test]
+fn h39_the_spare_partitions_of_a_system_with_two_sets_are_skipped_by_type_and_by_label() {
+    for (label, type_id) in [
+        ("", "5dfbf5f4-2848-4bac-aa5e-0d9a20b745a6"),
+        ("", "c95dc21a-df0e-4340-8d7b-26cbfa9a03e0"),
+        ("", "3cb8e202-3b7e-47dd-8a3c-7ff2a13cfcec"),
+        ("", "5526016a-1a97-4ea4-b39a-b7c8c6ca4502"),
+        ("", "598f10af-c955-4456-6a99-7720068a6cea"),
+        ("USR-B", ""),
+        ("BOTTLEROCKET-HASH-B", ""),
+        ("_empty", ""),
+    ] {
+        let mut whole = disk("sda");
+        let parts = [partition(&mut whole, label, type_id), partition(&mut whole, "data", "0x83")];
+        let mut node = Node::with(parts.into_iter().chain([whole])).set(json!({ "deviceTypes": ["part"] }));
+        assert_eq!(node.reasons()[1..], [FirmwarePartition, Provisioned], "{label}{type_id}");
+    }
+}

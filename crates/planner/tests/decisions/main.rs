@@ -4,10 +4,14 @@
 mod clouds;
 #[path = "../support/cluster.rs"]
 mod cluster;
+mod contents;
 mod corpus;
 mod crowd;
 mod hardware;
+mod holds;
+mod memory;
 mod node;
+mod reclaim;
 #[path = "../support/steps.rs"]
 mod steps;
 mod volumes;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lso_api::owner::{Owner, OwnerKind};
-use lso_api::volume::Usage;
+use lso_api::volume::{ClaimRef, Usage, Volume};
 use lso_api::{DiskReport, Reason};
 use lso_disk::{Disk, Identity, Partition, Probe, UdevHints, Use};
-use lso_planner::{Attachment, Attachments, Class, Plan, Reading, Resolution, Seen, Snapshot, Step, plan};
+use lso_planner::{Attachment, Attachments, Class, Plan, Reading, Resolution, Seen, Snapshot, Step, Wipe, plan};
 use serde_json::{Value, json};
 
 use crate::cluster;
@@ -29,6 +29,7 @@ pub fn disk(name: &str) -> Disk {
         kind: "disk".into(),
         size: 100 << 30,
         identity: Identity { serial: Some(format!("S-{name}")), ..Identity::default() },
+        attachment: Some("boot-1/1".into()),
         by_id: vec![by_id(&format!("ata-{name}"))],
         udev: Some(UdevHints::default()),
         ..Disk::default()
@@ -55,7 +56,78 @@ pub fn holding(signature: &str, uuid: &str) -> Option<Result<Probe, String>> {
     Some(Ok(Probe { signatures: vec![signature.into()], uuid: Some(uuid.into()), ..Probe::default() }))
 }
 
+/// Data with no signature, by the checksum of its first bytes.
+pub fn raw(head: u32) -> Option<Result<Probe, String>> {
+    Some(Ok(Probe { ends: [head, 0], ..Probe::default() }))
+}
+
 impl Node {
+    /// A node whose one disk, `sda`, has a free raw volume. `spec` is added to that of its set.
+    pub fn offering(mut spec: Value) -> Node {
+        (spec["storageClassName"], spec["volumeMode"]) = ("fast".into(), "Block".into());
+        let mut node = Node::with([disk("sda")]).resource(OwnerKind::LocalVolumeSet, spec);
+        node.run(3);
+        node
+    }
+
+    /// The same, once the claim `shop/db` has bound it and left this on it.
+    pub fn used(spec: Value, contents: Option<Result<Probe, String>>) -> Node {
+        let mut node = Node::offering(spec);
+        node.volume().claim = Some(ClaimRef { namespace: "shop".into(), name: "db".into(), uid: "1".into() });
+        node.make_volumes(Usage::Bound);
+        node.write(contents);
+        node
+    }
+
+    /// The same, under `Retain`, once the claim and the PV are deleted.
+    pub fn held(mut spec: Value, contents: Option<Result<Probe, String>>) -> Node {
+        spec["reclaimPolicy"] = "Retain".into();
+        let mut node = Node::used(spec, contents);
+        node.make_volumes(Usage::Released);
+        node.volume().deleting = true;
+        node.run(2);
+        node
+    }
+
+    /// The only PV.
+    pub fn volume(&mut self) -> &mut Volume {
+        self.snapshot.volumes.values_mut().next().unwrap()
+    }
+
+    pub fn sda(&mut self) -> &mut Seen {
+        self.snapshot.machine.disks.get_mut("sda").unwrap()
+    }
+
+    /// Writes to `sda` in the agent's sight.
+    pub fn write(&mut self, contents: Option<Result<Probe, String>>) {
+        self.contents.insert("sda".into(), contents);
+        self.sda().reading = None;
+        self.run(1);
+    }
+
+    /// `sda` is unplugged, and comes back with this on it. `meanwhile` happens while it is away.
+    pub fn replug(&mut self, contents: Option<Result<Probe, String>>, meanwhile: impl FnOnce(&mut Node)) {
+        self.replace_disks([]);
+        self.run(1);
+        meanwhile(self);
+        self.contents.insert("sda".into(), contents);
+        self.replace_disks([Disk { attachment: Some(self.snapshot.machine.now.to_string()), ..disk("sda") }]);
+    }
+
+    /// The agent is down while this is written to `sda`.
+    pub fn restart(&mut self, contents: Option<Result<Probe, String>>) {
+        self.contents.insert("sda".into(), contents);
+        self.sda().reading = None;
+        self.snapshot.watched.clear();
+        self.snapshot.running_wipes.clear();
+    }
+
+    /// Decides on the hold of `sda`.
+    pub fn decide(&mut self, decision: &str) {
+        let hold = self.report_of("sda").hold.unwrap();
+        self.snapshot.decisions.insert(hold.id, decision.into());
+    }
+
     pub fn with(disks: impl IntoIterator<Item = Disk>) -> Node {
         let snapshot = cluster::empty_node("/mnt/local-storage");
         let mut node = Node { snapshot, contents: BTreeMap::new(), attachments: Vec::new(), steps: Vec::new() };
@@ -73,14 +145,14 @@ impl Node {
 
     pub fn owner(mut self, owner: Owner) -> Node {
         for rule in owner.rules() {
-            let class = Class { reclaim_policy: "Delete".into(), mount_options: vec!["noatime".into()] };
+            let class = Class { mount_options: vec!["noatime".into()], ..Class::default() };
             self.snapshot.classes.insert(rule.template.storage_class_name.clone(), class);
         }
         self.snapshot.owners.push(Owner { protected: true, ..owner });
         self
     }
 
-    fn resource(self, kind: OwnerKind, spec: Value) -> Node {
+    pub fn resource(self, kind: OwnerKind, spec: Value) -> Node {
         self.owner(cluster::owner(kind, &kind.to_string(), 1, spec))
     }
 
@@ -119,6 +191,7 @@ impl Node {
         snapshot.machine.paths = snapshot.paths_of_interest().into_iter().filter_map(resolve).collect();
 
         let plan = plan(snapshot);
+        (snapshot.watched, snapshot.report.ledger) = (plan.watched.clone(), plan.report.ledger.clone());
         let now = snapshot.machine.now;
         for name in plan.needs.probes.keys() {
             let outcome = self.contents.get(name).cloned().unwrap_or(Some(Ok(Probe::default())));
@@ -155,6 +228,10 @@ impl Node {
     }
 
     pub fn has_wiped(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Wipe(_)))
+        self.last_wipe().is_some()
+    }
+
+    pub fn last_wipe(&self) -> Option<&Wipe> {
+        self.steps.iter().rev().find_map(|step| if let Step::Wipe(permit) = step { Some(permit.wipe()) } else { None })
     }
 }

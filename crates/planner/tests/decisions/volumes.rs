@@ -6,8 +6,8 @@ use lso_api::Reason::*;
 use lso_api::owner::{OwnerId, OwnerKind};
 use lso_api::volume::{Usage, Volume};
 use lso_api::{DeviceState, names};
-use lso_disk::{Disk, Identity};
-use lso_planner::{Step, discover, preview};
+use lso_disk::{Disk, Identity, Transport};
+use lso_planner::{Attachment, Attachments, Reading, Step, discover, preview};
 use serde_json::json;
 
 use crate::node::{Node, by_id, disk, holding};
@@ -159,7 +159,8 @@ fn preview_and_discovery_say_what_claiming_then_does() {
     let mut idle = Node::with([disk("sda"), disk("sdb"), Disk { size: 1 << 20, ..disk("sdc") }]);
     idle.contents.insert("sdb".into(), holding("xfs", "1"));
     let report = idle.run(3).report;
-    let (devices, _) = discover(&idle.snapshot.machine, &[]);
+    let attachments = Attachments { read_at: idle.snapshot.machine.now, list: Vec::new() };
+    let (devices, _) = discover(&idle.snapshot.machine, &[], Some(&attachments));
     let states: Vec<_> = devices.iter().map(|device| device.status.state).collect();
     assert_eq!(states, [DeviceState::Available, DeviceState::NotAvailable, DeviceState::Available]);
 
@@ -170,7 +171,7 @@ fn preview_and_discovery_say_what_claiming_then_does() {
         foreseen.into_iter().map(|(_, verdict)| verdict.map_or_else(|why| why.reason, |()| Provisioned)).collect();
     assert_eq!(foreseen, [Provisioned, HasSignature, TooSmall]);
     assert_eq!(node.reasons(), foreseen);
-    assert_eq!(discover(&node.snapshot.machine, &[]).0[0].status.state, DeviceState::NotAvailable);
+    assert_eq!(discover(&node.snapshot.machine, &[], Some(&attachments)).0[0].status.state, DeviceState::NotAvailable);
 }
 
 #[test]
@@ -211,4 +212,37 @@ fn a_node_that_is_renamed_leaves_its_old_volumes_working() {
     node.make_volumes(Usage::Bound);
     node.snapshot.node.name = "renamed".into();
     assert_eq!((node.reasons(), node.targets().len()), (vec![LinkedElsewhere], 1));
+}
+
+#[test]
+fn h58_discovery_counts_what_a_set_with_no_filters_gets_until_a_claim_has_it() {
+    let on = |transport, name| Disk { transport, ..disk(name) };
+    let multipath = Disk { kind: "mpath".into(), ..on(Transport::Fc, "dm-0") };
+    let removable = Disk { removable: true, ..disk("sdd") };
+    let mut node = Node::with([multipath, disk("sda"), on(Transport::Iscsi, "sdb"), disk("sdc"), removable]);
+    node.attachments.push(Attachment { handle: "S-sdc".into(), ..Attachment::default() });
+    let available = |node: &mut Node| {
+        let report = node.run(3).report;
+        node.snapshot.machine.disks.values_mut().for_each(|seen| {
+            seen.reading.get_or_insert(Reading { at: seen.since, outcome: Ok(Default::default()) });
+        });
+        let attachments = Attachments { read_at: node.snapshot.machine.now, list: node.attachments.clone() };
+        let (devices, _) = discover(&node.snapshot.machine, &report.disks, Some(&attachments));
+        Vec::from_iter(devices.into_iter().filter(|it| it.status.state == DeviceState::Available).map(|it| it.path))
+    };
+    assert_eq!(available(&mut node), ["/dev/dm-0", "/dev/sda"]);
+    let mut node = node.set(json!({ "deviceTypes": ["disk", "part", "mpath"] }));
+    assert_eq!((available(&mut node), node.snapshot.volumes.len()), (vec!["/dev/dm-0".into(), "/dev/sda".into()], 2));
+    node.make_volumes(Usage::Bound);
+    assert_eq!(available(&mut node), [""; 0]);
+}
+
+#[test]
+fn h53_a_link_whose_name_is_taken_gets_another_that_is_no_longer_than_a_name_may_be() {
+    let long = by_id(&"a".repeat(255));
+    let mut node =
+        Node::with([Disk { by_id: vec![long], ..disk("sda") }, disk("sdb")]).set(json!({ "minSize": "1Gi" }));
+    node.snapshot.machine.links.insert(format!("/mnt/local-storage/fast/{}", "a".repeat(255)), by_id("ata-sdb"));
+    assert_eq!(node.reasons(), [Provisioned; 2]);
+    assert!(node.snapshot.machine.links.keys().all(|link| link.rsplit('/').next().unwrap().len() == 255));
 }

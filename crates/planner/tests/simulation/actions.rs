@@ -2,18 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use lso_api::names::annotation::BOUND_BY_CONTROLLER;
+use lso_api::names::annotation::{BOUND_BY_CONTROLLER, WIPE_POLICY};
 use lso_api::owner::OwnerKind;
 use lso_api::volume::{ClaimRef, Usage};
-use lso_api::{Decision, LinkPolicy, LocalVolumeNodeStatus};
-use lso_planner::{Ledger, Record};
+use lso_api::{ClassStatus, Decision, LinkPolicy, LocalVolumeNodeStatus, ReclaimPolicy, WipePolicy};
+use lso_planner::Record;
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::json;
 
 use crate::agent::Agent;
+use crate::controller::CLASSES;
+use crate::drive::{NAMELESS, SLOTS, Writer, filesystem};
+use crate::hardware::{Elsewhere, HardwareAction, lose_records};
 use crate::rules;
-use crate::world::{Pv, SLOTS, World, by_path};
+use crate::world::{Pv, World, by_path};
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -22,6 +25,9 @@ pub enum Action {
     Volume(VolumeAction, usize),
     Cluster(ClusterAction),
     Decide(Decision, usize),
+    KeepForClaim(usize),
+    /// Everyday steps that chance would seldom put in a row, with the agent given time after each.
+    Calmly(Vec<Action>),
 }
 
 #[derive(Clone, Debug)]
@@ -35,22 +41,12 @@ pub enum AgentAction {
     AdvanceWipes {
         to_the_end: bool,
     },
+    /// Makes a plan, and writes its report though the node is not at rest.
+    Report,
     Lag,
     Crash,
     LoseRecords,
     DamageRecord(usize),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum HardwareAction {
-    PlugOrPull,
-    Replace,
-    Reboot,
-    RenameLink,
-    SwapLinks,
-    Format,
-    MountOrUnmount,
-    EraseByHand,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,10 +64,26 @@ pub enum VolumeAction {
 
 #[derive(Clone, Debug)]
 pub enum ClusterAction {
-    EditSet { class: &'static str, block: bool, limit: Option<u8> },
-    EditLocalVolume { class: &'static str, paths: BTreeSet<usize>, force: bool, unmanaged: bool },
-    DeleteOwner { which: usize, by_force: bool },
-    FlipClassPolicy,
+    EditSet {
+        class: &'static str,
+        block: bool,
+        limit: Option<u8>,
+        zero: bool,
+        reclaim: Option<ReclaimPolicy>,
+    },
+    EditLocalVolume {
+        class: &'static str,
+        paths: BTreeSet<usize>,
+        force: bool,
+        unmanaged: bool,
+    },
+    DeleteOwner {
+        which: usize,
+        by_force: bool,
+    },
+    /// The user makes a class of their own, in place of any that exists.
+    ApplyClass(&'static str, ReclaimPolicy),
+    DeleteClass(&'static str),
     Backup,
     Restore,
     LoseEtcd,
@@ -79,17 +91,20 @@ pub enum ClusterAction {
 
 pub fn any() -> impl Strategy<Value = Action> {
     use {AgentAction as A, ClusterAction as C, HardwareAction as H, VolumeAction as V};
-    let (flag, class, which) = (proptest::bool::ANY, || select(&["a", "b"][..]), || 0..4_usize);
+    let (flag, class, which) = (proptest::bool::ANY, || select(&CLASSES[..]), || 0..4_usize);
     let agent = prop_oneof![
         6 => Just(A::Settle),
         10 => (1..5_usize, 0..8_usize).prop_map(|(plans, steps)| A::Work(plans, steps)),
         2 => flag.prop_map(|takes_effect| A::Fail { takes_effect }),
         2 => flag.prop_map(|to_the_end| A::AdvanceWipes { to_the_end }),
+        1 => Just(A::Report),
         2 => Just(A::Lag),
         3 => Just(A::Crash),
         1 => prop_oneof![Just(A::LoseRecords), which().prop_map(A::DamageRecord)],
     ];
     let hardware = [
+        H::PlugOrPull,
+        H::PlugOrPull,
         H::PlugOrPull,
         H::PlugOrPull,
         H::Replace,
@@ -99,26 +114,44 @@ pub fn any() -> impl Strategy<Value = Action> {
         H::Format,
         H::MountOrUnmount,
         H::EraseByHand,
+        H::EraseByHand,
+        H::WriteElsewhere(Elsewhere::Format),
+        H::WriteElsewhere(Elsewhere::Partition),
+        H::WriteElsewhere(Elsewhere::Raw),
+        H::AttachOrDetach,
+        H::AttachOrDetach,
+        H::PinOrUnpin,
+        H::Reinstall { outlasts_grace_period: false },
+        H::Reinstall { outlasts_grace_period: true },
     ];
     let everyday = select(&[V::BindAndWriteRaw, V::BindAndFormat, V::Release, V::Release][..]);
     let unusual =
         select(&[V::Delete, V::ForceDelete, V::ClearClaimRef, V::FlipPolicy, V::NameOrUnname, V::PreferLink][..]);
     let paths = proptest::collection::btree_set(0..3 * SLOTS, 0..4);
+    let policy = || select(&[ReclaimPolicy::Delete, ReclaimPolicy::Retain][..]);
     let cluster = prop_oneof![
-        3 => (class(), flag, proptest::option::weighted(0.2, 0..3_u8))
-            .prop_map(|(class, block, limit)| C::EditSet { class, block, limit }),
+        4 => (class(), flag, proptest::option::weighted(0.2, 0..3_u8), flag, proptest::option::of(policy()))
+            .prop_map(|(class, block, limit, zero, reclaim)| C::EditSet { class, block, limit, zero, reclaim }),
+        2 => (class(), policy()).prop_map(|(class, policy)| C::ApplyClass(class, policy)),
+        1 => class().prop_map(C::DeleteClass),
         4 => (class(), paths, flag, proptest::bool::weighted(0.1))
             .prop_map(|(class, paths, force, unmanaged)| C::EditLocalVolume { class, paths, force, unmanaged }),
         1 => (which(), flag).prop_map(|(which, by_force)| C::DeleteOwner { which, by_force }),
-        4 => select(vec![C::FlipClassPolicy, C::Backup, C::Backup, C::Restore, C::Restore, C::LoseEtcd]),
+        3 => select(vec![C::Backup, C::Backup, C::Restore, C::Restore, C::LoseEtcd]),
     ];
     prop_oneof![
         10 => agent.prop_map(Action::Agent),
-        4 => (select(hardware.to_vec()), 0..SLOTS).prop_map(|(action, slot)| Action::Hardware(action, slot)),
+        6 => (select(hardware.to_vec()), 0..SLOTS).prop_map(|(action, slot)| Action::Hardware(action, slot)),
         8 => (prop_oneof![everyday, unusual], which()).prop_map(|(action, which)| Action::Volume(action, which)),
         3 => cluster.prop_map(Action::Cluster),
         2 => (select(&[Decision::Wipe, Decision::Keep, Decision::Forget][..]), which())
             .prop_map(|(decision, which)| Action::Decide(decision, which)),
+        1 => which().prop_map(Action::KeepForClaim),
+        2 => (flag, 1..6_usize, 0..SLOTS).prop_map(|(formats, length, slot)| {
+            let bind = if formats { V::BindAndFormat } else { V::BindAndWriteRaw };
+            let tenancy = [bind, V::FlipPolicy, V::Release, V::Delete].map(|action| Action::Volume(action, slot));
+            Action::Calmly(tenancy.into_iter().chain([Action::Hardware(H::EraseByHand, slot)]).take(length).collect())
+        }),
     ]
 }
 
@@ -137,7 +170,12 @@ impl Action {
             Action::Hardware(action, slot) => action.happen(world, agent, *slot),
             Action::Volume(action, which) => drop(action.happen(world, *which)),
             Action::Cluster(action) => action.happen(world),
-            Action::Decide(decision, which) => drop(decide(world, *decision, *which)),
+            Action::Decide(decision, which) => drop(decide(world, *decision, "", *which)),
+            Action::Calmly(actions) => actions.iter().for_each(|action| {
+                action.happen(world, agent);
+                agent.settle(world);
+            }),
+            Action::KeepForClaim(which) => drop(decide(world, Decision::Keep, ":apps/heir", *which)),
         }
     }
 }
@@ -152,73 +190,25 @@ impl AgentAction {
             }
             AgentAction::Fail { takes_effect } => agent.fail(world, *takes_effect),
             AgentAction::AdvanceWipes { to_the_end } => agent.advance_wipes(world, *to_the_end),
+            AgentAction::Report => {
+                let report = agent.plan(world).report;
+                world.publish(report);
+            }
             AgentAction::Lag => agent.lagging = true,
-            AgentAction::Crash => agent.crash(),
+            AgentAction::Crash => agent.crash(world),
             AgentAction::LoseRecords => {
-                agent.crash();
-                (world.ledger, world.has_pins) = (Ledger::default(), false);
-                world.damaged.clear();
-                world.force_wiped.clear();
-                rules::excuse_the_unknowable(world);
+                agent.crash(world);
+                lose_records(world);
             }
             AgentAction::DamageRecord(which) => {
-                agent.crash();
+                agent.crash(world);
                 if let Some(id) = pick(world.ledger.records.keys().cloned(), *which) {
                     world.ledger.records.remove(&id);
                     world.damaged.insert(id);
                 }
-                rules::excuse_the_unknowable(world);
+                rules::excuse_lost_records(world);
             }
         }
-    }
-}
-
-impl HardwareAction {
-    fn happen(self, world: &mut World, agent: &mut Agent, slot: usize) {
-        let in_slot = |world: &World, slot| world.drives.iter().rposition(|drive| drive.slot == slot).unwrap();
-        let (index, other, serial) = (in_slot(world, slot), in_slot(world, (slot + 1) % SLOTS), world.next());
-        let is_bound = world.volumes.values().any(|pv| pv.drive == index && pv.volume.usage == Usage::Bound);
-        let drive = &mut world.drives[index];
-        let is_idle = drive.present && !drive.mounted && !is_bound && !agent.is_wiping(index);
-        match self {
-            HardwareAction::PlugOrPull if !drive.present => world.plug(index),
-            HardwareAction::PlugOrPull | HardwareAction::Replace => {
-                (drive.present, drive.mounted) = (false, false);
-                agent.advance_wipes(world, false);
-                if matches!(self, HardwareAction::Replace) {
-                    world.insert_drive(slot);
-                }
-            }
-            HardwareAction::Reboot => {
-                agent.crash();
-                let mut order: Vec<usize> = world.present().collect();
-                world.drives.iter_mut().for_each(|drive| (drive.present, drive.mounted) = (false, false));
-                let turn = slot.checked_rem(order.len()).unwrap_or(0);
-                order.rotate_left(turn);
-                order.into_iter().for_each(|drive| world.plug(drive));
-                // On some platforms the link root does not survive.
-                world.links.retain(|_, _| slot < 2);
-            }
-            HardwareAction::RenameLink => {
-                drive.by_id = drive.by_id.take().map(|_| format!("/dev/disk/by-id/scsi-{serial}"))
-            }
-            HardwareAction::SwapLinks if slot != 1 && slot != 2 => {
-                let mine = drive.by_id.take();
-                world.drives[index].by_id = std::mem::replace(&mut world.drives[other].by_id, mine);
-            }
-            // Whoever formats a disk, or erases its signature, has given up what a tenant left there.
-            HardwareAction::Format if is_idle => {
-                (drive.signature, drive.private) = (Some(format!("admin-{serial}")), false)
-            }
-            HardwareAction::EraseByHand if is_idle && drive.signature.is_some() => {
-                (drive.signature, drive.private) = (None, false)
-            }
-            HardwareAction::MountOrUnmount => {
-                drive.mounted = !drive.mounted && drive.present && drive.signature.is_some() && !agent.is_wiping(index)
-            }
-            _ => {}
-        }
-        world.touch(index);
     }
 }
 
@@ -226,7 +216,7 @@ impl VolumeAction {
     fn happen(self, world: &mut World, which: usize) -> Option<()> {
         let applies = |pv: &&Pv| match self {
             VolumeAction::BindAndWriteRaw | VolumeAction::BindAndFormat => {
-                pv.volume.usage == Usage::Free && !pv.volume.deleting
+                matches!(pv.volume.usage, Usage::Free | Usage::Reserved) && !pv.volume.deleting
             }
             VolumeAction::Release => pv.volume.usage == Usage::Bound,
             VolumeAction::ClearClaimRef | VolumeAction::NameOrUnname => pv.volume.usage == Usage::Released,
@@ -248,10 +238,17 @@ impl VolumeAction {
                 if world.resolve(&pv.volume.path) == Some(pv.drive) {
                     let formats = matches!(self, VolumeAction::BindAndFormat)
                         || pv.volume.mode == lso_api::VolumeMode::Filesystem;
-                    let signature = formats.then(|| format!("tenant-{}", world.next()));
+                    let serial = world.next();
+                    let mut rules = world.owners.iter().flat_map(|owner| owner.rules());
+                    let is_zeroed = pv.volume.annotations.contains_key(WIPE_POLICY)
+                        && rules.all(|rule| rule.template.wipe_policy == WipePolicy::Zero);
                     let drive = &mut world.drives[pv.drive];
-                    (drive.private, drive.may_be_erased) = (true, false);
-                    drive.signature = drive.signature.take().or(signature);
+                    let signature =
+                        drive.signature.clone().or(filesystem(format!("tenant-{serial}")).filter(|_| formats));
+                    drive.write(Writer::Tenant, signature, serial);
+                    (drive.private, drive.may_be_erased, drive.has_heir) = (true, false, false);
+                    // Without its signature, a nameless disk cannot be told from a new one after a reboot.
+                    drive.owed_zeroing = is_zeroed && drive.slot != NAMELESS;
                     world.touch(pv.drive);
                 }
             }
@@ -259,13 +256,19 @@ impl VolumeAction {
             VolumeAction::Delete => world.update(name, |pv| pv.volume.deleting = true),
             VolumeAction::ForceDelete => {
                 world.remove(name);
+                world.drives[pv.drive].is_tampered = true;
                 rules::excuse_the_unknowable(world);
             }
             VolumeAction::ClearClaimRef => {
                 world.update(name, |pv| (pv.volume.usage, pv.volume.claim, pv.is_named) = (Usage::Free, None, false));
-                world.drives[pv.drive].private &= pv.volume.deleting;
+                if !pv.volume.deleting {
+                    world.drives[pv.drive].hand_on();
+                }
             }
-            VolumeAction::FlipPolicy => world.update(name, |pv| flip(&mut pv.volume.reclaim_policy)),
+            VolumeAction::FlipPolicy => world.update(name, |pv| {
+                pv.volume.reclaim_policy = if pv.volume.is_deleted_on_release() { "Retain" } else { "Delete" }.into();
+                pv.is_patched = true;
+            }),
             VolumeAction::NameOrUnname => world.volumes.get_mut(name)?.is_named ^= true,
             VolumeAction::PreferLink => world.device_links.get_mut(name)?.policy = LinkPolicy::PreferredLinkTarget,
         }
@@ -273,19 +276,21 @@ impl VolumeAction {
     }
 }
 
-fn flip(policy: &mut String) {
-    *policy = if policy == "Delete" { "Retain" } else { "Delete" }.to_owned();
-}
-
 impl ClusterAction {
     fn happen(&self, world: &mut World) {
         match self {
-            ClusterAction::EditSet { class, block, limit } => {
-                let mode = if *block { "Block" } else { "Filesystem" };
-                world.put_owner(
-                    OwnerKind::LocalVolumeSet,
-                    json!({ "storageClassName": class, "volumeMode": mode, "maxDeviceCount": limit }),
-                );
+            ClusterAction::EditSet { class, block, limit, zero, reclaim } => {
+                let spec = json!({
+                    "storageClassName": class,
+                    "volumeMode": if *block { "Block" } else { "Filesystem" },
+                    "maxDeviceCount": limit,
+                    "wipePolicy": if *zero { "Zero" } else { "Quick" },
+                    "reclaimPolicy": reclaim,
+                    "deviceInclusionSpec": { "deviceTypes": ["disk", "loop"] },
+                });
+                world.drives.iter_mut().for_each(|drive| drive.owed_zeroing &= zero);
+                world.classes.promised.retain(|name| name != class || *reclaim != Some(ReclaimPolicy::Delete));
+                world.put_owner(OwnerKind::LocalVolumeSet, spec);
             }
             ClusterAction::EditLocalVolume { class, paths, force, unmanaged } => {
                 let path = |number: &usize| match (number / SLOTS, number % SLOTS) {
@@ -296,6 +301,7 @@ impl ClusterAction {
                 let paths: Vec<String> = paths.iter().map(path).collect();
                 // A path that is listed anew is a new word from the user.
                 world.force_wiped.retain(|(_, path), _| paths.contains(path));
+                world.drives.iter_mut().for_each(|drive| drive.owed_zeroing = false);
                 let entry = json!({
                     "storageClassName": class,
                     "volumeMode": "Block",
@@ -313,7 +319,15 @@ impl ClusterAction {
                 Some(index) => world.owners[index].deleted = Some(world.now),
                 None => {}
             },
-            ClusterAction::FlipClassPolicy => flip(&mut world.reclaim_policy),
+            ClusterAction::ApplyClass(class, reclaim_policy) => {
+                let status = ClassStatus { reclaim_policy: *reclaim_policy, ..ClassStatus::default() };
+                world.classes.live.insert((*class).to_owned(), status);
+                world.classes.promised.retain(|name| name != class);
+                let is_promise = *reclaim_policy == ReclaimPolicy::Retain && world.requested(class).is_some();
+                world.classes.promised.extend(is_promise.then(|| (*class).to_owned()));
+                world.reconcile_classes(false);
+            }
+            ClusterAction::DeleteClass(class) => drop(world.classes.live.remove(*class)),
             ClusterAction::Backup => world.backup = world.volumes.values().cloned().collect(),
             ClusterAction::Restore => {
                 for mut pv in std::mem::take(&mut world.backup) {
@@ -337,7 +351,11 @@ impl ClusterAction {
                 world.volumes.clear();
                 world.device_links.clear();
                 world.locks.clear();
+                world.farewell.clear();
+                world.force_wiped_at_rest.clear();
+                world.force_wiped.retain(|_, _| world.has_pins);
                 world.report = LocalVolumeNodeStatus::default();
+                world.drives.iter_mut().for_each(|drive| drive.is_tampered = true);
                 rules::excuse_the_unknowable(world);
             }
         }
@@ -345,7 +363,7 @@ impl ClusterAction {
 }
 
 /// The user decides on a hold that the last report shows.
-fn decide(world: &mut World, decision: Decision, which: usize) -> Option<()> {
+fn decide(world: &mut World, decision: Decision, claim: &str, which: usize) -> Option<()> {
     let offered = world
         .report
         .disks
@@ -359,10 +377,15 @@ fn decide(world: &mut World, decision: Decision, which: usize) -> Option<()> {
         .records
         .values()
         .any(|record: &Record| matches!(&record.stage, lso_planner::Stage::Held(hold) if hold.id == id));
-    world.decisions.insert(id, decision.to_string());
+    world.decisions.insert(id, format!("{decision}{claim}"));
+    let drive = &mut world.drives[drive];
+    // The report that the user went by says nothing of what a stranger has written since.
+    let is_informed = is_standing && !(drive.writer == Writer::Stranger && drive.is_unreported);
     match decision {
-        Decision::Wipe => world.drives[drive].may_be_erased |= is_standing,
-        Decision::Keep | Decision::Forget => world.drives[drive].private &= !is_standing,
+        Decision::Wipe => drive.may_be_erased |= is_informed,
+        Decision::Keep if !claim.is_empty() => drive.has_heir |= is_standing,
+        Decision::Keep | Decision::Forget if is_standing => drive.hand_on(),
+        Decision::Keep | Decision::Forget => {}
     }
     Some(())
 }

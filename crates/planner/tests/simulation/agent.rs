@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use lso_api::{DiskState, Reason};
+use lso_api::{ClassStatus, DiskState, Reason, WipePolicy};
 use lso_planner::{
     Attachments, Class, Ledger, Permit, Plan, Reading, Record, Resolution, Seen, Snapshot, Stage, Step, VolumeRef, plan,
 };
 
 use crate::cluster::{apply_device_link, create_volume, empty_node, patch_volume};
+use crate::drive::{Drive, Writer};
 use crate::rules;
 use crate::world::{Pv, World};
 
@@ -24,12 +25,13 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn crash(&mut self) {
+    pub fn crash(&mut self, world: &mut World) {
+        world.drives.iter_mut().for_each(Drive::lose_sight);
         *self = Agent::default();
     }
 
     fn start(world: &mut World) -> Snapshot {
-        let copy: Ledger = serde_json::from_str(&world.report.ledger).unwrap_or_default();
+        let copy = Ledger::from_report(&world.report);
         for record in world.ledger.lost_records(&copy, world.now) {
             world.reached.insert("rebuilt record");
             save(world, record);
@@ -55,12 +57,13 @@ impl Agent {
         snapshot.running_wipes = self.wipes.iter().map(|(permit, _)| permit.record().to_owned()).collect();
 
         let plan = plan(snapshot);
+        snapshot.watched.clone_from(&plan.watched);
         for name in plan.needs.probes.keys() {
-            let reading = Reading { at: world.now, outcome: Ok(world.probe(world.named(name).unwrap())) };
+            let reading = Reading { at: world.now, outcome: Ok(world.drives[world.named(name).unwrap()].probe()) };
             snapshot.machine.disks.get_mut(name).unwrap().reading = Some(reading);
         }
         if plan.needs.attachments {
-            snapshot.attachments = Some(Attachments { read_at: world.now, list: Vec::new() });
+            snapshot.attachments = Some(Attachments { read_at: world.now, list: world.attachments() });
         }
         if let Some(pins) = &plan.pins {
             world.ledger.pins.clone_from(pins);
@@ -100,15 +103,20 @@ impl Agent {
     pub fn advance_wipes(&mut self, world: &mut World, to_the_end: bool) {
         self.run(world, usize::MAX);
         self.wipes.retain(|(_, drive)| world.drives[*drive].present);
-        for (permit, drive) in &self.wipes {
-            world.drives[*drive].signature = None;
-            world.touch(*drive);
-            let record =
-                world.ledger.records.get(permit.record()).filter(|record| matches!(record.stage, Stage::Wiping(_)));
-            if let Some(cleaned) = record.map(Record::cleaned).filter(|_| to_the_end) {
-                let drive = &mut world.drives[*drive];
-                (drive.private, drive.may_be_erased) = (false, false);
-                save(world, cleaned);
+        for (permit, index) in &self.wipes {
+            world.touch(*index);
+            let (half, is_zero) = (world.describe(*index).size / 2, permit.wipe().policy == WipePolicy::Zero);
+            let drive = &mut world.drives[*index];
+            (drive.signature, drive.head) = (None, 0);
+            let Some(mut record) = world.ledger.records.get(permit.record()).cloned() else { continue };
+            let Stage::Wiping(wipe) = &mut record.stage else { continue };
+            if to_the_end {
+                (drive.writer, drive.private, drive.may_be_erased) = (Writer::Nobody, false, false);
+                (drive.owed_zeroing, drive.is_doubtful) = (drive.owed_zeroing && !is_zero, !drive.in_sight);
+                save(world, record.cleaned());
+            } else if is_zero {
+                (wipe.position, drive.half_zeroed) = (half, Some(drive.attachment));
+                save(world, record);
             }
         }
         self.wipes.retain(|_| !to_the_end);
@@ -121,32 +129,36 @@ impl Agent {
     /// Runs undisturbed until there is nothing left to do, and checks what must then hold.
     pub fn settle(&mut self, world: &mut World) {
         self.lagging = false;
+        world.reconcile_classes(true);
         for _ in 0..60 {
             self.advance_wipes(world, true);
             let plan = self.plan(world);
+            let is_reported = plan.report.ledger == world.report.ledger;
+            world.publish(plan.report.clone());
             // A claim that names a released PV is asked after for as long as it exists.
             let is_waiting = |steps: &[Step]| match &steps[0] {
                 Step::ConfirmUnclaimed { volume } => world.volumes.get(volume).is_some_and(|pv| pv.is_named),
                 _ => false,
             };
-            if let Some(time) =
-                plan.needs.wake_at.filter(|time| !plan.settled && *time <= world.now + Duration::from_secs(1))
-            {
+            let awaits = |reason| plan.report.disks.iter().any(|disk| disk.verdict.reason == reason);
+            let patience = Duration::from_secs(if awaits(Reason::AttachmentPending) { 60 } else { 1 });
+            let is_passing = !plan.settled || awaits(Reason::AttachmentPending);
+            if let Some(time) = plan.needs.wake_at.filter(|time| is_passing && *time <= world.now + patience) {
                 world.now = time;
             } else if plan.tasks.iter().all(|task| is_waiting(&task.steps))
+                && is_reported
                 && plan.pins.is_none()
                 && plan.needs.probes.is_empty()
                 && !plan.needs.attachments
             {
                 assert!(
-                    plan.settled || !plan.tasks.is_empty(),
+                    plan.settled || !plan.tasks.is_empty() || world.lacks_a_class(),
                     "nothing is left to do, yet the report is not final: {:#?}",
                     plan.report.disks
                 );
                 world
                     .reached
                     .extend(plan.report.disks.iter().any(|disk| disk.state == DiskState::Held).then_some("hold"));
-                world.report = plan.report;
                 return rules::check_at_rest(world);
             }
         }
@@ -179,12 +191,11 @@ impl Agent {
                 let mut volume = create_volume(&manifest, format!("pv-{}", world.next()));
                 let (name, drive) = (volume.name.clone(), world.drive_of(&record.identity).unwrap());
                 read(world, &name).is_none().then_some(())?;
-                rules::check_offer(world, drive);
+                rules::check_offer(world, drive, &volume);
                 volume.version = world.next().to_string();
                 let offered = record.offered_as(&volume.uid);
-                world
-                    .volumes
-                    .insert(name.clone(), Pv { volume, drive, was_bound: false, is_named: false, was_unnamed: false });
+                let pv = Pv { volume, drive, was_bound: false, is_named: false, was_unnamed: false, is_patched: false };
+                world.volumes.insert(name.clone(), pv);
                 read(world, &name);
                 answered.then(|| save(world, offered))?;
             }
@@ -202,7 +213,10 @@ impl Agent {
             Step::Unlock { name } => drop(world.locks.remove(&name)),
             Step::Wipe(permit) => {
                 let drive = world.named(permit.device()).filter(|drive| {
-                    permit.identity().matches(&world.identity(*drive)) && !world.drives[*drive].mounted
+                    let disk = world.describe(*drive);
+                    permit.identity().matches(&disk.identity)
+                        && permit.attachment() == disk.attachment.as_deref()
+                        && disk.uses.is_empty()
                 })?;
                 rules::check_wipe(world, &permit, drive);
                 self.wipes.push((*permit, drive));
@@ -235,8 +249,9 @@ fn sync(snapshot: &mut Snapshot, world: &mut World) {
     snapshot.volumes = world.volumes.iter().map(|(name, pv)| (name.clone(), pv.volume.clone())).collect();
     snapshot.decisions.clone_from(&world.decisions);
     snapshot.withdrawn_volumes.append(&mut world.departed);
-    let class = Class { reclaim_policy: world.reclaim_policy.clone(), mount_options: Vec::new() };
-    snapshot.classes = ["a", "b"].map(|name| (name.to_owned(), class.clone())).into();
+    snapshot.withdrawn_volumes.extend(world.farewell.iter().cloned());
+    let class = |status: &ClassStatus| Class { reclaim_policy: status.reclaim_policy, mount_options: Vec::new() };
+    snapshot.classes = world.classes.live.iter().map(|(name, status)| (name.clone(), class(status))).collect();
 }
 
 fn observe(snapshot: &mut Snapshot, world: &World) {
@@ -244,6 +259,7 @@ fn observe(snapshot: &mut Snapshot, world: &World) {
     snapshot.damaged_records.clone_from(&world.damaged);
     snapshot.device_links.clone_from(&world.device_links);
     snapshot.locks.clone_from(&world.locks);
+    snapshot.report.ledger.clone_from(&world.report.ledger);
     let machine = &mut snapshot.machine;
     machine.now = world.now;
     machine.links.clone_from(&world.links);
@@ -252,7 +268,7 @@ fn observe(snapshot: &mut Snapshot, world: &World) {
         let seen = match known.remove(&disk.name) {
             Some(old) if old.disk == disk => old,
             old => Seen {
-                since: old.filter(|old| old.disk.identity == disk.identity).map_or(world.now, |old| old.since),
+                since: old.filter(|old| old.disk.attachment == disk.attachment).map_or(world.now, |old| old.since),
                 disk,
                 reading: None,
             },

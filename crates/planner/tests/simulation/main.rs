@@ -8,6 +8,9 @@ mod actions;
 mod agent;
 #[path = "../support/cluster.rs"]
 mod cluster;
+mod controller;
+mod drive;
+mod hardware;
 mod rules;
 mod world;
 
@@ -15,6 +18,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use proptest::collection::vec;
+use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::agent::Agent;
@@ -29,13 +33,14 @@ fn no_history_breaks_a_safety_rule_and_every_one_converges() {
     let config = Config {
         cases: setting("HISTORIES", 400),
         rng_seed: RngSeed::Fixed(setting("SEED", 1).into()),
-        max_shrink_iters: 600,
+        max_shrink_iters: 3000,
         failure_persistence: None,
         ..Config::default()
     };
     let reached = RefCell::new(BTreeMap::<&str, usize>::new());
-    let outcome = TestRunner::new(config).run(&vec(actions::any(), 1..50), |history| {
-        let (mut world, mut agent) = (World::new(), Agent::default());
+    let histories = (select(&["Quick", "Zero"][..]), vec(actions::any(), 1..50));
+    let outcome = TestRunner::new(config).run(&histories, |(wipe_policy, history)| {
+        let (mut world, mut agent) = (World::new(wipe_policy), Agent::default());
         agent.settle(&mut world);
         for action in &history {
             action.happen(&mut world, &mut agent);
@@ -51,7 +56,17 @@ fn no_history_breaks_a_safety_rule_and_every_one_converges() {
     // Histories that never got as far as a wipe or a hold would prove nothing.
     let reached = reached.into_inner();
     println!("histories that reached each milestone: {reached:?}");
-    for milestone in ["release wipe", "force wipe", "decided wipe", "hold", "withdrawal", "rebuilt record", "relink"] {
+    for milestone in [
+        "release wipe",
+        "force wipe",
+        "decided wipe",
+        "hold",
+        "withdrawal",
+        "rebuilt record",
+        "relink",
+        "reinstall",
+        "offer to one claim",
+    ] {
         assert!(reached.contains_key(milestone), "no history reached a {milestone}");
     }
 }

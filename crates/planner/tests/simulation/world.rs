@@ -6,31 +6,13 @@ use k8s_openapi::jiff::Timestamp;
 use lso_api::LocalVolumeNodeStatus;
 use lso_api::owner::{Owner, OwnerKind};
 use lso_api::volume::{Usage, Volume};
-use lso_disk::{Disk, Identity, Probe, UdevHints, Use};
-use lso_planner::{DeviceLink, Ledger};
+use lso_disk::{Disk, Identity, UdevHints, Use};
+use lso_planner::{Attachment, DeviceLink, Ledger};
 use serde_json::{Value, json};
 
 use crate::cluster;
-
-pub const SLOTS: usize = 4;
-
-/// A physical disk. Its index in [`World::drives`] is its true identity.
-#[derive(Clone, Debug, Default)]
-pub struct Drive {
-    pub slot: usize,
-    pub present: bool,
-    pub name: String,
-    pub by_id: Option<String>,
-    pub attachment: u64,
-    pub revision: u64,
-    /// The UUID of its filesystem.
-    pub signature: Option<String>,
-    pub mounted: bool,
-    /// It holds a tenant's data, which nobody has agreed to hand on.
-    pub private: bool,
-    /// Someone with the right to has asked for it to be erased.
-    pub may_be_erased: bool,
-}
+use crate::controller::Classes;
+use crate::drive::{CSI, Drive, LOOP, NAMELESS, SLOTS, Writer, filesystem};
 
 #[derive(Clone, Debug)]
 pub struct Pv {
@@ -41,6 +23,8 @@ pub struct Pv {
     pub is_named: bool,
     /// The agent has asked, and no claim named it then. Nothing can keep one from doing so a moment later.
     pub was_unnamed: bool,
+    /// A person has patched its reclaim policy.
+    pub is_patched: bool,
 }
 
 #[derive(Default)]
@@ -59,21 +43,27 @@ pub struct World {
     pub locks: BTreeSet<String>,
     pub decisions: BTreeMap<String, String>,
     pub report: LocalVolumeNodeStatus,
-    pub reclaim_policy: String,
+    pub classes: Classes,
     pub backup: Vec<Pv>,
     /// UIDs of PVs that the watch will report as deleted while free.
     pub departed: BTreeSet<String>,
+    /// UIDs of PVs that the controller removed unused while the node was gone.
+    pub farewell: BTreeSet<String>,
     /// The drive that each LocalVolume, by UID, has force-wiped through each path.
     pub force_wiped: BTreeMap<(String, String), usize>,
+    /// The same, as of when the agent last had time to tell the cluster.
+    pub force_wiped_at_rest: BTreeMap<(String, String), usize>,
     pub reached: BTreeSet<&'static str>,
 }
 
 impl World {
-    pub fn new() -> World {
-        let mut world = World { reclaim_policy: "Delete".into(), ..World::default() };
+    pub fn new(wipe_policy: &str) -> World {
+        let mut world = World::default();
         (0..SLOTS).for_each(|slot| world.insert_drive(slot));
-        world.drives[3].signature = Some("found".into());
-        world.put_owner(OwnerKind::LocalVolumeSet, json!({ "storageClassName": "a", "volumeMode": "Block" }));
+        world.drives[3].write(Writer::Admin, filesystem("found"), 1);
+        let inclusion = json!({ "deviceTypes": ["disk", "loop"] });
+        let set = json!({ "storageClassName": "a", "volumeMode": "Block", "wipePolicy": wipe_policy, "deviceInclusionSpec": inclusion });
+        world.put_owner(OwnerKind::LocalVolumeSet, set);
         world
     }
 
@@ -85,17 +75,35 @@ impl World {
     /// Slot 0 takes disks with a WWN, slot 2 disks with no name at all, and the others disks with a serial.
     pub fn insert_drive(&mut self, slot: usize) {
         let index = self.drives.len();
-        let by_id = (slot != 2).then(|| format!("/dev/disk/by-id/ata-{index}"));
+        let by_id = (slot != NAMELESS && slot != LOOP).then(|| format!("/dev/disk/by-id/ata-{index}"));
         self.drives.push(Drive { slot, by_id, ..Drive::default() });
         self.plug(index);
     }
 
     pub fn plug(&mut self, index: usize) {
-        let mut names = "abcdefgh".chars().map(|letter| format!("sd{letter}"));
+        let prefix = if self.drives[index].slot == LOOP { "loop" } else { "sd" };
+        let mut names = "abcdefgh".chars().map(|letter| format!("{prefix}{letter}"));
         let name = names.find(|name| self.named(name).is_none()).unwrap();
         let attachment = self.next();
         let drive = &mut self.drives[index];
         (drive.present, drive.name, drive.attachment, drive.revision) = (true, name, attachment, attachment);
+    }
+
+    pub fn pull(&mut self, index: usize) {
+        let drive = &mut self.drives[index];
+        (drive.present, drive.mounted) = (false, false);
+        drive.lose_sight();
+    }
+
+    pub fn in_slot(&self, slot: usize) -> Option<usize> {
+        self.present().find(|index| self.drives[*index].slot == slot)
+    }
+
+    /// The node's VolumeAttachments.
+    pub fn attachments(&self) -> Vec<Attachment> {
+        let of =
+            |index| Attachment { driver: "csi".into(), handle: format!("volumes/S{index}"), ..Attachment::default() };
+        Vec::from_iter(self.in_slot(CSI).map(of))
     }
 
     pub fn touch(&mut self, index: usize) {
@@ -125,7 +133,8 @@ impl World {
         let drive = &self.drives[index];
         match drive.slot {
             0 => Identity { wwid: Some(format!("naa.5000c500a0b1c2{index:02}")), ..Identity::default() },
-            2 => Identity {
+            LOOP => Identity { uuid: Some(format!("loop:/pod/{index}")), ..Identity::default() },
+            NAMELESS => Identity {
                 slot: Some("pci-2".into()),
                 size: Some(size(index)),
                 attachment: Some(drive.attachment.to_string()),
@@ -137,33 +146,29 @@ impl World {
 
     /// The drive that a recorded identity was taken from.
     pub fn drive_of(&self, identity: &Identity) -> Option<usize> {
-        let lasting = |identity: &Identity| (identity.wwid.clone(), identity.serial.clone(), identity.size);
+        let lasting = |identity: &Identity| {
+            (identity.wwid.clone(), identity.serial.clone(), identity.uuid.clone(), identity.size)
+        };
         (0..self.drives.len()).find(|index| lasting(&self.identity(*index)) == lasting(identity))
     }
 
     pub fn describe(&self, index: usize) -> Disk {
         let drive = &self.drives[index];
+        let name_in = |slot| self.in_slot(slot).map(|other| self.drives[other].name.clone());
+        let pin = name_in(LOOP).filter(|_| drive.slot == CSI).map(Use::BacksLoop);
         Disk {
             name: drive.name.clone(),
             revision: drive.revision,
-            kind: "disk".into(),
+            attachment: Some(drive.attachment.to_string()),
+            kind: if drive.slot == LOOP { "loop" } else { "disk" }.into(),
+            parents: Vec::from_iter(name_in(CSI).filter(|_| drive.slot == LOOP)),
             size: size(index),
             identity: self.identity(index),
             by_id: Vec::from_iter(drive.by_id.clone()),
             by_path: vec![by_path(drive.slot)],
-            uses: Vec::from_iter(drive.mounted.then(|| Use::Mounted("/data".into()))),
+            uses: Vec::from_iter(drive.mounted.then(|| Use::Mounted("/data".into())).or(pin)),
             udev: Some(UdevHints::default()),
             ..Disk::default()
-        }
-    }
-
-    pub fn probe(&self, index: usize) -> Probe {
-        let drive = &self.drives[index];
-        Probe {
-            signatures: Vec::from_iter(drive.signature.as_ref().map(|_| "xfs".into())),
-            uuid: drive.signature.clone(),
-            busy: drive.mounted,
-            ..Probe::default()
         }
     }
 
@@ -174,6 +179,12 @@ impl World {
             old.filter(|old| old.deleted.is_none()).map_or_else(|| format!("owner-{}", self.next()), |old| old.uid);
         let generation = self.next();
         self.owners.push(cluster::owner(kind, &uid, generation, spec));
+        self.reconcile_classes(false);
+    }
+
+    pub fn publish(&mut self, report: LocalVolumeNodeStatus) {
+        self.report = report;
+        self.drives.iter_mut().for_each(|drive| drive.is_unreported &= !drive.present);
     }
 
     /// Changes a PV as the API server would, and removes it once nothing holds it.

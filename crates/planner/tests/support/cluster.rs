@@ -45,6 +45,9 @@ pub fn patch_volume(volume: &mut Volume, patch: &Value) {
     if let Ok(finalizers) = Vec::deserialize(&patch["metadata"]["finalizers"]) {
         volume.finalizers = finalizers;
     }
+    if let Some(policy) = patch["spec"]["persistentVolumeReclaimPolicy"].as_str() {
+        volume.reclaim_policy = policy.to_owned();
+    }
     if let Some(capacity) = patch["spec"]["capacity"]["storage"].as_str() {
         volume.capacity = lso_api::quantity::parse(capacity).unwrap();
     }

@@ -54,7 +54,7 @@ spec:
   - expression: variables.node != ''
     message: an agent's token must be bound to a pod on a node
     reason: Forbidden
-  - expression: "!(request.resource.resource in [\"persistentvolumes\"]) || variables.versions.all(o, variables.makesDirectories ? (has(o.spec.local) || has(o.spec.hostPath)) && o.metadata.?annotations[?'local.storage.openshift.io/directory-node'].orValue('') == variables.node : has(o.spec.local) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').startsWith(('local-volume-provisioner-' + variables.node)) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').substring(size(('local-volume-provisioner-' + variables.node))).matches('^(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?$'))"
+  - expression: "!(request.resource.resource in [\"persistentvolumes\"]) || variables.versions.all(o, variables.makesDirectories ? (has(o.spec.local) || has(o.spec.hostPath)) && o.metadata.?annotations[?'local.storage.openshift.io/directory-node'].orValue('') == variables.node : (has(o.spec.local) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').startsWith(('local-volume-provisioner-' + variables.node)) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').substring(size(('local-volume-provisioner-' + variables.node))).matches('^(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?$') || request.operation == 'UPDATE' && o != object && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') == '' && has(o.spec.local) && 'storage.openshift.com/lso-symlink-deleter' in o.metadata.?finalizers.orValue([]) && (o.metadata.?labels[?'local.storage.openshift.io/node'].orValue(variables.node) == variables.node || size(variables.node) > 63)))"
     messageExpression: "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'"
     reason: Forbidden
   - expression: "!(request.resource.resource in [\"pods\"]) || variables.versions.all(o, o.spec.?nodeName.orValue('') == variables.node && o.metadata.?labels[?'local.storage.openshift.io/directory-node'].hasValue() && o.spec.serviceAccountName == 'default' && !o.spec.?automountServiceAccountToken.orValue(true) && o.spec.?volumes.orValue([]).all(v, has(v.hostPath) || has(v.configMap) || has(v.emptyDir) || has(v.downwardAPI)) && (o.spec.containers + o.spec.?initContainers.orValue([])).all(c, c.?envFrom.orValue([]).all(e, !has(e.secretRef)) && c.?env.orValue([]).all(e, !e.?valueFrom.?secretKeyRef.hasValue())))"
@@ -72,7 +72,7 @@ spec:
       oldObject.metadata.annotations[key]))
     message: an agent may only take its own node off a claim
     reason: Forbidden
-  - expression: "!(request.resource.resource in [\"leases\"]) || variables.versions.all(o, o.spec.?holderIdentity.orValue('') == variables.node && o.metadata.?labels[?'local.storage.openshift.io/node'].hasValue())"
+  - expression: "!(request.resource.resource in [\"leases\"]) || variables.versions.all(o, o.spec.?holderIdentity.orValue('') == variables.node && o.metadata.?labels[?(variables.makesDirectories ? 'local.storage.openshift.io/directory-node' : 'local.storage.openshift.io/node')].hasValue())"
     messageExpression: "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'"
     reason: Forbidden
   - expression: "!(request.resource.resource in [\"localvolumenodes\"]) || variables.versions.all(o, o.metadata.name == variables.node)"

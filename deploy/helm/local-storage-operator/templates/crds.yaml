@@ -143,10 +143,19 @@ spec:
                         The filesystem that the kubelet makes on first use, such as ext4 or xfs.
                         Ignored for Block.
                       type: string
+                    reclaimPolicy:
+                      description: |-
+                        What happens to a disk when its claim is deleted: Delete erases it, and Retain keeps the data. This applies to
+                        the StorageClass, if the operator made it, and to every PersistentVolume that is not bound yet. If your own
+                        StorageClass disagrees, Retain wins. Absent, the StorageClass decides.
+                      enum:
+                      - Delete
+                      - Retain
+                      type: string
                     storageClassName:
                       description: |-
                         The StorageClass of the PersistentVolumes. It is created if it does not exist. One that you made keeps its
-                        settings and is never deleted, which is how to get the reclaim policy Retain.
+                        settings, and is never deleted or made again.
                       maxLength: 253
                       type: string
                       x-kubernetes-validations:
@@ -289,6 +298,43 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              storageClasses:
+                description: The StorageClasses that the spec names, as last seen.
+                items:
+                  description: A StorageClass as it was last seen.
+                  properties:
+                    madeByOperator:
+                      description: >-
+                        Whether the operator made it. Only then does the operator make it again if it
+                        is deleted.
+                      type: boolean
+                    missingSince:
+                      description: When it was found to be deleted.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    reclaimPolicy:
+                      description: Its reclaim policy.
+                      type: string
+                    requestedReclaimPolicy:
+                      description: The safest reclaimPolicy among the resources that name it.
+                      nullable: true
+                      type: string
+                    volumesWithOtherPolicy:
+                      description: |-
+                        How many of this resource's PersistentVolumes are bound or released, and have another reclaim policy than a
+                        new one gets.
+                      format: uint
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - name
+                  - reclaimPolicy
+                  type: object
+                type: array
             type: object
         title: LocalVolume
         type: object
@@ -515,10 +561,19 @@ spec:
                 - nodeSelectorTerms
                 type: object
                 x-kubernetes-map-type: atomic
+              reclaimPolicy:
+                description: |-
+                  What happens to a disk when its claim is deleted: Delete erases it, and Retain keeps the data. This applies to
+                  the StorageClass, if the operator made it, and to every PersistentVolume that is not bound yet. If your own
+                  StorageClass disagrees, Retain wins. Absent, the StorageClass decides.
+                enum:
+                - Delete
+                - Retain
+                type: string
               storageClassName:
                 description: |-
                   The StorageClass of the PersistentVolumes. It is created if it does not exist. One that you made keeps its
-                  settings and is never deleted, which is how to get the reclaim policy Retain.
+                  settings, and is never deleted or made again.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
@@ -617,6 +672,43 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              storageClasses:
+                description: The StorageClasses that the spec names, as last seen.
+                items:
+                  description: A StorageClass as it was last seen.
+                  properties:
+                    madeByOperator:
+                      description: >-
+                        Whether the operator made it. Only then does the operator make it again if it
+                        is deleted.
+                      type: boolean
+                    missingSince:
+                      description: When it was found to be deleted.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    reclaimPolicy:
+                      description: Its reclaim policy.
+                      type: string
+                    requestedReclaimPolicy:
+                      description: The safest reclaimPolicy among the resources that name it.
+                      nullable: true
+                      type: string
+                    volumesWithOtherPolicy:
+                      description: |-
+                        How many of this resource's PersistentVolumes are bound or released, and have another reclaim policy than a
+                        new one gets.
+                      format: uint
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - name
+                  - reclaimPolicy
+                  type: object
+                type: array
               totalProvisionedDeviceCount:
                 description: How many PersistentVolumes this set has, in any phase.
                 format: int32
@@ -1137,6 +1229,8 @@ spec:
         description: >-
           A LocalVolumeNode is how a node reports every disk it has, and why each was or
           was not taken. It has the name of its Node, and only that node writes its status.
+          When no agent runs there any more, the controller cuts it down to the disks that
+          may still hold data.
         properties:
           spec:
             description: "Empty: a node is told what to do by LocalVolumes and LocalVolumeSets."
@@ -1212,7 +1306,9 @@ spec:
                       nullable: true
                       properties:
                         decisions:
-                          description: "The decisions that are possible: wipe erases the disk, keep uses it as it is, forget drops what we know of it."
+                          description: |-
+                            The decisions that are possible: wipe erases the disk, keep uses it as it is, forget drops what we know of it.
+                            keep:NAMESPACE/NAME gives its data to that claim alone.
                           items:
                             type: string
                           type: array
@@ -1279,8 +1375,12 @@ spec:
                           nullable: true
                           type: string
                       type: object
+                    lastClaim:
+                      description: The claim whose data it holds, as namespace/name.
+                      nullable: true
+                      type: string
                     message:
-                      description: The particulars, and the mend where there is one.
+                      description: The particulars, and the fix where there is one.
                       type: string
                     model:
                       description: The model.
@@ -1297,7 +1397,7 @@ spec:
                         description: A reason, with the particulars.
                         properties:
                           message:
-                            description: The particulars, and the mend where there is one.
+                            description: The particulars, and the fix where there is one.
                             type: string
                           reason:
                             description: One word for the cause, the same in conditions, events and metrics.
@@ -1446,7 +1546,7 @@ spec:
                         description: A reason, with the particulars.
                         properties:
                           message:
-                            description: The particulars, and the mend where there is one.
+                            description: The particulars, and the fix where there is one.
                             type: string
                           reason:
                             description: One word for the cause, the same in conditions, events and metrics.

@@ -26,7 +26,8 @@ metadata:
   name: {{ .storageClass.name | quote }}
   annotations:
     storageclass.kubernetes.io/is-default-class: {{ .storageClass.default | quote }}
-provisioner: {{ .provisionerName | quote }}
+    defaultVolumeType: local
+provisioner: {{ splitList "," .provisionerName | first | trim | quote }}
 reclaimPolicy: {{ .storageClass.reclaimPolicy }}
 volumeBindingMode: WaitForFirstConsumer
 {{- end }}

@@ -14,8 +14,7 @@ metadata:
           "spec": {
             "deviceInclusionSpec": {
               "deviceTypes": [
-                "disk",
-                "loop"
+                "disk"
               ],
               "minSize": "1Gi"
             },
@@ -121,6 +120,9 @@ spec:
       - description: How many of the agents' pods are ready.
         displayName: Ready Replicas
         path: readyReplicas
+      - description: The StorageClasses that the spec names, as last seen.
+        displayName: Storage Classes
+        path: storageClasses
       version: v1
     - description: >-
         A LocalVolumeSet turns every blank, idle disk that matches a filter into a
@@ -151,8 +153,14 @@ spec:
         displayName: Node Selector
         path: nodeSelector
       - description: |-
+          What happens to a disk when its claim is deleted: Delete erases it, and Retain keeps the data. This applies to
+          the StorageClass, if the operator made it, and to every PersistentVolume that is not bound yet. If your own
+          StorageClass disagrees, Retain wins. Absent, the StorageClass decides.
+        displayName: Reclaim Policy
+        path: reclaimPolicy
+      - description: |-
           The StorageClass of the PersistentVolumes. It is created if it does not exist. One that you made keeps its
-          settings and is never deleted, which is how to get the reclaim policy Retain.
+          settings, and is never deleted or made again.
         displayName: Storage Class Name
         path: storageClassName
       - description: Taints that the node agents tolerate.
@@ -178,6 +186,9 @@ spec:
       - description: The generation of the spec that this status is about.
         displayName: Observed Generation
         path: observedGeneration
+      - description: The StorageClasses that the spec names, as last seen.
+        displayName: Storage Classes
+        path: storageClasses
       - description: How many PersistentVolumes this set has, in any phase.
         displayName: Total Provisioned Device Count
         path: totalProvisionedDeviceCount
@@ -275,6 +286,8 @@ spec:
     - description: >-
         A LocalVolumeNode is how a node reports every disk it has, and why each was or
         was not taken. It has the name of its Node, and only that node writes its status.
+        When no agent runs there any more, the controller cuts it down to the disks that
+        may still hold data.
       displayName: Local Volume Node
       kind: LocalVolumeNode
       name: localvolumenodes.local.storage.openshift.io
@@ -352,6 +365,12 @@ spec:
           verbs:
           - list
           - watch
+        - apiGroups:
+          - ""
+          resources:
+          - persistentvolumeclaims/status
+          verbs:
+          - patch
         - apiGroups:
           - ""
           resourceNames:
@@ -465,12 +484,6 @@ spec:
         - apiGroups:
           - ""
           resources:
-          - events
-          verbs:
-          - create
-        - apiGroups:
-          - ""
-          resources:
           - pods
           verbs:
           - create
@@ -489,6 +502,14 @@ spec:
           - delete
           - list
           - patch
+          - watch
+        - apiGroups:
+          - ""
+          resources:
+          - events
+          verbs:
+          - create
+          - list
           - watch
         - apiGroups:
           - ""

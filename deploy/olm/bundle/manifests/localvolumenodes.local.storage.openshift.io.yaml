@@ -36,6 +36,8 @@ spec:
         description: >-
           A LocalVolumeNode is how a node reports every disk it has, and why each was or
           was not taken. It has the name of its Node, and only that node writes its status.
+          When no agent runs there any more, the controller cuts it down to the disks that
+          may still hold data.
         properties:
           spec:
             description: "Empty: a node is told what to do by LocalVolumes and LocalVolumeSets."
@@ -111,7 +113,9 @@ spec:
                       nullable: true
                       properties:
                         decisions:
-                          description: "The decisions that are possible: wipe erases the disk, keep uses it as it is, forget drops what we know of it."
+                          description: |-
+                            The decisions that are possible: wipe erases the disk, keep uses it as it is, forget drops what we know of it.
+                            keep:NAMESPACE/NAME gives its data to that claim alone.
                           items:
                             type: string
                           type: array
@@ -178,8 +182,12 @@ spec:
                           nullable: true
                           type: string
                       type: object
+                    lastClaim:
+                      description: The claim whose data it holds, as namespace/name.
+                      nullable: true
+                      type: string
                     message:
-                      description: The particulars, and the mend where there is one.
+                      description: The particulars, and the fix where there is one.
                       type: string
                     model:
                       description: The model.
@@ -196,7 +204,7 @@ spec:
                         description: A reason, with the particulars.
                         properties:
                           message:
-                            description: The particulars, and the mend where there is one.
+                            description: The particulars, and the fix where there is one.
                             type: string
                           reason:
                             description: One word for the cause, the same in conditions, events and metrics.
@@ -345,7 +353,7 @@ spec:
                         description: A reason, with the particulars.
                         properties:
                           message:
-                            description: The particulars, and the mend where there is one.
+                            description: The particulars, and the fix where there is one.
                             type: string
                           reason:
                             description: One word for the cause, the same in conditions, events and metrics.

@@ -65,8 +65,7 @@ properties:
             "spec": {
               "deviceInclusionSpec": {
                 "deviceTypes": [
-                  "disk",
-                  "loop"
+                  "disk"
                 ],
                 "minSize": "1Gi"
               },
@@ -167,6 +166,9 @@ properties:
         - description: How many of the agents' pods are ready.
           displayName: Ready Replicas
           path: readyReplicas
+        - description: The StorageClasses that the spec names, as last seen.
+          displayName: Storage Classes
+          path: storageClasses
         version: v1
       - description: >-
           A LocalVolumeSet turns every blank, idle disk that matches a filter into a
@@ -197,8 +199,14 @@ properties:
           displayName: Node Selector
           path: nodeSelector
         - description: |-
+            What happens to a disk when its claim is deleted: Delete erases it, and Retain keeps the data. This applies to
+            the StorageClass, if the operator made it, and to every PersistentVolume that is not bound yet. If your own
+            StorageClass disagrees, Retain wins. Absent, the StorageClass decides.
+          displayName: Reclaim Policy
+          path: reclaimPolicy
+        - description: |-
             The StorageClass of the PersistentVolumes. It is created if it does not exist. One that you made keeps its
-            settings and is never deleted, which is how to get the reclaim policy Retain.
+            settings, and is never deleted or made again.
           displayName: Storage Class Name
           path: storageClassName
         - description: Taints that the node agents tolerate.
@@ -224,6 +232,9 @@ properties:
         - description: The generation of the spec that this status is about.
           displayName: Observed Generation
           path: observedGeneration
+        - description: The StorageClasses that the spec names, as last seen.
+          displayName: Storage Classes
+          path: storageClasses
         - description: How many PersistentVolumes this set has, in any phase.
           displayName: Total Provisioned Device Count
           path: totalProvisionedDeviceCount
@@ -321,6 +332,8 @@ properties:
       - description: >-
           A LocalVolumeNode is how a node reports every disk it has, and why each was or
           was not taken. It has the name of its Node, and only that node writes its status.
+          When no agent runs there any more, the controller cuts it down to the disks that
+          may still hold data.
         displayName: Local Volume Node
         kind: LocalVolumeNode
         name: localvolumenodes.local.storage.openshift.io

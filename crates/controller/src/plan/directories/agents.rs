@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lso_local_path::{Config, Published, paths};
+use lso_local_path::{Config, Fallback, Published, paths};
 
 use crate::objects::Rendered;
-use crate::render::directory_agent::{self, Nodes};
+use crate::render::directory_agent::{self, Mounts, Nodes};
 use crate::snapshot::Snapshot;
 
 pub fn render(snapshot: &Snapshot, published: &Published, config: &Config) -> Vec<Rendered> {
@@ -35,13 +35,31 @@ pub fn render(snapshot: &Snapshot, published: &Published, config: &Config) -> Ve
         }
     }
 
-    let mut groups = BTreeMap::<BTreeSet<String>, Vec<&str>>::new();
+    for node in published.fallbacks.keys() {
+        own.entry(node).or_default();
+    }
+    let mut groups = BTreeMap::<Mounts, Vec<&str>>::new();
     for (node, bases) in &own {
         let inherited = common.iter().filter(|_| !listed.contains(node));
-        groups.entry(bases.iter().chain(inherited).cloned().collect()).or_default().push(node);
+        let bases = bases.iter().chain(inherited).cloned().collect();
+        let fallback = published.fallbacks.get(*node).cloned().unwrap_or_default();
+        groups.entry(Mounts { bases, fallback }).or_default().push(node);
     }
-    let groups = groups.into_iter().map(|(bases, nodes)| (Nodes::Only(nodes), bases));
-    let groups = [(Nodes::AllBut(own.keys().copied().collect()), common)].into_iter().chain(groups);
-    let groups: Vec<_> = groups.filter(|(_, bases)| !bases.is_empty()).collect();
-    directory_agent::render(&groups, config.needs_helpers(), &snapshot.namespace, &snapshot.settings)
+    let groups = groups.into_iter().map(|(mounts, nodes)| (Nodes::Only(nodes), mounts));
+    let rest = (Nodes::AllBut(own.keys().copied().collect()), Mounts { bases: common, ..Mounts::default() });
+    let groups: Vec<_> = [rest].into_iter().chain(groups).filter(|(_, mounts)| !mounts.bases.is_empty()).collect();
+    directory_agent::render(&groups, published, config.needs_helpers(), &snapshot.namespace, &snapshot.settings)
+}
+
+/// Adds what keeps each agent's pod from starting. One base that cannot be mounted must not stop the others.
+pub fn learn_fallbacks(snapshot: &Snapshot, fallbacks: &mut BTreeMap<String, Fallback>) {
+    let directories = &snapshot.directories;
+    for pod in &directories.starting {
+        let failed =
+            directories.failed_mounts.iter().filter(|failed| failed.0 == pod.uid && failed.1.starts_with("base-"));
+        let fallback = fallbacks.entry(pod.node.clone()).or_default();
+        fallback.unmountable.extend(failed.filter_map(|failed| pod.host_paths.get(&failed.1).cloned()));
+        fallback.is_private |= pod.needs_private_mounts;
+    }
+    fallbacks.retain(|node, fallback| snapshot.nodes.contains_key(node) && *fallback != Fallback::default());
 }

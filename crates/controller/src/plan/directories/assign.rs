@@ -7,6 +7,7 @@ use lso_local_path::names::SERVED_BY;
 use lso_local_path::{Affinity, Claim, Config, Directory, Order};
 use serde_json::{Value, json};
 
+use super::sharing;
 use crate::objects::VOLUME;
 use crate::plan::{Sequence, Step, announce, warn};
 use crate::render::directory_agent;
@@ -35,13 +36,26 @@ fn assign_claim(snapshot: &Snapshot, config: &Config, claim: &Claim) -> Sequence
         Some(selected) => selected.name == node.name,
         None => label == Some(&names::label_value(&node.name)),
     };
-    let node = Order::new(claim, class, config, selected).map_err(|refusal| refusal.to_string()).and_then(|order| {
+    let serve = |selected| {
+        let failed = |message: String| Reason::ProvisioningFailed.because(message);
+        let order = Order::new(claim, class, config, selected).map_err(|refusal| failed(refusal.to_string()))?;
         let node = match order.affinity {
             Some(_) => selected.filter(|node| has_agent(snapshot, node)),
             None => any_node(snapshot, is_preferred),
         };
-        node.ok_or_else(|| "no agent runs where one is needed; see the operator's AGENT_NODE_SELECTOR".to_owned())
-    });
+        let is_checked = order.affinity.is_none() && !class.allows_unshared();
+        order.bases.iter().filter(|_| is_checked).try_for_each(|base| sharing::check(snapshot, base))?;
+        node.ok_or_else(|| failed("no agent runs where one is needed; see the operator's AGENT_NODE_SELECTOR".into()))
+    };
+    let node = serve(selected);
+    if let Err(refusal) = &node
+        && class.waits_for_consumer
+        && refusal.reason == Reason::ProvisioningFailed
+        && snapshot.nodes.values().any(|other| serve(Some(other)).is_ok())
+    {
+        let moved = refusal.reason.because(format!("{}; the scheduler will choose again", refusal.message));
+        return vec![Step::MergeClaim(claim.id.clone(), claim.unselect_node()), warn(claim.reference(), moved)];
+    }
 
     let problem = claim.annotations.get(annotation::PROBLEM);
     let mark = |node: Value, problem: Value| {
@@ -52,7 +66,7 @@ fn assign_claim(snapshot: &Snapshot, config: &Config, claim: &Claim) -> Sequence
         });
         Step::MergeClaim(claim.id.clone(), json!({ "metadata": metadata }))
     };
-    match node.map_err(|refusal| Reason::ProvisioningFailed.because(refusal)) {
+    match node {
         Ok(node) if label == Some(&names::label_value(&node.name)) && problem.is_none() => Vec::new(),
         Ok(node) => {
             let begun = Reason::Provisioning
@@ -60,13 +74,20 @@ fn assign_claim(snapshot: &Snapshot, config: &Config, claim: &Claim) -> Sequence
             vec![mark(names::label_value(&node.name).into(), Value::Null), announce(claim.reference(), false, begun)]
         }
         Err(refusal) if problem == Some(&refusal.to_string()) => Vec::new(),
-        Err(refusal) => vec![mark(Value::Null, refusal.to_string().into()), warn(claim.reference(), refusal)],
+        Err(refusal) => {
+            let marked = mark(Value::Null, refusal.to_string().into());
+            let event = match refusal.reason {
+                Reason::NotShared => Reason::ProvisioningFailed.because(refusal.to_string()),
+                _ => refusal,
+            };
+            vec![marked, announce(claim.reference(), event.reason != Reason::Provisioning, event)]
+        }
     }
 }
 
 /// `adopts` is whether to take on the volumes that the original made.
 pub fn volumes(snapshot: &Snapshot, adopts: bool) -> impl Iterator<Item = Sequence> {
-    let volumes = super::volumes(snapshot).filter(move |volume| adopts || volume.served_by.is_some());
+    let volumes = super::volumes(snapshot).filter(move |volume| adopts || volume.is_adopted);
     volumes.filter_map(|volume| assign_volume(snapshot, volume)).map(|step| vec![step])
 }
 
@@ -83,7 +104,7 @@ fn assign_volume(snapshot: &Snapshot, volume: &Directory) -> Option<Step> {
         return Some(Step::Merge(key, json!({ "metadata": metadata })));
     }
     // Nobody is left to delete the directory, and nobody wants it. Such PVs would pile up wherever nodes come and go.
-    (volume.is_due() && snapshot.is_lost(node)).then(|| Step::Delete {
+    (volume.is_due() && !volume.deleting && snapshot.is_lost(node)).then(|| Step::Delete {
         key,
         uid: Some(volume.uid.clone()),
         version: Some(volume.version.clone()),

@@ -176,12 +176,49 @@ fn a_claim_goes_to_its_node_or_is_told_why_not() {
         (&shared, "", "n2", &[]),
     ] {
         let mut snapshot = cluster(config);
-        snapshot.directories.claims.push(Arc::new(Claim {
-            class: "local".to_owned(),
-            annotations: [(SELECTED_NODE.to_owned(), selected.to_owned())].into(),
-            labels: [(SERVED_BY.to_owned(), label.to_owned())].into(),
-            ..Claim::default()
-        }));
+        tell_shared_ids(&mut snapshot, &["x", "x", "x"]);
+        add_claim(&mut snapshot, selected, label);
         assert_eq!(steps(&snapshot), expected, "{config} {selected} {label}");
+    }
+}
+
+fn add_claim(snapshot: &mut Snapshot, selected: &str, label: &str) {
+    snapshot.directories.claims.push(Arc::new(Claim {
+        class: "local".to_owned(),
+        annotations: [(SELECTED_NODE.to_owned(), selected.to_owned())].into(),
+        labels: [(SERVED_BY.to_owned(), label.to_owned())].into(),
+        ..Claim::default()
+    }));
+}
+
+fn tell_shared_ids(snapshot: &mut Snapshot, ids: &[&str]) {
+    let told = ids.iter().map(|id| [("/nfs".to_owned(), (*id).to_owned())].into());
+    snapshot.directories.shared_bases = snapshot.nodes.keys().cloned().zip(told).collect();
+}
+
+#[test]
+fn h42_a_shared_base_gets_no_volume_until_all_nodes_that_take_pods_find_one_id_in_it() {
+    for (ids, is_third_tainted, expected) in [
+        (&["x", "x"][..], false, ["annotate", "Provisioning"]),
+        (&["x", "x", "y"], false, ["annotate", "ProvisioningFailed"]),
+        (&["x", "x", "y"], true, ["assign n1", "Provisioning"]),
+    ] {
+        let mut snapshot = cluster(&json!({ "sharedFileSystemPath": "/nfs" }));
+        let taint = serde_json::from_value(json!({ "key": "control-plane", "effect": "NoSchedule" })).unwrap();
+        Arc::make_mut(snapshot.nodes.get_mut("n3").unwrap()).taints.extend(is_third_tainted.then_some(taint));
+        tell_shared_ids(&mut snapshot, ids);
+        add_claim(&mut snapshot, "", "");
+        assert_eq!(steps(&snapshot), expected, "{ids:?} {is_third_tainted}");
+    }
+}
+
+#[test]
+fn h48_a_claim_goes_back_to_the_scheduler_only_if_another_node_could_serve_it() {
+    for (other_paths, is_sent_back) in [(&["/a"][..], true), (&[], false)] {
+        let mut snapshot = cluster(&by_node(&[("n1", &[]), (DEFAULT, other_paths)]));
+        Arc::make_mut(&mut snapshot.directories.classes[0]).waits_for_consumer = true;
+        add_claim(&mut snapshot, "n1", "");
+        let unselect = Step::MergeClaim(Default::default(), Claim::default().unselect_node());
+        assert_eq!(plan(&snapshot).0.concat().contains(&unselect), is_sent_back);
     }
 }

@@ -17,11 +17,12 @@ pub async fn read(client: &Client, node: &str) -> Result<Vec<Attachment>, Error>
             Some(name) => cluster::get(&volumes, name).await?.and_then(|volume| volume.spec),
             None => source.inline_volume_spec.clone(),
         };
-        let metadata = attachment.status.as_ref().and_then(|status| status.attachment_metadata.as_ref());
+        let metadata = attachment.status.as_ref().and_then(|status| status.attachment_metadata.clone());
+        let attributes = spec.as_ref().and_then(|spec| spec.csi.as_ref()?.volume_attributes.clone());
         attachments.push(Attachment {
             volume: source.persistent_volume_name.clone().unwrap_or_else(|| attachment.name_any()),
             handle: spec.and_then(handle).unwrap_or_default(),
-            lun: metadata.and_then(|metadata| metadata.get("LUN")?.parse().ok()),
+            details: metadata.into_iter().chain(attributes).flatten().collect(),
             driver: attachment.spec.attacher,
         });
     }

@@ -1,0 +1,82 @@
+//! How a hold ends.
+
+use lso_api::Reason::{Erasing, Provisioned, RecordLost, RetainedData};
+use lso_api::volume::Usage;
+use lso_api::{Reason, WipePolicy};
+use lso_disk::Use;
+use lso_planner::{Ledger, Record};
+use serde_json::json;
+
+use crate::node::{Node, disk, holding, raw};
+
+#[test]
+fn h36_a_hold_names_its_last_claim_and_keep_reserves_the_data_for_the_claim_that_it_names() {
+    let mut node = Node::held(json!({}), raw(1));
+    let held = node.report_of("sda");
+    assert_eq!(held.last_claim.as_deref(), Some("shop/db"));
+    assert!(held.verdict.message.ends_with("=keep:shop/db"), "{}", held.verdict.message);
+
+    node.decide("keep:heir");
+    assert!(node.report_of("sda").verdict.message.contains("does not apply"));
+    node.decide("keep:other/heir");
+    assert_eq!(node.reasons(), [Provisioned]);
+    assert_eq!((node.volume().usage, node.volume().claim_name()), (Usage::Reserved, Some("other/heir".into())));
+}
+
+#[test]
+fn h37_under_zero_a_disk_whose_signature_is_erased_by_hand_is_zeroed_before_it_is_offered() {
+    for (policy, expected) in [("Quick", Provisioned), ("Zero", Erasing)] {
+        let mut node = Node::held(json!({ "wipePolicy": policy }), holding("xfs", "a"));
+        node.write(raw(1));
+        assert_eq!(node.reasons(), [expected]);
+        assert_eq!(node.last_wipe().map(|wipe| wipe.policy), (expected == Erasing).then_some(WipePolicy::Zero));
+    }
+}
+
+#[test]
+fn a_disk_counts_as_erased_by_hand_only_if_it_had_a_signature_stayed_on_the_node_and_is_idle() {
+    let fate = |left, change: &dyn Fn(&mut Node)| {
+        let mut node = Node::held(json!({}), left);
+        change(&mut node);
+        node.reasons()[0]
+    };
+    let xfs = || holding("xfs", "a");
+    assert_eq!(fate(xfs(), &|node| node.restart(raw(1))), Provisioned);
+    assert_eq!(fate(raw(1), &|node| node.write(raw(0))), RetainedData);
+    assert_eq!(fate(xfs(), &|node| node.replug(raw(1), |_| {})), Reason::ChangedWhileAway);
+    let in_use = |node: &mut Node| {
+        node.sda().disk.uses.push(Use::HeldBy("dm-0".into()));
+        node.write(raw(1));
+    };
+    assert_eq!(fate(xfs(), &in_use), RetainedData);
+}
+
+#[test]
+fn a_disk_whose_record_is_damaged_is_erased_as_thoroughly_as_any_owner_asks() {
+    let mut node = Node::held(json!({ "wipePolicy": "Zero" }), raw(1));
+    node.snapshot.ledger.records.clear();
+    node.snapshot.damaged_records.insert(Record::natural_id(&disk("sda").identity));
+    assert_eq!(node.reasons(), [RecordLost]);
+    node.decide("wipe");
+    node.run(3);
+    assert_eq!(node.last_wipe().unwrap().policy, WipePolicy::Zero);
+}
+
+#[test]
+fn h32_a_used_volume_goes_only_once_the_report_knows_that_its_disk_is_not_clean() {
+    let mut node = Node::offering(json!({ "reclaimPolicy": "Retain" }));
+    let offered = node.snapshot.report.ledger.clone();
+    node.make_volumes(Usage::Bound);
+    node.volume().deleting = true;
+    node.volume().usage = Usage::Released;
+    for _ in 0..10 {
+        node.snapshot.report.ledger.clone_from(&offered);
+        node.run(0);
+    }
+    assert_eq!(node.snapshot.volumes.len(), 1);
+    node.run(1);
+    assert!(
+        node.snapshot.volumes.is_empty()
+            && Ledger::from_report(&node.snapshot.report).records.values().all(Record::is_used)
+    );
+}
