@@ -99,16 +99,18 @@ fn a_disk_that_was_let_go_just_before_a_restart_is_not_held() {
     let s = Scenario::exclusive("stale-report");
     let disk = s.plug(NODE1, s.disk("a"));
     s.apply_set(json!({}));
-    s.bind("tenant", &s.await_volume(&disk));
-    s.await_verdict(&disk, "Bound");
-    let stale = s.get(REPORT, NODE1)["status"].take();
-    s.release("tenant");
-    s.remove(SET, s.name());
-    s.await_free(&disk);
+    s.await_volume(&disk);
+    s.await_verdict(&disk, "Provisioned");
+    let record = s.on(NODE1, &format!("grep -l {} {RECORDS}/disk-*", disk.disk().image));
 
-    // As if the agent had died before it could report.
+    // The agent dies after it has ended the record, and before it could report that.
+    s.refuse_writes("local.storage.openshift.io", "localvolumenodes/status", || {
+        s.try_patch_status(REPORT, NODE1, json!({})).is_err()
+    });
+    s.apply_set(json!({"deviceInclusionSpec": {"models": ["none"]}}));
+    s.await_on(NODE1, &format!("test ! -e {record}"));
     s.freeze_agent(NODE1);
-    s.patch_status(REPORT, NODE1, stale);
+    s.allow_writes();
     s.kill_agent(NODE1);
     s.apply_set(json!({}));
     s.await_volume(&disk);

@@ -51,3 +51,58 @@ fn a_class_that_the_user_made_keeps_its_settings_and_outlives_the_set() {
         assert_eq!(class[setting], made[setting], "{setting}");
     }
 }
+
+fn await_policy(s: &Scenario, volume: &Value, policy: &str) {
+    let now = s.await_object(PV, volume.name(), policy, |now| now["spec"]["persistentVolumeReclaimPolicy"] == policy);
+    assert_eq!(now.uid(), volume.uid());
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h34_h35_a_users_class_can_be_deleted_and_applied_again_and_free_volumes_follow_it() {
+    let s = Scenario::shared("h34");
+    s.create_class(json!({"reclaimPolicy": "Retain"}));
+    let disk = s.plug(NODE1, s.disk("a"));
+    s.apply_set(json!({}));
+    let volume = s.await_volume(&disk);
+    for policy in ["Delete", "Retain"] {
+        s.await_available(SET, s.name());
+        s.remove(CLASS, s.name());
+        s.await_condition(SET, s.name(), "Degraded", |condition| condition["reason"] == "NoStorageClass");
+        s.create_class(json!({"reclaimPolicy": policy}));
+        await_policy(&s, &volume, policy);
+    }
+
+    s.apply_set(json!({"reclaimPolicy": "Delete"}));
+    s.await_condition(SET, s.name(), "ReclaimPolicyApplied", |condition| {
+        condition["reason"] == "ReclaimPolicyConflict"
+    });
+    s.await_available(SET, s.name());
+    await_policy(&s, &volume, "Retain");
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn the_specs_reclaim_policy_governs_our_class_and_every_volume_but_the_bound_ones() {
+    let s = Scenario::shared("reclaim");
+    let disks = ["bound", "free"].map(|name| s.plug(NODE1, s.disk(name)));
+    let apply = |changes| s.apply_local_volume(&disks.each_ref().map(Plugged::path), changes);
+    apply(json!({}));
+    let [bound, free] = disks.each_ref().map(|disk| s.await_volume(disk));
+    s.bind("data", &bound);
+    s.patch(CLASS, s.name(), json!({"metadata": {"annotations": {"team": "databases"}}}));
+    s.await_next_pass();
+
+    for (policy, reason, differing) in
+        [("Retain", "BoundVolumesDiffer", json!(1)), ("Delete", "ReclaimPolicyApplied", Value::Null)]
+    {
+        apply(json!({"reclaimPolicy": policy}));
+        await_policy(&s, &free, policy);
+        let class = s.await_object(CLASS, s.name(), policy, |class| class["reclaimPolicy"] == policy);
+        assert_eq!(class.annotation("team"), "databases");
+        let owner = s
+            .await_condition(LOCAL_VOLUME, s.name(), "ReclaimPolicyApplied", |condition| condition["reason"] == reason);
+        assert_eq!(owner["status"]["storageClasses"][0]["volumesWithOtherPolicy"], differing);
+        await_policy(&s, &bound, "Delete");
+    }
+}

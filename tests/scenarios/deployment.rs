@@ -88,6 +88,7 @@ fn a_standby_takes_over_when_the_leader_ends() {
     let pods = s.scale_operator(2);
     let holds = |lease: &Value, pod: &Value| lease["spec"]["holderIdentity"].text().starts_with(pod.name());
     let lease = s.await_object(LEASE, LEADER_LEASE, "to be held", |lease| pods.iter().any(|pod| holds(lease, pod)));
+    assert_eq!(lease["spec"]["leaseDurationSeconds"], 137, "it has to outlast an API server that is away");
     let leader = pods.iter().find(|pod| holds(&lease, pod)).unwrap();
 
     let audit = s.cluster.audit().unwrap();

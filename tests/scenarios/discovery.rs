@@ -69,6 +69,9 @@ fn a_result_follows_a_plug_a_mkfs_a_claim_and_a_pull() {
     let claimed = s.plug(NODE1, s.disk("b"));
     await_device(&s, &claimed, |entry| entry["status"]["state"] == "Available");
     s.apply_set(json!({}));
+    let offered = await_device(&s, &claimed, |entry| entry["status"]["message"].text().contains("no claim has"));
+    assert_eq!(offered["status"]["state"], "Available");
+    s.bind("data", &s.await_volume(&claimed));
     await_device(&s, &claimed, |entry| entry["status"]["state"] == "NotAvailable");
 
     disk.unplug().unwrap();
@@ -91,4 +94,22 @@ fn a_result_goes_when_its_node_is_deselected_or_deleted() {
     s.lose_node(NODE2);
     s.await_gone(DISCOVERY_RESULT, &result_name(NODE2));
     s.get(DISCOVERY_RESULT, &result_name(NODE1));
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h45_an_agent_whose_node_is_deleted_under_it_falls_quiet() {
+    let s = start("h45");
+    let audit = s.cluster.audit().unwrap();
+    s.defer(|s| s.node(NODE2).restart_kubelet().unwrap());
+    s.remove(NODE, NODE2);
+    s.await_gone(DISCOVERY_RESULT, &result_name(NODE2));
+    // Each of these takes a pass of both agents, and one of the controller.
+    for name in ["a", "b", "c"] {
+        s.plug(NODE2, s.disk(&format!("{name}-unseen")));
+        await_device(&s, &s.plug(NODE1, s.disk(name)), |entry| entry["status"]["state"] == "Available");
+    }
+    let requests = audit.requests().unwrap();
+    let creations = requests.iter().filter(|request| request.verb == "create" && request.name == result_name(NODE2));
+    assert!(creations.count() <= 1 && s.find(DISCOVERY_RESULT, &result_name(NODE2)).is_none());
 }

@@ -2,10 +2,9 @@
 
 use lso_tests::*;
 
-const ATTACHMENT: Kind = Kind::new("storage.k8s.io/v1", "VolumeAttachment", Scope::Cluster);
 const PROBLEM: &str = "local.storage.openshift.io/problem";
 
-fn linked(disk: Disk, link: &str) -> Disk {
+pub fn linked(disk: Disk, link: &str) -> Disk {
     Disk { links: Some([format!("by-id/{link}")].into()), ..disk }
 }
 
@@ -64,29 +63,6 @@ fn h07_two_links_with_one_hash_get_two_volumes() {
     let volumes = s.await_volumes(2);
     assert_eq!(volumes[0].name(), first);
     assert!(volumes[1].name().starts_with(&format!("{first}-")));
-}
-
-#[test]
-#[ignore = "needs the test bed: make test"]
-fn h08_a_csi_volume_is_skipped_by_name_and_a_local_disk_beside_it_is_taken() {
-    // For a moment the attachment matches no device, which would hold up everyone's new disks.
-    let s = Scenario::exclusive("h08");
-    let (name, driver) = (s.named("pd"), "pd.csi.storage.gke.io");
-    let csi = json!({"driver": driver, "volumeHandle": format!("projects/p/zones/z/disks/{name}")});
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "csi": csi});
-    s.create(PV, json!({"metadata": {"name": name}, "spec": spec}));
-    let spec = json!({"attacher": driver, "nodeName": NODE1, "source": {"persistentVolumeName": name}});
-    s.defer(|s| s.force_delete(ATTACHMENT, s.name()));
-    // The finalizer is the driver's. Without it, the controller manager detaches a volume that no pod uses.
-    s.create(ATTACHMENT, json!({"metadata": {"name": s.name(), "finalizers": ["example.com/attacher"]}, "spec": spec}));
-    s.apply_set(json!({}));
-
-    let local = s.plug(NODE1, s.disk("local"));
-    s.await_verdict(&local, "AttachmentPending");
-    let cloud = s.plug(NODE1, linked(s.disk("pd"), &format!("google-{name}")));
-    assert!(s.await_verdict(&cloud, "CsiVolume")["message"].text().contains(&name));
-    s.await_volume(&local);
-    assert_eq!(s.volumes().iter().filter(|volume| volume["spec"]["local"].is_object()).count(), 1);
 }
 
 #[test]
@@ -224,6 +200,7 @@ fn h26_a_bad_stored_resource_harms_only_itself_and_is_not_taken_for_deleted() {
     eventually("the mistake to be stored", || {
         Ok(s.try_patch(SET, s.name(), json!({"spec": {"volumeMode": "block"}}))?)
     });
+    assert!(s.plugin(&["check"], "").unwrap_err().contains("1 resource would be refused"));
     s.reinstall();
     let bad = s.await_condition(SET, s.name(), "Available", |condition| condition["reason"] == "InvalidSpec");
     assert!(bad.condition("Available")["message"].text().contains("`Block`"));
@@ -235,6 +212,7 @@ fn h26_a_bad_stored_resource_harms_only_itself_and_is_not_taken_for_deleted() {
     s.assert_untouched(&volume, "Available");
     s.get(CLASS, s.name());
     s.remove(SET, s.name());
+    s.plugin(&["check"], "").unwrap();
 }
 
 #[test]
@@ -253,4 +231,50 @@ fn a_disk_that_someone_formats_while_it_is_on_offer_is_withdrawn_and_left_alone(
         s.erase_by_hand(disk);
         s.await_recycled(&volume);
     }
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h53_a_link_of_any_name_gets_a_volume() {
+    let s = Scenario::shared("h53");
+    s.apply_set(json!({}));
+    for (name, link) in [("a", s.named("a.tmp")), ("b", format!("{:x<255}", s.name()))] {
+        let volume = s.await_volume(&s.plug(NODE1, linked(s.disk(name), &link)));
+        assert!(volume["spec"]["local"]["path"].text().ends_with(&link) && link_exists(&s, &volume));
+    }
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h54_a_volume_that_a_tool_strips_of_its_annotations_and_labels_gets_them_back() {
+    let s = Scenario::shared("h54");
+    let disk = s.plug(NODE2, s.disk("a"));
+    s.apply_set(json!({"volumeMode": "Block"}));
+    let volume = s.bind("data", &s.await_volume(&disk));
+    for stripped in [json!({"annotations": null}), json!({"annotations": null, "labels": null})] {
+        s.patch(PV, volume.name(), json!({"metadata": stripped}));
+        s.await_object(PV, volume.name(), "to be restored", |now| {
+            ["pv.kubernetes.io/provisioned-by", "local.storage.openshift.io/identity"]
+                .iter()
+                .all(|key| now.annotation(key) == volume.annotation(key))
+                && now["metadata"]["labels"] == volume["metadata"]["labels"]
+        });
+    }
+    s.mark(&disk);
+    s.release("data");
+    s.await_recycled(&volume);
+    assert!(!s.is_marked(&disk));
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h55_a_disk_that_is_let_go_leaves_no_file_behind() {
+    let s = Scenario::shared("h55");
+    let disk = s.plug(NODE1, s.disk("a"));
+    s.apply_set(json!({}));
+    s.await_volume(&disk);
+    let record = s.on(NODE1, &format!("grep -l {} {RECORDS}/disk-* 2>/dev/null; true", disk.disk().image));
+    let id = record.rsplit_once("disk-").unwrap().1.trim_end_matches(".json");
+    s.remove(SET, s.name());
+    s.await_on(NODE1, &format!("! ls {RECORDS} | grep {id}"));
 }

@@ -126,7 +126,7 @@ fn directories_follow_the_charts_config_or_one_that_exists() {
         s.claim(name, json!({}));
         s.patch(CLAIM, name, json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": NODE1}}}));
         let claim = s.await_object(CLAIM, name, "to bind", |claim| claim.phase() == "Bound");
-        s.get(PV, claim["spec"]["volumeName"].text())["spec"]["hostPath"]["path"].text().to_owned()
+        s.get(PV, claim["spec"]["volumeName"].text())["spec"]["local"]["path"].text().to_owned()
     };
     assert!(path_of_new_claim("first").starts_with(&own_base));
     let status = s.plugin(&["status", "-n", &namespace], "").unwrap();
@@ -145,4 +145,18 @@ fn directories_follow_the_charts_config_or_one_that_exists() {
     ["first", "second"].iter().for_each(|claim| s.release(claim));
     s.await_volumes(0);
     s.upgrade_chart(&namespace, json!({}), &[]);
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h59_the_chart_of_a_release_names_the_registry_of_that_release() {
+    let s = Scenario::shared("release");
+    let destination = s.cluster.dir().join(s.name()).display().to_string();
+    let script =
+        format!("{CHART}/../package.sh registry.example/storage {destination} && helm template {destination}/*.tgz");
+    let rendered = s.cluster.control().network_command("sh").unwrap().args(["-ec", &script]).run().unwrap();
+    assert!(
+        rendered.contains("image: \"registry.example/storage/local-storage-operator:")
+            && !rendered.contains("localhost")
+    );
 }

@@ -141,3 +141,50 @@ fn h20_a_replaced_disk_needs_only_its_volume_deleted_and_the_old_one_is_held_if_
     s.decide(NODE1, &s.await_report(NODE1, "to miss it", is_old), "forget");
     s.await_object(REPORT, NODE1, "to forget it", |report| !report["status"]["disks"].items().iter().any(is_old));
 }
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h36_retained_data_goes_to_the_claim_that_is_named_and_not_to_one_that_waits() {
+    let s = Scenario::shared("h36");
+    s.create_class(json!({"reclaimPolicy": "Retain", "volumeBindingMode": "Immediate"}));
+    let disk = s.plug(NODE1, s.disk("a"));
+    s.apply_set(json!({"volumeMode": "Block"}));
+    let volume = s.bind("data", &s.await_volume(&disk));
+    s.mark(&disk);
+    s.claim("rival", json!({"volumeMode": "Block"}));
+    let inherit = |heir: &str| {
+        s.claim(heir, json!({"volumeMode": "Block"}));
+        s.await_object(CLAIM, heir, "to bind", |claim| claim.phase() == "Bound");
+        assert!(s.is_marked(&disk) && s.get(CLAIM, "rival").phase() == "Pending");
+    };
+
+    s.release("data");
+    s.await_verdict(&disk, "Retained");
+    s.patch(PV, volume.name(), json!({"spec": {"claimRef": {"name": "heir", "uid": null}}}));
+    inherit("heir");
+
+    s.release("heir");
+    s.remove(PV, volume.name());
+    assert_eq!(s.await_verdict(&disk, "RetainedData")["lastClaim"], format!("{}/heir", s.name()));
+    let claim = format!("{}/second-heir", s.name());
+    s.plugin(&["keep", NODE1, disk.kernel_name(), "--claim", &claim, "--yes", "-n", OPERATOR_NAMESPACE], "").unwrap();
+    s.await_recycled(&volume);
+    inherit("second-heir");
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn h37_under_zero_a_retained_disk_whose_signature_is_erased_is_zeroed_before_it_returns() {
+    let s = Scenario::shared("h37");
+    let disk = s.plug(NODE1, Disk { size: 128 * MIB, discard: false, ..s.disk("a") });
+    s.apply_set(json!({"volumeMode": "Block", "wipePolicy": "Zero", "reclaimPolicy": "Retain"}));
+    let volume = s.bind("data", &s.await_volume(&disk));
+    s.format(&disk);
+    s.mark(&disk);
+    s.release("data");
+    s.remove(PV, volume.name());
+    s.await_verdict(&disk, "RetainedData");
+    s.erase_by_hand(&disk);
+    s.await_recycled(&volume);
+    assert!(!s.is_marked(&disk));
+}

@@ -19,3 +19,12 @@ fn a_node_reaches_no_block_device_and_no_file_but_its_own() {
     s.on(NODE2, &format!("test ! -e {file}; test ! -w /usr"));
     assert!(!std::path::Path::new(&file).exists());
 }
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn a_node_ends_although_a_process_in_it_was_stopped() {
+    let s = Scenario::exclusive("stopped");
+    s.on(NODE2, &format!("kill -STOP $(cat {}/kubelet.pid)", s.node(NODE2).dir().display()));
+    s.lose_node(NODE2);
+    assert!(s.node(NODE2).sh("true").is_err());
+}

@@ -3,6 +3,7 @@
 mod admission;
 mod agents;
 mod classes;
+mod contents;
 mod deletion;
 mod deployment;
 mod device_links;
@@ -20,8 +21,10 @@ mod lost_nodes;
 mod matching;
 mod monitoring;
 mod olm;
+mod other_drivers;
 mod platforms;
 mod plugin;
 mod privilege;
 mod sets;
+mod stuck;
 mod takeover;

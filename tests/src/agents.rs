@@ -2,13 +2,17 @@
 
 use serde_json::{Value, json};
 
-use crate::{AGENTS, Fields, NODE, OPERATOR_POD, POD, Plugged, REPORT, Scenario, eventually};
+use crate::{AGENTS, Fields, Kind, NODE, OPERATOR_POD, POD, Plugged, REPORT, Scenario, Scope, eventually};
 
 /// Where an agent keeps its records.
 pub const RECORDS: &str = "/var/lib/local-storage-operator";
 /// Where [`Scenario::mark`] writes: far from anything that a `Quick` wipe clears.
 const MARK_OFFSET: u64 = 100 << 20;
 const MARK: &[u8] = b"a tenant's rows";
+const ADMISSION: [Kind; 2] = [
+    Kind::new("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", Scope::Cluster),
+    Kind::new("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", Scope::Cluster),
+];
 
 impl Scenario {
     /// Waits for the node's agent to be ready, and returns its pod.
@@ -63,6 +67,24 @@ impl Scenario {
                 self.delete_at_once(kind, pod.name());
             }
         }
+    }
+
+    /// Has admission refuse every write to a resource, until [`Scenario::allow_writes`]. Waits until `is_refused`.
+    #[track_caller]
+    pub fn refuse_writes(&self, group: &str, resource: &str, is_refused: impl Fn() -> bool) {
+        self.assert_exclusive();
+        let rule = json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource]});
+        let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]});
+        let binding = json!({"policyName": self.name(), "validationActions": ["Deny"]});
+        self.defer(Scenario::allow_writes);
+        for (kind, spec) in ADMISSION.into_iter().zip([policy, binding]) {
+            self.create(kind, json!({"metadata": {"name": self.name()}, "spec": spec}));
+        }
+        eventually("writes to be refused", || is_refused().then_some(()).ok_or_else(String::new));
+    }
+
+    pub fn allow_writes(&self) {
+        ADMISSION.into_iter().for_each(|kind| self.remove(kind, self.name()));
     }
 
     fn signal_agent(&self, node: &str, signal: &str) {

@@ -13,6 +13,7 @@ fn volumes_go_where_the_config_and_their_class_say_and_edits_apply_at_once() {
     let s = begin("layout");
     let [small, large, common, shared, new] =
         ["1-small", "2-large", "3-common", "4-shared", "5-new"].map(|name| base(&s, name));
+    share(&s, &shared);
     mount(&s, NODE1, &small, "8M");
     mount(&s, NODE1, &large, "64M");
     let by_node =

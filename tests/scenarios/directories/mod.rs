@@ -2,6 +2,8 @@
 
 mod adoption;
 mod config;
+mod lifecycle;
+mod nodes;
 mod scripts;
 mod stateful_sets;
 
@@ -103,4 +105,14 @@ fn mount(s: &Scenario, node: &'static str, path: &str, size: &str) {
     s.on(node, &format!("mkdir -p {path}; mount -t tmpfs -o size={size} disk {path}"));
     let unmount = format!("! mountpoint -q {path} || umount {path}");
     s.defer(move |s| drop(s.await_on(node, &unmount)));
+}
+
+/// Mounts one directory on both nodes until the scenario ends.
+fn share(s: &Scenario, path: &str) {
+    let source = s.cluster.dir().join(s.named("share")).display().to_string();
+    for node in [NODE1, NODE2] {
+        s.on(node, &format!("mkdir -p {source} {path}; mount --bind {source} {path}"));
+        let unmount = format!("umount {path}");
+        s.defer(move |s| drop(s.await_on(node, &unmount)));
+    }
 }

@@ -31,7 +31,7 @@ fn a_users_scripts_run_in_a_guarded_pod_and_a_crash_leaves_no_orphan() {
 
     let [.., slow] = [("typo", "typo"), ("own", "a"), ("broken", "a"), ("slow", "a")]
         .map(|(name, class)| claim_on(&s, NODE1, name, class, json!({"metadata": {"labels": {"user": "70"}}})));
-    s.await_event("typo", "ProvisioningFailed", "userPattern: len is not supported");
+    s.await_event("typo", "ProvisioningFailed", "userPattern: len has the wrong number or kind of arguments");
     s.await_event("broken", "ProvisioningFailed", "exit code 3: the quota is used up");
     s.remove(CLAIM, "broken");
     let own = await_volume(&s, "own");

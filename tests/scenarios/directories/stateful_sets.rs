@@ -28,6 +28,7 @@ fn await_pod(s: &Scenario, name: &str, old: &str) -> Value {
 fn a_stateful_set_keeps_its_data_on_two_nodes_and_the_agents_last_as_long_as_it() {
     let s = begin("stock");
     assert_eq!(s.list(DAEMON_SET, AGENT_PODS), [Value::Null; 0]);
+    [NODE1, NODE2].iter().for_each(|node| drop(s.on(node, "rm -rf /opt/local-path-provisioner")));
     s.kubectl(&["apply", "--kustomize", concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/local-path")]);
     s.defer(|s| s.delete(CLASS, "local-path"));
     create_pair(&s, "db", "local-path");
@@ -36,10 +37,10 @@ fn a_stateful_set_keeps_its_data_on_two_nodes_and_the_agents_last_as_long_as_it(
         let (pod, claim) = (await_pod(&s, name, ""), format!("data-{name}"));
         let (node, volume) = (pod["spec"]["nodeName"].text().to_owned(), await_volume(&s, &claim));
         let directory = format!("/opt/local-path-provisioner/pvc-{}_{}_{claim}", s.get(CLAIM, &claim).uid(), s.name());
-        assert_eq!(volume["spec"]["hostPath"], json!({"path": directory, "type": "DirectoryOrCreate"}));
+        assert_eq!(volume["spec"]["local"], json!({"path": directory}));
         assert_eq!(volume.annotation("pv.kubernetes.io/provisioned-by"), PROVISIONER);
         assert_eq!(volume.annotation("local.path.provisioner/selected-node"), node);
-        assert_eq!(s.on(&node, &format!("stat -c %a {directory}")), "777");
+        assert_eq!(s.on(&node, &format!("stat -c %a {directory} {directory}/..")), "777\n700");
         s.await_event(&claim, "Provisioning", &node);
         s.await_event(&claim, "ProvisioningSucceeded", &directory);
 
