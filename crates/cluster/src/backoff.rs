@@ -2,20 +2,23 @@
 
 use std::time::Duration;
 
-/// Doubles from 100 ms up to a ceiling.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Backoff {
-    failures: u32,
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+/// Doubles from 100 ms.
+#[derive(Debug)]
+pub struct Backoff(ExponentialBackoff);
+
+impl Default for Backoff {
+    fn default() -> Self {
+        let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100));
+        Backoff(delays.without_max_delay().without_max_times().build())
+    }
 }
 
 impl Backoff {
-    const FIRST: Duration = Duration::from_millis(100);
-
     /// Counts a failure, and says how long to wait.
     pub fn fail(&mut self, ceiling: Duration) -> Duration {
-        let delay = Self::FIRST.saturating_mul(2_u32.saturating_pow(self.failures));
-        self.failures = self.failures.saturating_add(1);
-        delay.min(ceiling)
+        self.0.next().unwrap_or(ceiling).min(ceiling)
     }
 }
 

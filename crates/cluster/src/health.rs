@@ -1,6 +1,6 @@
 //! What `/healthz` and `/readyz` answer.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 /// Every request has a deadline, so a pass that takes this long is stuck.
@@ -12,7 +12,8 @@ pub struct Health(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     ready: bool,
-    working_since: Option<Instant>,
+    /// When each pass began, for as long as it runs.
+    passes: Vec<Weak<Instant>>,
 }
 
 impl Health {
@@ -27,14 +28,14 @@ impl Health {
 
     /// Runs one pass of a reconciler under the watchdog.
     pub async fn watch<T>(&self, pass: impl Future<Output = T>) -> T {
-        self.state().working_since = Some(Instant::now());
-        let outcome = pass.await;
-        self.state().working_since = None;
-        outcome
+        let began = Arc::new(Instant::now());
+        self.state().passes.retain(|pass| pass.strong_count() > 0);
+        self.state().passes.push(Arc::downgrade(&began));
+        pass.await
     }
 
     pub fn is_alive(&self) -> bool {
-        self.state().working_since.is_none_or(|since| since.elapsed() < STUCK_AFTER)
+        self.state().passes.iter().filter_map(Weak::upgrade).all(|began| began.elapsed() < STUCK_AFTER)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

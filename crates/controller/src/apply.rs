@@ -1,6 +1,7 @@
 //! Performs steps.
 
 use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::Api;
@@ -14,25 +15,28 @@ use crate::observe::Observer;
 use crate::plan::Step;
 
 pub struct Applier {
-    context: Context,
+    pub context: Context,
+    pub observer: Observer,
     events: Events,
     /// What we last wrote to each rendered object, and the resourceVersion or generation that it then had.
-    written: BTreeMap<Key, (Value, Value)>,
+    written: Mutex<BTreeMap<Key, (Value, Value)>>,
 }
 
 impl Applier {
-    pub fn new(context: &Context) -> Self {
+    pub fn new(context: &Context, observer: Observer) -> Self {
         Applier {
             context: context.clone(),
             events: Events::start(context.client.clone(), None),
-            written: BTreeMap::new(),
+            written: Mutex::default(),
+            observer,
         }
     }
 
-    pub async fn perform(&mut self, step: Step, observer: &Observer) -> Result<(), Error> {
+    pub async fn perform(&self, step: Step) -> Result<(), Error> {
+        let observer = &self.observer;
         match step {
-            Step::Apply(object) => self.write(object, false, observer).await?,
-            Step::Replace(object) => self.write(object, true, observer).await?,
+            Step::Apply(object) => self.write(object, false).await?,
+            Step::Replace(object) => self.write(object, true).await?,
             Step::CreateClass(object) => {
                 observer.classes.put(cluster::create(observer.classes.api(), &object.body).await?);
             }
@@ -79,17 +83,16 @@ impl Applier {
         key.kind.api(&self.context.client, &self.context.namespace)
     }
 
-    async fn write(
-        &mut self,
-        Rendered { key, body }: Rendered,
-        replace: bool,
-        observer: &Observer,
-    ) -> Result<(), Error> {
-        let mirror = observer.rendered.get(&key.kind);
-        let mut live = mirror.into_iter().flat_map(|mirror| mirror.items());
-        let live = live.find(|live| live["metadata"]["name"] == key.name.as_str());
+    fn written(&self) -> MutexGuard<'_, BTreeMap<Key, (Value, Value)>> {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn write(&self, Rendered { key, body }: Rendered, replace: bool) -> Result<(), Error> {
+        let mirror = self.observer.rendered().get(&key.kind).cloned();
+        let live =
+            mirror.iter().flat_map(|mirror| mirror.items()).find(|live| live["metadata"]["name"] == key.name.as_str());
         // An admission webhook may change what we write. Writing it again would start a fight without end.
-        if live.is_some_and(|live| self.written.get(&key) == Some(&(body.clone(), revision(&live)))) {
+        if live.is_some_and(|live| self.written().get(&key) == Some(&(body.clone(), revision(&live)))) {
             return Ok(());
         }
         tracing::info!(kind = key.kind.name, name = key.name, "applying");
@@ -101,7 +104,7 @@ impl Applier {
         }
         let applied = cluster::apply(&api, &body).await?;
         if let Some(mirror) = mirror {
-            self.written.insert(key, (body, revision(&json!(applied))));
+            self.written().insert(key, (body, revision(&json!(applied))));
             mirror.put(applied);
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! What the controller watches for local-path volumes. Until someone opts in, that is one ConfigMap.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Event, ObjectReference, PersistentVolumeClaim, Pod, Volume};
@@ -18,7 +18,7 @@ use crate::render::directory_agent::spare_copy;
 use crate::settings::DirectorySettings;
 use crate::snapshot::Snapshot;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Directories {
     /// What the agents were last told.
     pub published: Option<Published>,
@@ -81,7 +81,7 @@ pub struct Watches {
     wake: Wake,
     provisioner: String,
     source: Mirror<ConfigMap, Source>,
-    in_use: Option<InUse>,
+    in_use: Mutex<Option<InUse>>,
 }
 
 struct InUse {
@@ -107,17 +107,18 @@ impl Watches {
             wake: wake.clone(),
             provisioner: settings.provisioner.clone(),
             source,
-            in_use: None,
+            in_use: Mutex::default(),
         }
     }
 
-    pub fn observe(&mut self, snapshot: &Snapshot) -> Directories {
+    pub fn observe(&self, snapshot: &Snapshot) -> Directories {
         let published = snapshot.objects.get(&CONFIG_MAP.named(AGENT)).and_then(|map| Published::read(&map["data"]));
         let published = published.or_else(|| snapshot.objects.values().find_map(|object| spare_copy(object)));
         let source = self.source.only();
         let is_in_use = source.is_some() || published.is_some();
-        self.in_use = is_in_use.then(|| self.in_use.take().unwrap_or_else(|| self.watch_the_rest()));
-        let Some(InUse { classes, claims, leases, starting, failed_mounts, originals }) = &self.in_use else {
+        let mut in_use = self.in_use();
+        *in_use = is_in_use.then(|| in_use.take().unwrap_or_else(|| self.watch_the_rest()));
+        let Some(InUse { classes, claims, leases, starting, failed_mounts, originals }) = &*in_use else {
             return Directories::default();
         };
         let mut directories = Directories {
@@ -151,9 +152,13 @@ impl Watches {
 
     /// Takes in the answer to a write.
     pub fn put(&self, claim: PersistentVolumeClaim) {
-        if let Some(in_use) = &self.in_use {
+        if let Some(in_use) = &*self.in_use() {
             in_use.claims.put(claim);
         }
+    }
+
+    fn in_use(&self) -> MutexGuard<'_, Option<InUse>> {
+        self.in_use.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn watch_the_rest(&self) -> InUse {

@@ -1,9 +1,13 @@
-//! Renders the cluster objects that LocalVolumes, LocalVolumeSets and discovery need, and derives their status.
+//! The controller: it renders the cluster objects that users' resources need, and derives their status. It never sees
+//! a disk.
 //!
-//! One pass covers the whole namespace: [`observe`] takes a snapshot, [`plan`] turns it into steps, and [`apply`]
-//! performs them. The controller never sees a disk.
+//! Start at `plan::RECONCILERS`, which lists each kind with what it watches and its pure `plan`. `reconcile` runs each
+//! of them as a kube-runtime `Controller`, on the trimmed watches of `observe`.
+//!
+//! This crate is internal. Its public items may change in any release.
 
 mod apply;
+mod changes;
 mod directories;
 mod drift;
 mod election;
@@ -11,10 +15,12 @@ mod metrics;
 mod objects;
 mod observe;
 mod plan;
+mod reconcile;
 pub mod render;
 mod run;
 mod settings;
 mod snapshot;
+mod view;
 
 pub use run::{Error, run};
 pub use settings::{AgentSettings, DirectorySettings, Settings};

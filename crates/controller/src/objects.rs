@@ -65,6 +65,12 @@ pub struct Rendered {
     pub body: Value,
 }
 
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.kind.name, self.name)
+    }
+}
+
 impl Kind {
     pub fn named(self, name: &str) -> Key {
         Key { kind: self, name: name.to_owned() }

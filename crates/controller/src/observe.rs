@@ -1,7 +1,7 @@
 //! The controller's watches, and the snapshot that they make.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, PersistentVolume};
@@ -38,10 +38,8 @@ pub struct Observer {
     discovery_results: Untyped<NodeObject>,
     leases: Mirror<Lease, NodeLease>,
     pub directories: directories::Watches,
-    pub rendered: BTreeMap<Kind, Untyped<Value>>,
+    rendered: Mutex<BTreeMap<Kind, Arc<Untyped<Value>>>>,
     definitions: Vec<(Kind, Mirror<PartialObjectMeta<CustomResourceDefinition>, ()>)>,
-    /// Kept in memory only: a restart begins the grace period anew, which errs on the side of waiting.
-    absent_since: BTreeMap<String, Timestamp>,
 }
 
 impl Observer {
@@ -56,7 +54,7 @@ impl Observer {
         });
         let (api, our_namespace) = (|kind: Kind| kind.api(client, namespace), namespace.to_owned());
         let provisioner = settings.directories.provisioner.clone();
-        let mut observer = Observer {
+        let observer = Observer {
             client: client.clone(),
             namespace: namespace.to_owned(),
             wake: wake.clone(),
@@ -86,16 +84,19 @@ impl Observer {
                 NodeLease::read,
             ),
             directories: directories::Watches::start(client, namespace, &settings.directories, wake),
-            rendered: BTreeMap::new(),
+            rendered: Mutex::default(),
             definitions: definitions.collect(),
-            absent_since: BTreeMap::new(),
         };
         objects::RENDERED.into_iter().for_each(|kind| observer.watch_rendered(kind));
         wake.synced().await;
         observer
     }
 
-    fn watch_rendered(&mut self, kind: Kind) {
+    pub fn rendered(&self) -> MutexGuard<'_, BTreeMap<Kind, Arc<Untyped<Value>>>> {
+        self.rendered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn watch_rendered(&self, kind: Kind) {
         let may_be_upstreams = [DAEMON_SET, objects::SERVICE_MONITOR].contains(&kind);
         let selection = if may_be_upstreams { everything() } else { labelled(&render::selector(&self.namespace)) };
         let mirror =
@@ -103,26 +104,26 @@ impl Observer {
                 object.metadata.managed_fields = None;
                 Some(kind.render(&object.metadata.name.clone()?, json!(object)).body)
             });
-        self.rendered.insert(kind, mirror);
+        self.rendered().insert(kind, Arc::new(mirror));
     }
 
     /// Watches the optional kinds while their CRDs exist.
-    fn follow_definitions(&mut self) {
-        let defined: Vec<_> = self.definitions.iter().map(|(kind, mirror)| (*kind, mirror.only().is_some())).collect();
-        for (kind, is_defined) in defined {
-            if !is_defined {
-                self.rendered.remove(&kind);
-            } else if !self.rendered.contains_key(&kind) {
-                self.watch_rendered(kind);
+    fn follow_definitions(&self) {
+        for (kind, definition) in &self.definitions {
+            if definition.only().is_none() {
+                self.rendered().remove(kind);
+            } else if !self.rendered().contains_key(kind) {
+                self.watch_rendered(*kind);
             }
         }
     }
 
-    pub fn snapshot(&mut self, settings: &Settings, now: Timestamp) -> Snapshot {
+    pub fn snapshot(&self, settings: &Settings, now: Timestamp, before: &Snapshot) -> Snapshot {
         self.follow_definitions();
         let mut owners: Vec<_> = self.owners.values().flat_map(Mirror::items).collect();
         owners.sort_by_key(|object| object.owner.precedence());
-        let rendered = || self.rendered.iter().filter(|(_, mirror)| mirror.is_synced());
+        let mirrors = self.rendered().clone();
+        let rendered = || mirrors.iter().filter(|(_, mirror)| mirror.is_synced());
         let key =
             |kind: &Kind, object: &Arc<Value>| kind.named(object["metadata"]["name"].as_str().unwrap_or_default());
         let objects = rendered()
@@ -145,9 +146,9 @@ impl Observer {
         };
         snapshot.directories = self.directories.observe(&snapshot);
         let absent = snapshot.referenced_nodes().filter(|node| !snapshot.nodes.contains_key(*node));
-        self.absent_since =
-            absent.map(|node| (node.clone(), self.absent_since.get(node).copied().unwrap_or(now))).collect();
-        snapshot.absent_since = self.absent_since.clone();
+        // Kept in memory only: a restart begins the grace period anew, which errs on the side of waiting.
+        snapshot.absent_since =
+            absent.map(|node| (node.clone(), before.absent_since.get(node).copied().unwrap_or(now))).collect();
         snapshot
     }
 }

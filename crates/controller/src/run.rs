@@ -1,26 +1,28 @@
-//! The controller's loop.
+//! Starts the watches and the reconcilers, and hands each batch of changes from the one to the other.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
+use futures::future::select_all;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use lso_api::names;
 use lso_api::text::error_chain;
-use lso_cluster::{self as cluster, Backoff, Context, Wake};
+use lso_cluster::{self as cluster, Context, Wake};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::apply::Applier;
+use crate::changes::Changes;
 use crate::election::Election;
 use crate::metrics;
-use crate::objects::Key;
 use crate::observe::Observer;
-use crate::plan::{Step, next_change, plan};
+use crate::plan::{RECONCILERS, next_change};
+use crate::reconcile::Reconciliation;
 use crate::settings::Settings;
-use crate::snapshot::Snapshot;
+use crate::view::View;
 
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
 const RESYNC: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +31,8 @@ pub enum Error {
     NoImage { pod: String, source: Option<cluster::Error> },
     #[error("the leader lease was lost")]
     LeadershipLost,
+    #[error("a reconciler has stopped")]
+    ReconcilerStopped,
 }
 
 /// Runs until `shutdown` resolves or leadership is lost.
@@ -55,11 +59,11 @@ async fn lead(context: &Context, mut settings: Settings, election: Option<&mut E
     }
     context.health.set_ready();
 
-    let reconciler = Reconciler { applier: Applier::new(context), observer, settings, failures: BTreeMap::new() };
-    let Some(election) = election else { return reconciler.run(context, &wake).await };
+    let reconcile = reconcile(Arc::new(Applier::new(context, observer)), settings, wake);
+    let Some(election) = election else { return reconcile.await };
     election.acquire().await;
     tokio::select! {
-        outcome = reconciler.run(context, &wake) => outcome,
+        outcome = reconcile => outcome,
         () = election.hold() => Err(Error::LeadershipLost),
     }
 }
@@ -78,70 +82,53 @@ async fn inherit_image(context: &Context, settings: &mut Settings) -> Result<(),
     Ok(())
 }
 
-struct Reconciler {
-    observer: Observer,
-    applier: Applier,
-    settings: Settings,
-    failures: BTreeMap<Key, String>,
+async fn reconcile(applier: Arc<Applier>, settings: Settings, wake: Wake) -> Result<(), Error> {
+    let view = watch::Sender::default();
+    let start = |reconciler| {
+        let (reconciliation, controller) =
+            Reconciliation::start(reconciler, applier.clone(), view.subscribe(), wake.clone());
+        (reconciliation, Box::pin(controller))
+    };
+    let (reconciliations, controllers): (Vec<_>, Vec<_>) = RECONCILERS.iter().map(start).unzip();
+    tokio::select! {
+        _ = select_all(controllers) => {}
+        () = batch_changes(&applier, &settings, &wake, &view, &reconciliations) => {}
+    }
+    Err(Error::ReconcilerStopped)
 }
 
-impl Reconciler {
-    async fn run(mut self, context: &Context, wake: &Wake) -> Result<(), Error> {
-        let mut backoff = Backoff::default();
-        loop {
-            let started = Instant::now();
-            let mut snapshot = self.observer.snapshot(&self.settings, Timestamp::now());
-            snapshot.failures = std::mem::take(&mut self.failures);
-            context.metrics.publish(metrics::samples(&snapshot));
-            let succeeded = self.pass(context, &snapshot).await;
-            context.metrics.observe_pass(started.elapsed());
-
-            let mut pause =
-                next_change(&snapshot).map_or(RESYNC, |time| time.duration_since(snapshot.now).unsigned_abs());
-            if !succeeded {
-                pause = pause.min(backoff.fail(LONGEST_RETRY));
-            } else {
-                backoff = Backoff::default();
-            }
-            if self.failures != snapshot.failures {
-                // The status has yet to say so.
-                wake.notify_one();
-            }
-            let pace = pace(snapshot.reports.len());
-            drop(snapshot);
-            let _ = tokio::join!(sleep(pace), timeout(pause, wake.notified()));
+/// A `Controller`'s own debounce starts over with each event, and so would never end in a busy cluster.
+async fn batch_changes(
+    applier: &Applier,
+    settings: &Settings,
+    wake: &Wake,
+    current: &watch::Sender<Arc<View>>,
+    reconciliations: &[Arc<Reconciliation>],
+) {
+    let mut resync_at = Timestamp::MIN;
+    loop {
+        let mut snapshot = applier.observer.snapshot(settings, Timestamp::now(), &current.borrow());
+        for (key, failed) in reconciliations.iter().flat_map(|reconciliation| reconciliation.failures()) {
+            snapshot.failures.extend(failed.error.filter(|_| failed.step.makes_object()).map(|why| (key.clone(), why)));
+            snapshot.stuck.insert(key);
         }
-    }
-
-    /// Returns whether every step succeeded.
-    async fn pass(&mut self, context: &Context, snapshot: &Snapshot) -> bool {
-        let mut succeeded = true;
-        for sequence in plan(snapshot) {
-            for step in sequence {
-                let written = match &step {
-                    Step::Apply(object) | Step::Replace(object) | Step::CreateClass(object) => Some(object.key.clone()),
-                    _ => None,
-                };
-                let Err(error) = context.health.watch(self.applier.perform(step, &self.observer)).await else {
-                    continue;
-                };
-                succeeded = false;
-                let message = error_chain(&error);
-                if error.is_conflict() || (error.is_not_found() && written.is_none()) {
-                    tracing::debug!(error = message, "the snapshot was stale");
-                } else {
-                    tracing::warn!(error = message, "step failed");
-                    context.metrics.count_error();
-                    self.failures.extend(written.map(|key| (key, message)));
-                }
-                break;
-            }
+        applier.context.metrics.publish(metrics::samples(&snapshot));
+        let view = Arc::new(View::of(snapshot));
+        let mut before = current.send_replace(view.clone());
+        if resync_at <= view.now {
+            (before, resync_at) = (Arc::default(), view.now + RESYNC);
         }
-        succeeded
+        let changes = Changes::between(&before, &view);
+        reconciliations.iter().for_each(|reconciliation| reconciliation.notice(&changes));
+        drop(before);
+
+        resync_at = next_change(&view).map_or(resync_at, |time| time.min(resync_at));
+        let pause = resync_at.duration_since(view.now).unsigned_abs();
+        let _ = tokio::join!(sleep(pace(view.reports.len())), timeout(pause, wake.notified()));
     }
 }
 
-/// The least time between passes, which batches status writes. Every agent's watch gets each of them.
+/// The least time between batches, and so between status writes. Every agent's watch gets each of them.
 fn pace(agents: usize) -> Duration {
     Duration::from_millis(agents.clamp(250, 1000) as u64)
 }

@@ -1,6 +1,6 @@
-//! Everything that a pass decides from. Each part keeps only the fields that it uses.
+//! Everything that a plan is made from. Each part keeps only the fields that it uses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use k8s_openapi::api::coordination::v1::Lease;
@@ -46,8 +46,10 @@ pub struct Snapshot {
     pub kinds: Vec<Kind>,
     /// Since when each node that something still refers to has had no Node.
     pub absent_since: BTreeMap<String, Timestamp>,
-    /// Why objects could not be written in the last pass.
+    /// Why objects cannot be made as they should be.
     pub failures: BTreeMap<Key, String>,
+    /// The objects for which any request fails. Nothing waits for these.
+    pub stuck: BTreeSet<Key>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

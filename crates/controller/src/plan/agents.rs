@@ -14,6 +14,7 @@ use crate::snapshot::Snapshot;
 const PASSING_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/"];
 
 /// Where the diskmaker runs: on the nodes that an owner selects, and on those that still have something of ours.
+#[derive(Default, PartialEq)]
 pub struct Coverage {
     needed: bool,
     /// `None` is every node.

@@ -1,6 +1,5 @@
 //! StorageClasses: made when an owner names one, and replaced or removed only if they are ours.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
@@ -9,42 +8,55 @@ use lso_api::names::label::{CLASS_OWNER_KIND, CLASS_OWNER_NAME, CLASS_OWNER_NAME
 use lso_api::owner::{Owner, OwnerId};
 use serde_json::{Value, json};
 
-use super::{Sequence, Step, delete, reclaim};
+use super::{Names, Reconciler, Sequence, Step, UNLIMITED, delete, reclaim};
+use crate::changes::Changes;
 use crate::objects::STORAGE_CLASS;
 use crate::snapshot::{Class, Snapshot};
 
 /// Most of a class cannot be edited, so whoever deletes ours may be about to apply their own.
 const PAUSE: Duration = Duration::from_secs(10);
 
-pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
-    let mut wanted = BTreeMap::<&str, &Owner>::new();
-    for owner in snapshot.owners().filter(|owner| owner.active_spec().is_some()) {
-        for rule in owner.rules() {
-            wanted.entry(&rule.template.storage_class_name).or_insert(owner);
-        }
-    }
-    let with_volumes: BTreeSet<&str> = snapshot.volumes.iter().map(|volume| volume.class.as_str()).collect();
+pub const CLASSES: Reconciler =
+    Reconciler { kind: "StorageClass", concurrency: UNLIMITED, watches, plan: |view, name| vec![plan(view, name)] };
 
-    let (mut steps, mut replacements) = (Vec::new(), Vec::new());
-    for class in &snapshot.classes {
-        let key = STORAGE_CLASS.named(&class.name);
-        let labelled_for = class.labels.get(CLASS_OWNER_NAMESPACE);
-        let relabel =
-            |labels: Value| Step::Merge(key.clone(), json!({ "metadata": { "uid": class.uid, "labels": labels } }));
-        match wanted.remove(class.name.as_str()) {
-            _ if labelled_for.is_some_and(|namespace| *namespace != snapshot.namespace) => {}
-            Some(owner) if !is_labelled_for_a_user(snapshot, class) => steps.push(relabel(labels(snapshot, owner))),
-            Some(_) => replacements.extend(replace(snapshot, class)),
-            None if labelled_for.is_none()
-                || with_volumes.contains(class.name.as_str())
-                || is_paused(snapshot, class) => {}
-            None if class.made_by_operator => steps.push(delete(key.clone(), &class.uid)),
-            None => steps
-                .push(relabel(json!({ CLASS_OWNER_KIND: null, CLASS_OWNER_NAME: null, CLASS_OWNER_NAMESPACE: null }))),
-        }
+fn watches(changes: &Changes) -> Names {
+    let now = changes.now;
+    let named = now.owners().flat_map(Owner::rules).map(|rule| &rule.template.storage_class_name);
+    let all = now.classes.iter().map(|class| &class.name).chain(named);
+    (changes.classes.iter().map(|class| &class.name))
+        .chain(changes.volumes.iter().map(|volume| &volume.class))
+        .chain(all.filter(|_| changes.owners))
+        .cloned()
+        .collect()
+}
+
+fn plan(snapshot: &Snapshot, name: &str) -> Sequence {
+    let user = snapshot.owners().find(|owner| owner.active_spec().is_some() && owner.names_class(name));
+    let Some(class) = snapshot.classes.iter().find(|class| class.name == name) else {
+        return Vec::from_iter(user.and_then(|owner| create(snapshot, name, owner)));
+    };
+    let key = STORAGE_CLASS.named(name);
+    let labelled_for = class.labels.get(CLASS_OWNER_NAMESPACE);
+    let relabel =
+        |labels: Value| vec![Step::Merge(key.clone(), json!({ "metadata": { "uid": class.uid, "labels": labels } }))];
+    let has_volumes = || snapshot.volumes.iter().any(|volume| volume.class == name);
+    match user {
+        _ if labelled_for.is_some_and(|namespace| *namespace != snapshot.namespace) => Vec::new(),
+        Some(owner) if !is_labelled_for_a_user(snapshot, class) => relabel(labels(snapshot, owner)),
+        Some(_) => replace(snapshot, class).unwrap_or_default(),
+        None if labelled_for.is_none() || has_volumes() || is_paused(snapshot, class) => Vec::new(),
+        None if class.made_by_operator => vec![delete(key, &class.uid)],
+        None => relabel(json!({ CLASS_OWNER_KIND: null, CLASS_OWNER_NAME: null, CLASS_OWNER_NAMESPACE: null })),
     }
-    steps.extend(wanted.into_iter().filter_map(|(name, owner)| create(snapshot, name, owner)));
-    steps.into_iter().map(|step| vec![step]).chain(replacements).collect()
+}
+
+/// Whether a class is about to be deleted or relabelled now that `owner` is being deleted.
+pub fn is_letting_go_of(snapshot: &Snapshot, owner: &Owner) -> bool {
+    snapshot.classes.iter().any(|class| {
+        (owner.names_class(&class.name) || class.labels.get(CLASS_OWNER_NAME) == Some(&owner.id.name))
+            && !snapshot.stuck.contains(&STORAGE_CLASS.named(&class.name))
+            && !plan(snapshot, &class.name).is_empty()
+    })
 }
 
 fn create(snapshot: &Snapshot, name: &str, owner: &Owner) -> Option<Step> {

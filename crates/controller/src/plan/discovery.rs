@@ -6,22 +6,43 @@ use serde_json::json;
 
 use super::owners::{finish, stored_conditions};
 use super::status::DaemonSetState;
-use super::{Sequence, Step, delete};
+use super::{LIMITED, Names, Reconciler, Step, UNLIMITED, delete};
+use crate::changes::Changes;
 use crate::objects::{DAEMON_SET, DISCOVERY_RESULT};
 use crate::snapshot::{Discovery, Snapshot};
 
-pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
-    let discovery = snapshot.discovery.as_deref();
-    let is_selected = |name: &String| match (discovery, snapshot.nodes.get(name)) {
+pub const DISCOVERY: Reconciler = Reconciler {
+    kind: "LocalVolumeDiscovery",
+    concurrency: UNLIMITED,
+    watches: |changes| {
+        let is_affected = changes.of(|view| &view.discovery) || changes.objects || changes.failures;
+        Names::from_iter(is_affected.then(|| names::DISCOVERY.to_owned()))
+    },
+    plan: |view, _| vec![Vec::from_iter(view.discovery.as_ref().and_then(|discovery| write_status(view, discovery)))],
+};
+
+pub const RESULTS: Reconciler = Reconciler {
+    kind: "LocalVolumeDiscoveryResult",
+    concurrency: LIMITED,
+    watches: watched_results,
+    plan: |view, name| vec![Vec::from_iter(remove_if_stale(view, name))],
+};
+
+fn watched_results(changes: &Changes) -> Names {
+    let affects_all = changes.nodes || changes.of(|view| &view.discovery);
+    let all = changes.now.discovery_results.iter().map(AsRef::as_ref).filter(|_| affects_all);
+    changes.discovery_results.iter().copied().chain(all).map(|result| result.name.clone()).collect()
+}
+
+fn remove_if_stale(snapshot: &Snapshot, name: &str) -> Option<Step> {
+    let result = snapshot.discovery_results.iter().find(|result| result.name == name)?;
+    let is_selected = match (&snapshot.discovery, snapshot.nodes.get(&result.node)) {
         (Some(discovery), Some(node)) => {
             discovery.scheduling.as_ref().map_or(true, |scheduling| scheduling.selects(node))
         }
         _ => false,
     };
-    let stale = snapshot.discovery_results.iter().filter(|result| !is_selected(&result.node));
-    let removals = stale.map(|result| delete(DISCOVERY_RESULT.named(&result.name), &result.uid));
-    let status = discovery.and_then(|discovery| write_status(snapshot, discovery));
-    status.into_iter().chain(removals).map(|step| vec![step]).collect()
+    (!is_selected).then(|| delete(DISCOVERY_RESULT.named(name), &result.uid))
 }
 
 fn write_status(snapshot: &Snapshot, discovery: &Discovery) -> Option<Step> {

@@ -1,6 +1,6 @@
 //! What becomes of the volumes of a Node that was deleted and has not come back. It may yet, so no data is given up.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use lso_api::Reason;
@@ -11,31 +11,30 @@ use serde_json::{Value, json};
 use super::{Sequence, Step, delete, warn};
 use crate::objects::{DEVICE_LINK, LEASE, VOLUME};
 use crate::snapshot::{NodeLease, OurVolume, Snapshot};
+use crate::view::View;
 
 /// A node that returns later than this finds its unused disks held, not offered.
 const FAREWELL_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// `behind` are the nodes whose report does not yet say all that their PVs do.
-pub fn plan(snapshot: &Snapshot, behind: &BTreeSet<&str>) -> Vec<Sequence> {
-    let hostnames: BTreeSet<&str> = snapshot.nodes.values().filter_map(|node| node.hostname()).collect();
-    let mut sequences = Vec::new();
-    let mut lost = BTreeMap::<&str, Vec<&OurVolume>>::new();
-    for (class, volume) in snapshot.our_volumes() {
+/// `is_behind` is whether the node's report does not yet say all that its PVs do.
+pub fn plan(view: &View, node: &str, is_behind: bool) -> Vec<Sequence> {
+    let (mut sequences, mut lost) = (Vec::new(), Vec::new());
+    for (facts, volume) in view.volumes_on(node) {
         // Affinity follows the label, so pods still reach the volume if a Node of another name carries it.
-        let is_reachable = volume.hostname.as_deref().is_some_and(|hostname| hostnames.contains(hostname));
-        if snapshot.is_lost(&volume.node) && !is_reachable {
-            lost.entry(&volume.node).or_default().push(volume);
-            sequences.push(give_up_on(snapshot, class, volume, !behind.contains(volume.node.as_str())));
-        } else if volume.flagged_lost && (is_reachable || snapshot.nodes.contains_key(&volume.node)) {
+        let is_reachable = volume.hostname.as_ref().is_some_and(|hostname| view.hostnames.contains(hostname));
+        if view.is_lost(node) && !is_reachable {
+            lost.push(volume);
+            sequences.push(give_up_on(view, &facts.class, volume, !is_behind));
+        } else if volume.flagged_lost && (is_reachable || view.nodes.contains_key(node)) {
             sequences.push(vec![patch(volume, json!({ "annotations": { annotation::PROBLEM: null } }))]);
         }
     }
-    sequences.extend(lost.iter().map(|(node, volumes)| withdraw_unused(snapshot, node, volumes)));
+    sequences.push(withdraw_unused(view, node, &lost));
 
-    let is_spent =
-        |lease: &NodeLease| lease.withdrawn_volumes.is_some() && lease.created + FAREWELL_LIFETIME <= snapshot.now;
-    let spent = snapshot.leases.iter().filter(|lease| is_spent(lease));
-    sequences.extend(spent.map(|lease| vec![delete(LEASE.named(&lease.object.name), &lease.object.uid)]));
+    let has_expired =
+        |lease: &&NodeLease| lease.withdrawn_volumes.is_some() && lease.created + FAREWELL_LIFETIME <= view.now;
+    let expired = view.leases_of(node).filter(has_expired);
+    sequences.extend(expired.map(|lease| vec![delete(LEASE.named(&lease.object.name), &lease.object.uid)]));
     sequences
 }
 

@@ -1,10 +1,12 @@
-//! From a snapshot to steps. Nothing here reads a clock or talks to the cluster.
+//! For each kind, what it watches and the steps that one of its objects needs. Nothing here reads a clock or talks to
+//! the cluster. Every object that we write belongs to exactly one of these.
 
-mod agents;
+pub mod agents;
 mod classes;
-mod directories;
+pub mod directories;
 mod discovery;
 mod lost_nodes;
+mod nodes;
 mod owners;
 mod reclaim;
 mod rendered;
@@ -12,6 +14,8 @@ mod reports;
 mod status;
 #[cfg(test)]
 mod tests;
+
+use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::jiff::Timestamp;
@@ -21,8 +25,44 @@ use lso_api::{Finding, names};
 use lso_cluster::Event;
 use serde_json::Value;
 
+use crate::changes::Changes;
 use crate::objects::{Key, Rendered};
 use crate::snapshot::Snapshot;
+use crate::view::View;
+
+pub static RECONCILERS: [Reconciler; 9] = [
+    owners::LOCAL_VOLUMES,
+    owners::LOCAL_VOLUME_SETS,
+    discovery::DISCOVERY,
+    discovery::RESULTS,
+    classes::CLASSES,
+    rendered::OBJECTS,
+    nodes::NODES,
+    directories::CLAIMS,
+    directories::VOLUMES,
+];
+
+pub struct Reconciler {
+    pub kind: &'static str,
+    /// How many of its objects are worked on at once.
+    pub concurrency: u16,
+    /// The objects whose plan may differ after these changes. They need not exist.
+    pub watches: fn(&Changes) -> Names,
+    plan: fn(&View, &str) -> Vec<Sequence>,
+}
+
+type Names = BTreeSet<String>;
+
+/// For a kind that has few objects, so that no number of them can hang and leave no room for the rest.
+const UNLIMITED: u16 = 0;
+/// For a kind that has an object for each node or volume. Each request in flight takes a connection.
+const LIMITED: u16 = 8;
+
+impl Reconciler {
+    pub fn plan(&self, view: &View, name: &str) -> Vec<Sequence> {
+        (self.plan)(view, name).into_iter().filter(|sequence| !sequence.is_empty()).collect()
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -65,25 +105,37 @@ pub enum Step {
     Announce(Box<Event>),
 }
 
-/// Steps of which each needs the one before it. Sequences are independent, and run in order.
-pub type Sequence = Vec<Step>;
+impl Step {
+    /// The object that it writes, unless that is a claim or one of users' resources.
+    pub fn object(&self) -> Option<&Key> {
+        match self {
+            Step::Apply(object) | Step::Replace(object) | Step::CreateClass(object) => Some(&object.key),
+            Step::Merge(key, _) | Step::Delete { key, .. } => Some(key),
+            _ => None,
+        }
+    }
 
-pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
-    let coverage = agents::Coverage::of(snapshot);
-    let (mut sequences, for_directories) = directories::plan(snapshot);
-    sequences.extend(classes::plan(snapshot));
-    sequences.extend(rendered::plan(snapshot, [agents::render(snapshot, &coverage), for_directories].concat()));
-    // After the classes, so that a class is gone by the time that its owner is.
-    sequences.extend(owners::plan(snapshot));
-    sequences.extend(discovery::plan(snapshot));
-    let reports = reports::plan(snapshot, &coverage);
-    sequences.extend(reports.sequences);
-    sequences.extend(lost_nodes::plan(snapshot, &reports.behind));
-    sequences.retain(|sequence| !sequence.is_empty());
-    sequences
+    pub fn makes_object(&self) -> bool {
+        matches!(self, Step::Apply(_) | Step::Replace(_) | Step::CreateClass(_))
+    }
+
+    /// Whether it would fail as `earlier`, a step for the same object, did. A status differs with every change.
+    pub fn repeats(&self, earlier: &Step) -> bool {
+        match (self, earlier) {
+            (Step::WriteOwnerStatus { uid, .. }, Step::WriteOwnerStatus { uid: other, .. })
+            | (Step::WriteDiscoveryStatus { uid, .. }, Step::WriteDiscoveryStatus { uid: other, .. }) => uid == other,
+            (Step::MergeReportStatus { patch, .. }, Step::MergeReportStatus { patch: other, .. }) => {
+                patch["metadata"] == other["metadata"]
+            }
+            _ => self == earlier,
+        }
+    }
 }
 
-/// When the plan will change, although nothing else has.
+/// Steps of which each needs the one before it. An object's sequences are independent, and run in order.
+pub type Sequence = Vec<Step>;
+
+/// When a plan will change, although nothing else has.
 pub fn next_change(snapshot: &Snapshot) -> Option<Timestamp> {
     let losses = snapshot.absent_since.values().map(|since| *since + snapshot.settings.node_grace_period);
     let classes = snapshot.owners.iter().flat_map(|object| object.classes_last_seen());

@@ -1,5 +1,7 @@
 //! The finalizer and the status of each LocalVolume and LocalVolumeSet.
 
+use std::sync::Arc;
+
 use lso_api::condition::{self, Condition};
 use lso_api::names::{self, finalizer};
 use lso_api::owner::OwnerKind;
@@ -8,14 +10,40 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::status::{self, DaemonSetState};
-use super::{Sequence, Step, reclaim, warn};
+use super::{Names, Reconciler, Sequence, Step, UNLIMITED, classes, reclaim, warn};
+use crate::changes::Changes;
 use crate::snapshot::{OwnerObject, Snapshot};
 
-pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
-    snapshot.owners.iter().flat_map(|object| plan_owner(snapshot, object)).collect()
+pub const LOCAL_VOLUMES: Reconciler = Reconciler {
+    kind: "LocalVolume",
+    concurrency: UNLIMITED,
+    watches: |changes| watches(changes, OwnerKind::LocalVolume),
+    plan: |view, name| plan(view, OwnerKind::LocalVolume, name),
+};
+
+pub const LOCAL_VOLUME_SETS: Reconciler = Reconciler {
+    kind: "LocalVolumeSet",
+    concurrency: UNLIMITED,
+    watches: |changes| watches(changes, OwnerKind::LocalVolumeSet),
+    plan: |view, name| plan(view, OwnerKind::LocalVolumeSet, name),
+};
+
+/// A status sums up the nodes, the volumes, the classes and the agents, which all owners share.
+fn watches(changes: &Changes, kind: OwnerKind) -> Names {
+    let is_affected = changes.owners
+        || changes.nodes
+        || changes.objects
+        || changes.failures
+        || !changes.classes.is_empty()
+        || !changes.volumes.is_empty()
+        || !changes.reporting_nodes.is_empty();
+    let owners = changes.now.owners().filter(|owner| is_affected && owner.id.kind == kind);
+    owners.map(|owner| owner.id.name.clone()).collect()
 }
 
-fn plan_owner(snapshot: &Snapshot, object: &OwnerObject) -> Vec<Sequence> {
+fn plan(snapshot: &Snapshot, kind: OwnerKind, name: &str) -> Vec<Sequence> {
+    let is_it = |object: &&Arc<OwnerObject>| object.owner.id.kind == kind && object.owner.id.name == name;
+    let Some(object) = snapshot.owners.iter().find(is_it) else { return Vec::new() };
     let owner = &object.owner;
     let with_finalizers =
         |finalizers| vec![Step::SetFinalizers { owner: owner.id.clone(), version: object.version.clone(), finalizers }];
@@ -27,7 +55,8 @@ fn plan_owner(snapshot: &Snapshot, object: &OwnerObject) -> Vec<Sequence> {
         }
         (true, true) if snapshot.volumes_of(owner).all(|volume| snapshot.is_lost(&volume.node)) => {
             finalizers.retain(|name| name != finalizer::OWNER);
-            vec![with_finalizers(finalizers)]
+            // A class is gone by the time that its owner is.
+            Vec::from_iter((!classes::is_letting_go_of(snapshot, owner)).then(|| with_finalizers(finalizers)))
         }
         (true, false) => Vec::new(),
         (_, true) => vec![write_status(snapshot, object)],

@@ -1,34 +1,48 @@
-//! Makes the rendered objects so, and removes those that are no longer rendered.
+//! The one writer of what resources share: the agents' DaemonSets, rights, Services, monitoring and config.
 
 use lso_api::names::{self, label};
 use serde_json::Value;
 
-use super::{Sequence, Step, delete};
+use super::{Names, Reconciler, Sequence, Step, UNLIMITED, delete};
+use crate::changes::Changes;
 use crate::drift::{covers, same_template};
 use crate::objects::{DAEMON_SET, Key, Rendered, SERVICE_MONITOR};
 use crate::render::monitoring;
-use crate::snapshot::Snapshot;
+use crate::view::View;
 
 /// Set by `kubectl rollout restart`. Taking it out again would restart the agents a second time.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
-pub fn plan(snapshot: &Snapshot, mut wanted: Vec<Rendered>) -> Vec<Sequence> {
-    wanted.retain(|object| snapshot.kinds.contains(&object.key.kind));
-    let is_wanted = |key: &Key| wanted.iter().any(|object| object.key == *key);
-    let mut obsolete: Vec<_> =
-        snapshot.objects.iter().filter(|(key, live)| !is_wanted(key) && is_ours(key, live)).collect();
-    // Agents go before their rights do.
-    obsolete.sort_by_key(|(key, _)| key.kind != DAEMON_SET);
-    let removals = obsolete
-        .into_iter()
-        .map(|(key, live)| delete(key.clone(), live["metadata"]["uid"].as_str().unwrap_or_default()));
-    let removals: Vec<Step> = removals.collect();
+/// Each is named as in `DaemonSet/diskmaker-manager`.
+pub const OBJECTS: Reconciler =
+    Reconciler { kind: "Rendered", concurrency: UNLIMITED, watches, plan: |view, name| vec![plan(view, name)] };
 
-    let repairs = wanted.into_iter().filter_map(|object| match snapshot.objects.get(&object.key) {
-        Some(live) => repair(object, live),
-        None => Some(Step::Apply(object)),
-    });
-    repairs.chain(removals).map(|step| vec![step]).collect()
+fn watches(changes: &Changes) -> Names {
+    let is_affected = changes.objects || changes.failures || changes.of(|view| &view.rendered);
+    keys(changes.now).filter(|_| is_affected).map(Key::to_string).collect()
+}
+
+fn keys(view: &View) -> impl Iterator<Item = &Key> {
+    view.rendered.keys().chain(view.objects.keys())
+}
+
+fn plan(view: &View, name: &str) -> Sequence {
+    let Some(key) = keys(view).find(|key| key.to_string() == name) else { return Vec::new() };
+    let is_obsolete = |key: &Key, live: &Value| !view.rendered.contains_key(key) && is_ours(key, live);
+    let awaits_agents = || {
+        let mut agents = view.objects.iter().filter(|(key, _)| key.kind == DAEMON_SET && !view.stuck.contains(key));
+        key.kind != DAEMON_SET && agents.any(|(key, live)| is_obsolete(key, live))
+    };
+    match (view.rendered.get(key).cloned(), view.objects.get(key)) {
+        (Some(object), _) if let Some(steps) = view.local_path.publish(view, &object) => steps,
+        (Some(object), None) => vec![Step::Apply(object)],
+        (Some(object), Some(live)) => Vec::from_iter(repair(object, live)),
+        // Agents go before their rights do.
+        (None, Some(live)) if is_obsolete(key, live) && !awaits_agents() => {
+            vec![delete(key.clone(), live["metadata"]["uid"].as_str().unwrap_or_default())]
+        }
+        (None, _) => Vec::new(),
+    }
 }
 
 fn repair(mut object: Rendered, live: &Value) -> Option<Step> {

@@ -1,66 +1,59 @@
 //! The reports of nodes on which no agent runs any more. What is still needed of one stays, and the rest goes.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use lso_api::condition::{self, Condition, READY};
 use lso_api::names::annotation::DECISION_PREFIX;
 use lso_api::{Finding, LocalVolumeNodeStatus, Reason, VolumeReport};
 use lso_planner::{LeftVolume, Memory, remember};
 use serde_json::{Value, json};
 
-use super::agents::Coverage;
 use super::{Sequence, Step, delete};
 use crate::objects::{LEASE, REPORT, VOLUME};
-use crate::snapshot::{OurVolume, Snapshot, WholeReport};
+use crate::snapshot::{OurVolume, WholeReport};
+use crate::view::View;
 
 #[derive(Default)]
-pub struct Reports<'a> {
+pub struct ReportPlan {
     pub sequences: Vec<Sequence>,
-    /// The nodes whose report does not yet say all that their PVs do. Those PVs must stay until it does.
-    pub behind: BTreeSet<&'a str>,
+    /// The report does not yet say all that the node's PVs do. Those PVs must stay until it does.
+    pub is_behind: bool,
 }
 
-pub fn plan<'a>(snapshot: &'a Snapshot, coverage: &Coverage) -> Reports<'a> {
-    let why_unattended = |node: &str| match snapshot.nodes.get(node) {
-        Some(facts) => (!coverage.selects(facts)).then(|| Reason::AgentRemoved.because("nothing selects this node")),
-        None => snapshot.is_lost(node).then(|| Reason::NodeLost.because("the Node was deleted and has not come back")),
+pub fn plan(view: &View, node: &str) -> ReportPlan {
+    let why_unattended = match view.nodes.get(node) {
+        Some(facts) => {
+            (!view.coverage.selects(facts)).then(|| Reason::AgentRemoved.because("nothing selects this node"))
+        }
+        None => view.is_lost(node).then(|| Reason::NodeLost.because("the Node was deleted and has not come back")),
     };
-    let nodes: BTreeSet<&String> = snapshot.referenced_nodes().collect();
-    let mut unattended: BTreeMap<&str, _> =
-        nodes.into_iter().filter_map(|node| Some((node.as_str(), (why_unattended(node)?, Vec::new())))).collect();
-    for (class, volume) in snapshot.disk_volumes() {
-        unattended.entry(&volume.node).and_modify(|(_, volumes)| volumes.push(left(class, volume)));
-    }
+    let Some(why) = why_unattended else { return ReportPlan::default() };
+    let disks = view.volumes_on(node).filter(|(facts, _)| facts.directory.is_none());
+    let volumes = Vec::from_iter(disks.map(|(facts, volume)| left(&facts.class, volume)));
 
-    let mut reports = Reports::default();
-    for (node, (why, volumes)) in unattended {
-        let report = snapshot.reports.get(node);
-        let empty = WholeReport::default();
-        let stored = report.and_then(|report| report.unattended.as_deref()).unwrap_or(&empty);
-        let memory = recall(snapshot, node, stored, why.reason, &volumes);
-        let mut conditions = vec![Condition::new(READY, false, &why)];
-        condition::stamp(&mut conditions, &stored.status.conditions, snapshot.now);
-        let wanted = memory.report.clone().map(|status| LocalVolumeNodeStatus { conditions, ..status });
+    let report = view.reports.get(node);
+    let empty = WholeReport::default();
+    let stored = report.and_then(|report| report.unattended.as_deref()).unwrap_or(&empty);
+    let memory = recall(view, node, stored, why.reason, &volumes);
+    let mut conditions = vec![Condition::new(READY, false, &why)];
+    condition::stamp(&mut conditions, &stored.status.conditions, view.now);
+    let wanted = memory.report.clone().map(|status| LocalVolumeNodeStatus { conditions, ..status });
 
-        let step = match (report, wanted) {
-            // We keep the whole of a report in memory only once it has this mark.
-            (Some(report), wanted) if report.unattended.is_none() && (report.has_records || wanted.is_some()) => {
-                Some(mark(node, &report.uid, &why))
-            }
-            (Some(report), None) => Some(delete(REPORT.named(node), &report.uid)),
-            (Some(_), Some(wanted)) => (wanted != stored.status).then(|| rewrite(node, stored, &wanted)),
-            (None, Some(_)) => Some(Step::Apply(REPORT.render(node, json!({ "spec": {} })))),
-            (None, None) => None,
-        };
-        match step {
-            Some(step) => {
-                reports.behind.insert(node);
-                reports.sequences.push(vec![step]);
-            }
-            None => reports.sequences.extend(tidy(snapshot, node, stored, &memory, &volumes).map(|step| vec![step])),
+    let step = match (report, wanted) {
+        // We keep the whole of a report in memory only once it has this mark.
+        (Some(report), wanted) if report.unattended.is_none() && (report.has_records || wanted.is_some()) => {
+            Some(mark(node, &report.uid, &why))
+        }
+        (Some(report), None) => Some(delete(REPORT.named(node), &report.uid)),
+        (Some(_), Some(wanted)) => (wanted != stored.status).then(|| rewrite(node, stored, &wanted)),
+        (None, Some(_)) => Some(Step::Apply(REPORT.render(node, json!({ "spec": {} })))),
+        (None, None) => None,
+    };
+    match step {
+        Some(step) => ReportPlan { sequences: vec![vec![step]], is_behind: true },
+        None => {
+            let sequences = tidy(view, node, stored, &memory, &volumes).map(|step| vec![step]).collect();
+            ReportPlan { sequences, is_behind: false }
         }
     }
-    reports
 }
 
 fn left(class: &str, volume: &OurVolume) -> LeftVolume {
@@ -80,12 +73,11 @@ fn left(class: &str, volume: &OurVolume) -> LeftVolume {
     }
 }
 
-fn recall(snapshot: &Snapshot, node: &str, stored: &WholeReport, why: Reason, volumes: &[LeftVolume]) -> Memory {
-    let leases = snapshot.leases.iter().filter(|lease| lease.object.node == node);
-    let removed = leases.flat_map(|lease| lease.withdrawn_volumes.iter().flatten());
+fn recall(view: &View, node: &str, stored: &WholeReport, why: Reason, volumes: &[LeftVolume]) -> Memory {
+    let removed = view.leases_of(node).flat_map(|lease| lease.withdrawn_volumes.iter().flatten());
     let doomed = volumes.iter().filter(|volume| volume.is_unused && volume.deleting);
     let withdrawn = removed.chain(doomed.map(|volume| &volume.uid)).map(String::as_str).collect();
-    remember(&stored.status, why, volumes, &withdrawn, snapshot.owners(), &stored.decisions)
+    remember(&stored.status, why, volumes, &withdrawn, view.owners(), &stored.decisions)
 }
 
 fn mark(node: &str, uid: &str, why: &Finding) -> Step {
@@ -102,7 +94,7 @@ fn rewrite(node: &str, stored: &WholeReport, wanted: &LocalVolumeNodeStatus) -> 
 
 /// Removes the PVs that the user has told us to forget, and the decisions and locks that nothing refers to any more.
 fn tidy<'a>(
-    snapshot: &'a Snapshot,
+    view: &'a View,
     node: &'a str,
     stored: &'a WholeReport,
     memory: &'a Memory,
@@ -112,17 +104,14 @@ fn tidy<'a>(
         volumes.iter().filter(|volume| !volume.deleting && memory.forgotten_volumes.contains(&volume.report.name));
     let is_open =
         |hold: &String| stored.status.disks.iter().any(|disk| disk.hold.as_ref().is_some_and(|open| open.id == *hold));
-    let spent = stored.decisions.keys().filter(move |hold| !is_open(hold)).map(|hold| {
+    let ended = stored.decisions.keys().filter(move |hold| !is_open(hold)).map(|hold| {
         let annotations = json!({ format!("{DECISION_PREFIX}{hold}"): null });
         Step::Merge(REPORT.named(node), json!({ "metadata": { "annotations": annotations } }))
     });
-    let locks = snapshot.leases.iter().filter(move |lease| {
-        lease.object.node == node
-            && lease.withdrawn_volumes.is_none()
-            && volumes.is_empty()
-            && !memory.locks.contains(&lease.object.name)
+    let locks = view.leases_of(node).filter(move |lease| {
+        lease.withdrawn_volumes.is_none() && volumes.is_empty() && !memory.locks.contains(&lease.object.name)
     });
     (forgotten.map(|volume| delete(VOLUME.named(&volume.report.name), &volume.uid)))
-        .chain(spent)
+        .chain(ended)
         .chain(locks.map(|lease| delete(LEASE.named(&lease.object.name), &lease.object.uid)))
 }

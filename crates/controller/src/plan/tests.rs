@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+use std::iter::repeat;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,9 +10,11 @@ use lso_api::volume::{ClaimRef, Usage};
 use lso_api::{OwnerReport, Reason, SkippedDisks};
 use serde_json::{Value, from_value, json};
 
-use super::{Step, plan};
+use super::{RECONCILERS, Sequence, Step};
+use crate::changes::Changes;
 use crate::objects::{self, DAEMON_SET, STORAGE_CLASS, VOLUME};
 use crate::snapshot::{Class, OurVolume, OwnerObject, Report, Snapshot, VolumeFacts};
+use crate::view::View;
 
 fn cluster(nodes: usize) -> Snapshot {
     let mut snapshot = Snapshot { namespace: "storage".into(), kinds: objects::RENDERED.into(), ..Snapshot::default() };
@@ -77,8 +81,44 @@ fn report(snapshot: &mut Snapshot, node: &str, skipped: &[(Reason, Option<&str>,
         .insert(node.into(), Arc::new(Report { node: node.into(), owners: vec![entry], ..Report::default() }));
 }
 
+/// The plan of every object that has one, by its kind and name.
+pub(super) fn plans(snapshot: &Snapshot) -> BTreeMap<(&'static str, String), Vec<Sequence>> {
+    let (nothing, view) = (View::default(), View::of(snapshot.clone()));
+    let mut plans = BTreeMap::new();
+    for reconciler in &RECONCILERS {
+        for name in (reconciler.watches)(&Changes::between(&nothing, &view)) {
+            plans.insert((reconciler.kind, name.clone()), reconciler.plan(&view, &name));
+        }
+    }
+    plans.retain(|_, plan| !plan.is_empty());
+    plans
+}
+
+/// After each edit, in any combination with the others, every object whose plan differs is among those watched.
+pub(super) fn assert_edits_are_noticed(start: &Snapshot, edits: &[fn(&mut Snapshot)]) {
+    let mut noticed = vec![false; edits.len()];
+    for (made, (number, edit)) in (0..1 << edits.len()).flat_map(|made| repeat(made).zip(edits.iter().enumerate())) {
+        if made & (1 << number) != 0 {
+            continue;
+        }
+        let mut before = start.clone();
+        (0..edits.len()).filter(|other| made & (1 << other) != 0).for_each(|other| edits[other](&mut before));
+        let mut now = before.clone();
+        edit(&mut now);
+        let (old_plans, new_plans) = (plans(&before), plans(&now));
+        let (before, now) = (View::of(before), View::of(now));
+        for ((kind, name), _) in new_plans.iter().filter(|(key, plan)| old_plans.get(key) != Some(plan)) {
+            let reconciler = RECONCILERS.iter().find(|reconciler| reconciler.kind == *kind).unwrap();
+            let watched = (reconciler.watches)(&Changes::between(&before, &now));
+            assert!(watched.contains(name), "{kind} {name} misses edit {number} after edits {made:b}");
+            noticed[number] = true;
+        }
+    }
+    assert!(noticed.iter().all(|noticed| *noticed), "an edit changes no plan: {noticed:?}");
+}
+
 fn steps(snapshot: &Snapshot) -> Vec<Step> {
-    plan(snapshot).concat()
+    plans(snapshot).into_values().flatten().flatten().collect()
 }
 
 fn daemon_set(snapshot: &Snapshot) -> Option<Value> {
@@ -323,4 +363,44 @@ fn h56_a_filesystem_that_is_not_known_is_warned_of_where_it_would_be_made() {
         pass(&mut snapshot);
         assert_eq!(reason_of(&snapshot, "Degraded"), degraded, "{fs_type} {mode}");
     }
+}
+
+#[test]
+fn every_object_is_planned_again_when_something_that_it_depends_on_changes() {
+    let mut snapshot = cluster(2);
+    snapshot.settings.node_grace_period = Duration::ZERO;
+    snapshot.kinds = vec![DAEMON_SET];
+    snapshot.absent_since.insert("n1".into(), snapshot.now);
+    assert_edits_are_noticed(
+        &snapshot,
+        &[
+            |snapshot| add_set(snapshot, "fast", json!({ "reclaimPolicy": "Retain" })),
+            |snapshot| add_class(snapshot, true, "Delete"),
+            |snapshot| add_volume(snapshot, "n1", Usage::Bound, |_| {}),
+            |snapshot| report(snapshot, "n0", &[]),
+            |snapshot| drop(snapshot.nodes.remove("n1")),
+            |snapshot| drop(snapshot.failures.insert(STORAGE_CLASS.named("fast"), "denied".into())),
+            |snapshot| drop(snapshot.objects.insert(DAEMON_SET.named(names::DISKMAKER), Arc::new(json!({})))),
+        ],
+    );
+}
+
+#[test]
+fn an_owner_goes_after_its_class_and_rights_after_their_agents_unless_those_cannot_be_deleted() {
+    let mut snapshot = cluster(1);
+    add_set(&mut snapshot, "fast", json!({ "nodeSelector": "invalid" }));
+    Arc::make_mut(&mut snapshot.owners[0]).owner.deleted = Some(snapshot.now);
+    add_class(&mut snapshot, true, "Delete");
+    let ours = Arc::new(json!({ "metadata": { "labels": { label::MANAGED_BY: names::OPERATOR } } }));
+    snapshot.objects.extend([DAEMON_SET, objects::ROLE].map(|kind| (kind.named("a"), ours.clone())));
+    let planned = |snapshot: &Snapshot| {
+        let names = plans(snapshot).into_keys().filter(|(_, name)| !name.starts_with("Service/"));
+        Vec::from_iter(names.map(|(kind, name)| format!("{kind} {name}")))
+    };
+    assert_eq!(planned(&snapshot), ["Rendered DaemonSet/a", "StorageClass fast"]);
+    snapshot.stuck = [DAEMON_SET.named("a"), STORAGE_CLASS.named("fast")].into();
+    assert_eq!(
+        planned(&snapshot),
+        ["LocalVolumeSet fast", "Rendered DaemonSet/a", "Rendered Role/a", "StorageClass fast"]
+    );
 }

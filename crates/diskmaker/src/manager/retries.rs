@@ -33,7 +33,7 @@ struct Failure {
 
 impl Retries {
     pub fn fail(&mut self, key: &str, step: &Step, finding: Option<Finding>, now: Timestamp) {
-        let mut backoff = self.failures.get(key).map(|failure| failure.backoff).unwrap_or_default();
+        let mut backoff = self.failures.remove(key).map(|failure| failure.backoff).unwrap_or_default();
         let retry_at = now + backoff.fail(if matches!(step, Step::Wipe(_)) { LONGEST_FOR_WIPE } else { LONGEST });
         self.failures.insert(key.to_owned(), Failure { step: discriminant(step), finding, backoff, retry_at });
     }

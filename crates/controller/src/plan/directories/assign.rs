@@ -13,11 +13,7 @@ use crate::plan::{Sequence, Step, announce, warn};
 use crate::render::directory_agent;
 use crate::snapshot::Snapshot;
 
-pub fn claims(snapshot: &Snapshot, config: &Config) -> impl Iterator<Item = Sequence> {
-    snapshot.directories.claims.iter().map(|claim| assign_claim(snapshot, config, claim))
-}
-
-fn assign_claim(snapshot: &Snapshot, config: &Config, claim: &Claim) -> Sequence {
+pub fn claim(snapshot: &Snapshot, config: &Config, claim: &Claim) -> Sequence {
     let Some(class) = snapshot.directories.classes.iter().find(|class| class.name == claim.class) else {
         return Vec::new();
     };
@@ -86,12 +82,10 @@ fn assign_claim(snapshot: &Snapshot, config: &Config, claim: &Claim) -> Sequence
 }
 
 /// `adopts` is whether to take on the volumes that the original made.
-pub fn volumes(snapshot: &Snapshot, adopts: bool) -> impl Iterator<Item = Sequence> {
-    let volumes = super::volumes(snapshot).filter(move |volume| adopts || volume.is_adopted);
-    volumes.filter_map(|volume| assign_volume(snapshot, volume)).map(|step| vec![step])
-}
-
-fn assign_volume(snapshot: &Snapshot, volume: &Directory) -> Option<Step> {
+pub fn volume(snapshot: &Snapshot, volume: &Directory, adopts: bool) -> Option<Step> {
+    if !adopts && !volume.is_adopted {
+        return None;
+    }
     let current = volume.served_by.as_deref();
     let node = match &volume.affinity {
         Some(affinity) => home(snapshot, volume, affinity),

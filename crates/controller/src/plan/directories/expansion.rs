@@ -1,7 +1,5 @@
 //! Carries a claim's wish for a larger size to its PV, where the agent sees it, and the agent's answer back.
 
-use std::collections::BTreeMap;
-
 use lso_api::Reason;
 use lso_local_path::names::REQUESTED_SIZE;
 use lso_local_path::{Directory, Expansion};
@@ -9,15 +7,9 @@ use serde_json::json;
 
 use crate::objects::VOLUME;
 use crate::plan::{Sequence, Step, announce};
-use crate::snapshot::Snapshot;
 
-pub fn plan(snapshot: &Snapshot) -> Vec<Sequence> {
-    let by_volume = BTreeMap::from_iter(snapshot.directories.expansions.iter().map(|wish| (&wish.volume, wish)));
-    let volumes = super::volumes(snapshot).filter(|volume| volume.served_by.is_some());
-    volumes.filter_map(|volume| step(volume, by_volume.get(&volume.name).copied())).collect()
-}
-
-fn step(volume: &Directory, wish: Option<&Expansion>) -> Option<Sequence> {
+pub fn plan(volume: &Directory, wish: Option<&Expansion>) -> Option<Sequence> {
+    volume.served_by.as_ref()?;
     let wish = wish.filter(|wish| volume.claim.as_ref().is_some_and(|claim| claim.uid == wish.id.uid));
     if let Some(Expansion { id, request, .. }) = wish.filter(|wish| wish.size <= volume.capacity) {
         let status = json!({ "metadata": { "uid": id.uid }, "status": { "capacity": { "storage": request } } });

@@ -5,42 +5,124 @@ mod assign;
 mod expansion;
 mod sharing;
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use lso_api::Reason;
-use lso_local_path::{Config, Directory, Published};
+use lso_api::volume::ClaimRef;
+use lso_local_path::names::AGENT;
+use lso_local_path::{Claim, Config, Directory, Expansion, Published};
 use serde_json::json;
 
-use super::{Sequence, Step, announce, warn};
+use super::{LIMITED, Names, Reconciler, Sequence, Step, announce, warn};
+use crate::changes::Changes;
 use crate::directories::{Source, UnservedClass};
-use crate::objects::{Rendered, VOLUME};
+use crate::objects::{CONFIG_MAP, Rendered, VOLUME};
 use crate::render::directory_agent;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, VolumeFacts};
+use crate::view::View;
 
-/// The steps, and the objects to keep.
-pub fn plan(snapshot: &Snapshot) -> (Vec<Sequence>, Vec<Rendered>) {
-    let Some(published) = publication(snapshot) else { return Default::default() };
-    let (directories, copy) = (&snapshot.directories, directory_agent::config_map(&published, &snapshot.namespace));
-    let mut sequences = Vec::new();
-    if directories.published.as_ref() != Some(&published) {
-        // The copy is the memory of what was said, so a restart repeats nothing.
-        let news = directories.source.iter().flat_map(|source| news(snapshot, source, &published));
-        sequences.push([Step::Apply(copy.clone())].into_iter().chain(news).collect());
-    }
-    let mut objects = vec![copy];
-    if let Some(config) = published.config(snapshot.settings.directories.allow_unsafe_helper) {
-        objects.extend(agents::render(snapshot, &published, &config));
-        if directories.is_complete && published.paused_by.is_none() {
-            // Volumes first: an agent must know which directories are taken before it makes one.
-            sequences.extend(assign::volumes(snapshot, published.provisions));
-            sequences.extend(assign::claims(snapshot, &config).filter(|_| published.provisions));
-            sequences.extend(expansion::plan(snapshot));
-        } else if published.paused_by.is_some() {
-            // The original would delete a PV and leave our finalizer on it for ever.
-            sequences.extend(volumes(snapshot).filter(|volume| volume.has_finalizer()).map(|volume| {
-                vec![Step::Merge(VOLUME.named(&volume.name), json!({ "metadata": volume.with_finalizer(false) }))]
-            }));
+/// The claims that have no volume yet, each named as in `namespace/name`.
+pub const CLAIMS: Reconciler =
+    Reconciler { kind: "PersistentVolumeClaim", concurrency: LIMITED, watches: watched_claims, plan: plan_claim };
+
+pub const VOLUMES: Reconciler =
+    Reconciler { kind: "PersistentVolume", concurrency: LIMITED, watches: watched_volumes, plan: plan_volume };
+
+/// What the plans of all claims and volumes share.
+#[derive(Default)]
+pub struct LocalPath {
+    published: Option<Published>,
+    config: Option<Config>,
+    claims: BTreeMap<String, Arc<Claim>>,
+    volumes: BTreeMap<String, Arc<VolumeFacts>>,
+    /// By the name of their volume.
+    expansions: BTreeMap<String, Expansion>,
+    /// Whether a volume is about to be given to an agent.
+    is_assigning: bool,
+}
+
+impl LocalPath {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let Some(published) = publication(snapshot) else { return LocalPath::default() };
+        let directories = &snapshot.directories;
+        let key = |ClaimRef { namespace, name, .. }: &ClaimRef| format!("{namespace}/{name}");
+        let named = |volume: &Arc<VolumeFacts>| Some((volume.directory.as_ref()?.name.clone(), volume.clone()));
+        LocalPath {
+            config: published.config(snapshot.settings.directories.allow_unsafe_helper),
+            claims: directories.claims.iter().map(|claim| (key(&claim.id), claim.clone())).collect(),
+            volumes: snapshot.volumes.iter().filter_map(named).collect(),
+            expansions: directories.expansions.iter().map(|wish| (wish.volume.clone(), wish.clone())).collect(),
+            is_assigning: volumes(snapshot).any(|volume| {
+                matches!(assign::volume(snapshot, volume, published.provisions), Some(Step::Merge(key, _)) if !snapshot.stuck.contains(&key))
+            }),
+            published: Some(published),
         }
     }
-    (sequences, objects)
+
+    pub fn render(&self, snapshot: &Snapshot) -> Vec<Rendered> {
+        let Some(published) = &self.published else { return Vec::new() };
+        let agents = self.config.iter().flat_map(|config| agents::render(snapshot, published, config));
+        [directory_agent::config_map(published, &snapshot.namespace)].into_iter().chain(agents).collect()
+    }
+
+    /// The steps for `object` if it is the agents' copy of the config, and has news. The copy is the memory of what
+    /// was said, so a restart repeats nothing.
+    pub fn publish(&self, snapshot: &Snapshot, object: &Rendered) -> Option<Sequence> {
+        let directories = &snapshot.directories;
+        let published = self.published.as_ref().filter(|_| object.key == CONFIG_MAP.named(AGENT))?;
+        let news = directories.source.iter().flat_map(|source| news(snapshot, source, published));
+        (directories.published != self.published)
+            .then(|| [Step::Apply(object.clone())].into_iter().chain(news).collect())
+    }
+}
+
+fn watched_claims(changes: &Changes) -> Names {
+    let is_affected = changes.nodes
+        || changes.failures
+        || !changes.volumes.is_empty()
+        || changes.of(|view| (&view.directories, &view.local_path.published));
+    changes.now.local_path.claims.keys().filter(|_| is_affected).cloned().collect()
+}
+
+fn plan_claim(view: &View, name: &str) -> Vec<Sequence> {
+    // Volumes first: an agent must know which directories are taken before it makes one.
+    let LocalPath { published: Some(published), config: Some(config), claims, is_assigning: false, .. } =
+        &view.local_path
+    else {
+        return Vec::new();
+    };
+    let provisions = view.directories.is_complete && published.paused_by.is_none() && published.provisions;
+    Vec::from_iter(claims.get(name).filter(|_| provisions).map(|claim| assign::claim(view, config, claim)))
+}
+
+fn watched_volumes(changes: &Changes) -> Names {
+    let (before, now) = (&changes.before.local_path, &changes.now.local_path);
+    let affects_all = changes.nodes || changes.of(|view| (view.directories.is_complete, &view.local_path.published));
+    let resized = (before.expansions.keys().chain(now.expansions.keys()))
+        .filter(|volume| before.expansions.get(*volume) != now.expansions.get(*volume));
+    (changes.volumes.iter().filter_map(|volume| Some(&volume.directory.as_ref()?.name)))
+        .chain(resized)
+        .chain(now.volumes.keys().filter(|_| affects_all))
+        .cloned()
+        .collect()
+}
+
+fn plan_volume(view: &View, name: &str) -> Vec<Sequence> {
+    let LocalPath { published: Some(published), config: Some(_), volumes, expansions, .. } = &view.local_path else {
+        return Vec::new();
+    };
+    match volumes.get(name).and_then(|volume| volume.directory.as_deref()) {
+        // The original would delete a PV and leave our finalizer on it for ever.
+        Some(volume) if published.paused_by.is_some() && volume.has_finalizer() => {
+            vec![vec![Step::Merge(VOLUME.named(name), json!({ "metadata": volume.with_finalizer(false) }))]]
+        }
+        Some(volume) if published.paused_by.is_none() && view.directories.is_complete => {
+            let assignment = Vec::from_iter(assign::volume(view, volume, published.provisions));
+            [assignment].into_iter().chain(expansion::plan(volume, expansions.get(name))).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// What the agents are to be told. `None` if nothing calls for agents.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::directories::Directories;
 use crate::objects::DAEMON_SET;
-use crate::snapshot::VolumeFacts;
+use crate::plan::tests::{assert_edits_are_noticed, plans};
 
 const DEFAULT: &str = "DEFAULT_PATH_FOR_NON_LISTED_NODES";
 
@@ -45,6 +45,7 @@ fn settle(snapshot: &mut Snapshot) {
 }
 
 fn add_volume(snapshot: &mut Snapshot, path: &str, (key, value): (&str, &str), mut metadata: Value) {
+    metadata["name"] = format!("pv{}", snapshot.volumes.len()).into();
     metadata["annotations"][annotation::PROVISIONED_BY] = "ours".into();
     let term = json!({ "matchExpressions": [{ "key": key, "operator": "In", "values": [value] }] });
     let spec = json!({ "hostPath": { "path": path }, "nodeAffinity": { "required": { "nodeSelectorTerms": [term] } } });
@@ -55,6 +56,15 @@ fn add_volume(snapshot: &mut Snapshot, path: &str, (key, value): (&str, &str), m
 fn add_served_volume(snapshot: &mut Snapshot, path: &str, number: u8) {
     let metadata = Directory::assignment(&format!("n{number}"), false);
     add_volume(snapshot, path, (label::HOSTNAME, &format!("host{number}")), metadata);
+}
+
+/// The steps for the config, the volumes and the claims, and the objects to keep.
+fn plan(snapshot: &Snapshot) -> (Vec<Sequence>, Vec<Rendered>) {
+    let local_path = LocalPath::of(snapshot);
+    let objects = local_path.render(snapshot);
+    let publication = objects.iter().find_map(|object| local_path.publish(snapshot, object));
+    let plans = plans(snapshot).into_iter().filter(|((kind, _), _)| kind.starts_with("PersistentVolume"));
+    (publication.into_iter().chain(plans.flat_map(|(_, plan)| plan)).collect(), objects)
 }
 
 fn steps(snapshot: &Snapshot) -> Vec<String> {
@@ -221,4 +231,28 @@ fn h48_a_claim_goes_back_to_the_scheduler_only_if_another_node_could_serve_it() 
         let unselect = Step::MergeClaim(Default::default(), Claim::default().unselect_node());
         assert_eq!(plan(&snapshot).0.concat().contains(&unselect), is_sent_back);
     }
+}
+
+#[test]
+fn a_claim_waits_until_the_agents_know_of_every_volume() {
+    let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/a"])]));
+    add_claim(&mut snapshot, "n2", "");
+    add_volume(&mut snapshot, "/a/theirs", (label::HOSTNAME, "host1"), json!({}));
+    assert_eq!(steps(&snapshot), ["assign n1"]);
+    snapshot.stuck.insert(VOLUME.named("pv0"));
+    assert_eq!(steps(&snapshot), ["assign n1", "assign n2", "Provisioning"]);
+}
+
+#[test]
+fn every_claim_and_volume_is_planned_again_when_something_that_it_depends_on_changes() {
+    assert_edits_are_noticed(
+        &cluster(&by_node(&[(DEFAULT, &["/a"])])),
+        &[
+            |snapshot| add_claim(snapshot, "n2", ""),
+            |snapshot| add_volume(snapshot, "/a/theirs", (label::HOSTNAME, "host2"), json!({})),
+            |snapshot| _ = snapshot.stuck.insert(VOLUME.named("pv0")),
+            |snapshot| drop(snapshot.nodes.remove("n2")),
+            |snapshot| edit(snapshot, &by_node(&[(DEFAULT, &[])])),
+        ],
+    );
 }

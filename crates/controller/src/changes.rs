@@ -1,0 +1,57 @@
+//! What the watches have brought since the last batch.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::snapshot::{Class, NodeObject, VolumeFacts};
+use crate::view::View;
+
+/// Each list has the old and the new state of every object that changed. Against an empty view, all have changed.
+pub struct Changes<'a> {
+    pub before: &'a View,
+    pub now: &'a View,
+    pub owners: bool,
+    pub nodes: bool,
+    /// Of the objects that we render, as they are in the cluster.
+    pub objects: bool,
+    pub failures: bool,
+    pub classes: Vec<&'a Class>,
+    pub volumes: Vec<&'a VolumeFacts>,
+    pub discovery_results: Vec<&'a NodeObject>,
+    /// The nodes whose report or leases changed.
+    pub reporting_nodes: Vec<&'a String>,
+}
+
+impl<'a> Changes<'a> {
+    pub fn between(before: &'a View, now: &'a View) -> Self {
+        let reports = differing(before.reports.values(), now.reports.values()).into_iter().map(|report| &report.node);
+        let leases = differing(&before.leases, &now.leases).into_iter().map(|lease| &lease.object.node);
+        Changes {
+            before,
+            now,
+            owners: !differing(&before.owners, &now.owners).is_empty(),
+            nodes: !differing(before.nodes.values(), now.nodes.values()).is_empty(),
+            objects: !differing(before.objects.values(), now.objects.values()).is_empty(),
+            failures: (&before.failures, &before.stuck) != (&now.failures, &now.stuck),
+            classes: differing(&before.classes, &now.classes),
+            volumes: differing(&before.volumes, &now.volumes),
+            discovery_results: differing(&before.discovery_results, &now.discovery_results),
+            reporting_nodes: reports.chain(leases).collect(),
+        }
+    }
+
+    /// Whether this part of the view has changed.
+    pub fn of<T: PartialEq + 'a>(&self, part: impl Fn(&'a View) -> T) -> bool {
+        part(self.before) != part(self.now)
+    }
+}
+
+/// A watch shares what is unchanged, so the addresses tell.
+fn differing<'a, T>(
+    before: impl IntoIterator<Item = &'a Arc<T>>,
+    now: impl IntoIterator<Item = &'a Arc<T>>,
+) -> Vec<&'a T> {
+    let mut gone = BTreeMap::from_iter(before.into_iter().map(|item| (Arc::as_ptr(item), item)));
+    let new = Vec::from_iter(now.into_iter().filter(|item| gone.remove(&Arc::as_ptr(item)).is_none()));
+    new.into_iter().chain(gone.into_values()).map(AsRef::as_ref).collect()
+}

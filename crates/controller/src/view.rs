@@ -1,0 +1,66 @@
+//! The cluster's state, with what many objects' plans need worked out once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::objects::{Key, Rendered};
+use crate::plan::{agents, directories};
+use crate::snapshot::{NodeLease, OurVolume, Snapshot, VolumeFacts};
+
+#[derive(Default)]
+pub struct View {
+    snapshot: Snapshot,
+    pub coverage: agents::Coverage,
+    pub local_path: directories::LocalPath,
+    /// The agents, their rights and their monitoring, as they should be.
+    pub rendered: BTreeMap<Key, Rendered>,
+    pub hostnames: BTreeSet<String>,
+    by_node: BTreeMap<String, OnNode>,
+}
+
+#[derive(Default)]
+struct OnNode {
+    volumes: Vec<Arc<VolumeFacts>>,
+    leases: Vec<Arc<NodeLease>>,
+}
+
+impl Deref for View {
+    type Target = Snapshot;
+
+    fn deref(&self) -> &Snapshot {
+        &self.snapshot
+    }
+}
+
+impl View {
+    pub fn of(snapshot: Snapshot) -> Self {
+        let (coverage, local_path) = (agents::Coverage::of(&snapshot), directories::LocalPath::of(&snapshot));
+        let rendered = agents::render(&snapshot, &coverage).into_iter().chain(local_path.render(&snapshot));
+        let rendered = rendered.filter(|object| snapshot.kinds.contains(&object.key.kind));
+        let mut by_node = BTreeMap::<String, OnNode>::new();
+        for (ours, volume) in snapshot.volumes.iter().filter_map(|volume| Some((volume.ours.as_ref()?, volume))) {
+            by_node.entry(ours.node.clone()).or_default().volumes.push(volume.clone());
+        }
+        for lease in &snapshot.leases {
+            by_node.entry(lease.object.node.clone()).or_default().leases.push(lease.clone());
+        }
+        View {
+            rendered: rendered.map(|object| (object.key.clone(), object)).collect(),
+            hostnames: snapshot.nodes.values().filter_map(|node| node.hostname().map(str::to_owned)).collect(),
+            coverage,
+            local_path,
+            by_node,
+            snapshot,
+        }
+    }
+
+    pub fn volumes_on(&self, node: &str) -> impl Iterator<Item = (&VolumeFacts, &OurVolume)> {
+        let volumes = self.by_node.get(node).into_iter().flat_map(|on_node| &on_node.volumes);
+        volumes.filter_map(|volume| Some((volume.as_ref(), volume.ours.as_deref()?)))
+    }
+
+    pub fn leases_of(&self, node: &str) -> impl Iterator<Item = &NodeLease> {
+        self.by_node.get(node).into_iter().flat_map(|on_node| &on_node.leases).map(AsRef::as_ref)
+    }
+}
