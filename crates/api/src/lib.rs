@@ -14,6 +14,7 @@ mod reason;
 mod reclaim;
 pub mod scheduling;
 pub mod text;
+pub mod tolerant;
 pub mod volume;
 
 pub use decision::{ClaimName, Decision};

@@ -236,9 +236,12 @@ pub struct WholeReport {
 
 impl From<DynamicObject> for Report {
     fn from(object: DynamicObject) -> Self {
-        let status = LocalVolumeNodeStatus::deserialize(&object.data["status"]);
-        // A report that cannot be read may list anything, so its agent stays.
-        let needs_agent = status.as_ref().map_or(!object.data["status"].is_null(), LocalVolumeNodeStatus::needs_agent);
+        let stored = &object.data["status"];
+        let status = LocalVolumeNodeStatus::deserialize(stored).ok();
+        // What cannot be read may be any disk, so its agent stays.
+        let needs_agent = status.as_ref().map_or(!stored.is_null(), |status| {
+            status.needs_agent() || status.disks.len() < stored["disks"].as_array().map_or(0, Vec::len)
+        });
         let status = status.unwrap_or_default();
         let is_trouble = |condition: &&Condition| condition.kind == condition::READY && !condition.holds();
         let whole = || WholeReport {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 use lso_api::owner::OwnerId;
+use lso_api::tolerant::known_entries;
 use lso_api::{ClaimName, LocalVolumeNodeStatus, Reason, WipePolicy, is_default, names};
 use lso_disk::Identity;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::contents::Fingerprint;
 use crate::pins::Pin;
@@ -225,9 +227,24 @@ impl Record {
 }
 
 impl Ledger {
-    /// The copy in a node's report. One that is absent or damaged reads as empty.
+    /// The copy in a node's report. One that is absent or damaged reads as empty. Of a record that a newer release
+    /// wrote, we keep which disk it is, and hold that.
     pub fn from_report(report: &LocalVolumeNodeStatus) -> Ledger {
-        serde_json::from_str(&report.ledger).unwrap_or_default()
+        #[derive(Default, Deserialize)]
+        struct Copy {
+            records: BTreeMap<String, Value>,
+            #[serde(deserialize_with = "known_entries")]
+            pins: Vec<Pin>,
+        }
+        let read = |(id, record): (String, Value)| {
+            let held = || {
+                let unknown = Record::new(id.clone(), Identity::deserialize(&record["identity"]).ok()?, Content::Kept);
+                Some(unknown.held(Reason::RecordLost, None, Timestamp::UNIX_EPOCH))
+            };
+            Some((id.clone(), Record::deserialize(&record).ok().or_else(held)?))
+        };
+        let Copy { records, pins } = serde_json::from_str(&report.ledger).unwrap_or_default();
+        Ledger { records: records.into_iter().filter_map(read).collect(), pins }
     }
 
     /// The copy to put in a report, without what changes too often to be worth a write.

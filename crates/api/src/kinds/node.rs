@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{WipePolicy, is_default};
 use crate::condition::Condition;
 use crate::owner::OwnerId;
+use crate::tolerant::{if_known, known_entries};
 use crate::{Decision, Finding};
 
 /// Empty: a node is told what to do by LocalVolumes and LocalVolumeSets.
@@ -35,10 +36,10 @@ pub struct LocalVolumeNodeStatus {
     /// Totals of the list of disks.
     pub counts: Counts,
     /// Every block device of the node, and every disk of ours that is missing.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "known_entries")]
     pub disks: Vec<DiskReport>,
     /// What the node did for each LocalVolume and LocalVolumeSet that selects it or has volumes on it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "known_entries")]
     pub owners: Vec<OwnerReport>,
     /// A copy of the node's records, from which it rebuilds any that it loses.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -100,7 +101,7 @@ pub struct DiskReport {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub obstacles: Vec<Finding>,
     /// The LocalVolume or LocalVolumeSet that has it.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "if_known")]
     pub owner: Option<OwnerId>,
     /// Its PersistentVolume.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,7 +110,7 @@ pub struct DiskReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_claim: Option<String>,
     /// The wipe that is under way.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "if_known")]
     pub wipe: Option<WipeReport>,
     /// The decision that it waits for.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -170,6 +171,7 @@ pub struct HoldReport {
     /// The decisions that are possible: wipe erases the disk, keep uses it as it is, forget drops what we know of it.
     /// keep:NAMESPACE/NAME gives its data to that claim alone.
     #[schemars(with = "Vec<String>")]
+    #[serde(deserialize_with = "known_entries")]
     pub decisions: Vec<Decision>,
 }
 

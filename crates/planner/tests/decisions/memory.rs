@@ -102,3 +102,18 @@ fn a_remembered_disk_keeps_the_lock_that_keeps_other_nodes_from_it() {
     let last = node.run(1).report;
     assert_eq!((recall(&node, &last, &[], false).locks, node.snapshot.locks.len()), (node.snapshot.locks.clone(), 1));
 }
+
+#[test]
+fn a_record_of_a_newer_release_holds_its_disk_and_costs_no_other_record() {
+    let mut node = Node::with([disk("sda"), disk("sdb")]).set(json!({}));
+    let mut report = node.run(3).report;
+    let mut ledger: serde_json::Value = report.ledger.parse().unwrap();
+    let id = lso_planner::Record::natural_id(&disk("sda").identity);
+    ledger["records"][&id]["stage"] = json!({ "pooled": { "pool": "fast" } });
+    report.ledger = ledger.to_string();
+
+    let mut records = Ledger::from_report(&report).records;
+    let newer = records.remove(&id).unwrap();
+    assert!(newer.is_used() && newer.identity == disk("sda").identity);
+    assert_eq!(Vec::from_iter(records.values().map(lso_planner::Record::is_used)), [false]);
+}
