@@ -2,7 +2,7 @@
 //!
 //! - [`Monitor`] describes every disk from sysfs and the udev database, and follows changes. It reads no disk.
 //! - [`probe`] reads one disk to learn what it holds.
-//! - [`Exclusive`] is the only way to write to one.
+//! - [`erase`] is the only way to write to one, and takes a permit.
 
 mod content;
 mod events;
@@ -22,7 +22,9 @@ use std::path::{Path, PathBuf};
 pub use monitor::Monitor;
 pub use node::{ResolveError, resolve};
 pub use probe::{ProbeError, probe};
-pub use wipe::{Census, Exclusive, OpenError, QuickOutcome, WipeError, ZeroOutcome};
+pub use wipe::{Census, Erasure, OpenError, WipeError, erase};
+#[cfg(any(test, feature = "unchecked-wipes"))]
+pub use wipe::{exclusive::Exclusive, quick::QuickOutcome, zero::ZeroOutcome};
 
 /// Where the host's view of its devices is mounted. The default is the real places.
 #[derive(Clone, Debug)]

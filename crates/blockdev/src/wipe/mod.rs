@@ -1,17 +1,45 @@
 //! Erasing a disk. Every write goes through an [`Exclusive`], which exists only for the expected disk while it is idle.
 
-mod exclusive;
-mod quick;
+pub mod exclusive;
+pub mod quick;
 #[cfg(test)]
 mod tests;
-mod zero;
+pub mod zero;
 mod zeroer;
 
-pub use exclusive::{Census, Exclusive, OpenError};
-pub use quick::QuickOutcome;
-pub use zero::ZeroOutcome;
+use std::ops::ControlFlow;
+
+use exclusive::Exclusive;
+pub use exclusive::{Census, OpenError};
+use lso_api::WipePolicy;
+use lso_planner::Permit;
 
 use crate::Error;
+
+/// How a disk was erased.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Erasure {
+    Quick(quick::QuickOutcome),
+    Zero(zero::ZeroOutcome),
+}
+
+/// Erases the permit's disk, whose identity is checked on the descriptor that is then written to. `progress` is told
+/// the position before which all is durably done. The census is let go before the long part. Blocks.
+pub fn erase(
+    census: impl AsRef<Census>,
+    permit: &Permit,
+    progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
+) -> Result<Erasure, WipeError> {
+    let mut disk = Exclusive::open(census.as_ref(), permit.device(), permit.identity())?;
+    drop(census);
+    if disk.attachment() != permit.attachment() {
+        return Err(OpenError::Missing.into());
+    }
+    match permit.wipe().policy {
+        WipePolicy::Quick => disk.wipe_quick().map(Erasure::Quick),
+        WipePolicy::Zero => disk.wipe_zero(permit.wipe().position, progress).map(Erasure::Zero),
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum WipeError {
@@ -24,6 +52,8 @@ pub enum WipeError {
     NotBlank(Vec<String>),
     #[error("a program has the partition {0} open; the wipe can go on once it is closed")]
     PartitionOpen(String),
+    #[error(transparent)]
+    Open(#[from] OpenError),
     #[error(transparent)]
     Io(#[from] Error),
 }

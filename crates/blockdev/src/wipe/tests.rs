@@ -3,6 +3,7 @@ use std::ops::ControlFlow;
 
 use lso_disk::Identity;
 
+use super::quick::QuickOutcome;
 use super::*;
 use crate::fixture::{FakeDisk, Machine, write};
 use crate::medium::{GIB, KIB, MIB};

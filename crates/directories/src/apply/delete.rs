@@ -3,20 +3,12 @@
 use std::sync::{Arc, PoisonError};
 
 use lso_cluster as cluster;
-use lso_local_path::{Config, Directory, Ownership, Seal, Task, paths};
+use lso_local_path::{Config, Directory, Ownership, Seal, Task};
 
 use super::Agent;
+use super::permit::{Permit, Release, Target};
 use crate::Error;
 use crate::files::Base;
-
-/// A directory on one particular filesystem.
-pub(super) struct Target<'a> {
-    pub base: &'a str,
-    pub filesystem: &'a str,
-    pub directory: &'a str,
-    /// See [`Seal::mount`].
-    pub mount: Option<&'a str>,
-}
 
 impl Agent {
     pub(super) async fn delete(
@@ -25,22 +17,12 @@ impl Agent {
         seal: &Seal,
         config: &Config,
     ) -> Result<(), Error> {
-        let live =
-            self.read_volume(&volume.name).await?.filter(|live| live.is_due() && live.seal.as_ref() == Some(seal));
-        let live = live.ok_or(Error::Overtaken)?;
-        let claim = live.claim.as_ref().ok_or(Error::Overtaken)?;
-        // A claim that is restored from a backup has a new UID, which makes its own PV look released.
-        let namesake = cluster::get(&self.claims_in(&claim.namespace), &claim.name).await?;
-        if namesake.and_then(|claim| claim.spec?.volume_name).is_some_and(|named| named == volume.name) {
-            if live.deleting {
-                return self.let_go(&live).await;
-            }
-            return Err(Error::ClaimStillExists(format!("{}/{}", claim.namespace, claim.name)));
-        }
-
-        let directory = paths::beneath(&seal.base, &volume.path).ok_or(Error::Overtaken)?;
-        let target = Target { base: &seal.base, filesystem: &seal.filesystem, directory, mount: seal.mount.as_deref() };
-        self.tear_down(&volume.name, volume.capacity, &target, config, Some(&volume.uid)).await?;
+        let (live, permit) = match self.confirm_release(volume, seal).await? {
+            (live, Release::Confirmed(permit)) => (live, permit),
+            (live, Release::StillClaimed(_)) if live.deleting => return self.let_go(&live).await,
+            (_, Release::StillClaimed(claim)) => return Err(Error::ClaimStillExists(claim)),
+        };
+        self.tear_down(&volume.name, volume.capacity, &permit, config).await?;
         tracing::info!(volume = volume.name, path = volume.path, "deleted");
 
         self.remember(&volume.name, None).await?;
@@ -55,15 +37,14 @@ impl Agent {
         Ok(())
     }
 
-    /// `uid` is that of the PV, if there is one.
     pub(super) async fn tear_down(
         self: &Arc<Self>,
         volume: &str,
         size: u64,
-        target: &Target<'_>,
+        permit: &Permit,
         config: &Config,
-        uid: Option<&str>,
     ) -> Result<(), Error> {
+        let (target, uid) = (&permit.target(), permit.volume_uid());
         if let Some(helper) = &config.teardown {
             let (path, ownership) = (format!("{}/{}", target.base, target.directory), Ownership::default());
             let task = Task { node: &self.settings.node, volume, path: &path, size, ownership: &ownership };
@@ -77,12 +58,8 @@ impl Agent {
             };
             agent.observer.mandate().is_some() && uid.as_ref().is_none_or(is_due)
         };
-        let mount = target.mount.map(str::to_owned);
-        self.at(target, move |base, directory| match mount {
-            Some(mount) => base.empty_mount(directory, &mount, &may_go_on),
-            None => base.remove(directory, &may_go_on),
-        })
-        .await?;
+        let permit = permit.clone();
+        self.at(target, move |base, _| base.delete(&permit, &may_go_on)).await?;
         self.remove_parents(target, config).await
     }
 

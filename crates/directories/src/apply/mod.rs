@@ -1,6 +1,7 @@
 //! Performs jobs. Each can be cut short at any point, and then be done again.
 
 mod delete;
+mod permit;
 mod provision;
 mod script;
 mod sharing;
@@ -15,6 +16,7 @@ use lso_api::{Finding, Reason};
 use lso_cluster::{self as cluster, Context, Event, Events};
 use lso_local_path::Directory;
 use lso_local_path::names::AGENT;
+pub use permit::Permit;
 use tokio::sync::Semaphore;
 
 use crate::files::blocking;

@@ -7,7 +7,7 @@ use lso_cluster as cluster;
 use lso_local_path::{Config, Order, Task};
 
 use super::Agent;
-use super::delete::Target;
+use super::permit::{Permit, Target};
 use crate::Error;
 use crate::files::blocking;
 use crate::records::{Content, Draft};
@@ -24,7 +24,7 @@ impl Agent {
         draft.filesystem = Some(filesystem.clone());
         self.save(&name, &draft).await?;
 
-        let target = Target { base: &draft.base, filesystem: &filesystem, directory: &draft.directory, mount: None };
+        let target = Target { base: &draft.base, filesystem: &filesystem, directory: &draft.directory };
         if let Some(helper) = &config.setup {
             let task = Task { node, volume: &name, path: &path, size: draft.size, ownership: &order.ownership };
             self.run_script(helper, &task, &target, None).await?;
@@ -63,14 +63,12 @@ impl Agent {
         let is_taken_over = draft.shared && (volume.is_some() || self.is_still_claimed(name, draft).await?);
         let found = self.surveyor.within(&draft.base, |base| base.filesystem()).await?;
         if let Some(filesystem) = found.as_ref().filter(|_| found == draft.filesystem && !is_taken_over) {
-            let target = Target { base: &draft.base, filesystem, directory: &draft.directory, mount: None };
-            match draft.content {
-                Content::Inherited => {}
-                Content::Offered => {
-                    self.at(&target, |base, directory| base.remove_if_empty(directory)).await?;
-                    self.remove_parents(&target, config).await?;
-                }
-                Content::Scripted => self.tear_down(name, draft.size, &target, config, None).await?,
+            let target = Target { base: &draft.base, filesystem, directory: &draft.directory };
+            if let Some(permit) = Permit::for_unfinished(draft) {
+                self.tear_down(name, draft.size, &permit, config).await?;
+            } else if draft.content == Content::Offered {
+                self.at(&target, |base, directory| base.remove_if_empty(directory)).await?;
+                self.remove_parents(&target, config).await?;
             }
         }
         tracing::info!(volume = name, path = draft.path(), "gave up an unfinished volume");

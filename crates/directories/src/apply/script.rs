@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::Agent;
-use super::delete::Target;
+use super::permit::Target;
 use crate::Error;
 
 const REMOVAL: Duration = Duration::from_secs(60);

@@ -12,6 +12,7 @@ use rustix::fs::{self as sys, AtFlags, Mode, OFlags, StatVfsMountFlags, StatxFla
 use rustix::io::Errno;
 
 use super::{DIRECTORY, open_beneath, tree};
+use crate::apply::Permit;
 use crate::error::{During, Error};
 
 const VOLUME_MODE: u32 = 0o777;
@@ -190,8 +191,15 @@ impl Base {
         attempt().map_err(|errno| self.failure("create", directory, errno))
     }
 
-    /// Deletes a directory and all in it, for as long as `may_go_on` says so. One that is absent is no error.
-    pub fn remove(&self, directory: &str, may_go_on: &dyn Fn() -> bool) -> Result<(), Error> {
+    /// Deletes the permit's directory and all in it, for as long as `may_go_on` says so. One that is absent is no error.
+    pub fn delete(&self, permit: &Permit, may_go_on: &dyn Fn() -> bool) -> Result<(), Error> {
+        match permit.mount() {
+            Some(mount) => self.empty_mount(permit.target().directory, mount, may_go_on),
+            None => self.remove(permit.target().directory, may_go_on),
+        }
+    }
+
+    fn remove(&self, directory: &str, may_go_on: &dyn Fn() -> bool) -> Result<(), Error> {
         let emptied = open_beneath(&self.root, directory).map(|top| tree::empty(top, may_go_on));
         match emptied {
             Err(Errno::NOENT) => Ok(()),
@@ -204,7 +212,7 @@ impl Base {
     }
 
     /// Deletes all in the filesystem that was mounted at the directory when its volume was sealed, and in no other.
-    pub fn empty_mount(&self, directory: &str, mount: &str, may_go_on: &dyn Fn() -> bool) -> Result<(), Error> {
+    fn empty_mount(&self, directory: &str, mount: &str, may_go_on: &dyn Fn() -> bool) -> Result<(), Error> {
         let found = self.open_mount(directory).filter(|(_, id)| id == mount);
         let (top, _) = found.ok_or_else(|| Error::VolumeUnmounted(self.at(directory)))?;
         let again = top.try_clone().during("open", self.at(directory))?;

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::Error;
+use crate::apply::Permit;
 
 /// A base, beside a directory `outside` that holds `precious`.
 struct Site {
@@ -69,16 +70,16 @@ fn no_link_is_followed() {
         site.base.make("link/a", true, None),
         site.base.prepare_for_script("link"),
         site.base.prepare_for_script("link/a"),
-        site.base.remove("link", &|| true),
-        site.base.remove("link/a", &|| true),
+        site.base.delete(&Permit::unchecked("link"), &|| true),
+        site.base.delete(&Permit::unchecked("link/a"), &|| true),
     ] {
         assert!(matches!(outcome, Err(Error::NotADirectory(_))), "{outcome:?}");
     }
-    assert!(site.base.remove("../outside", &|| true).is_err());
+    assert!(site.base.delete(&Permit::unchecked("../outside"), &|| true).is_err());
 
     site.write("volume/deep/file");
     symlink(site.at("../outside"), site.at("volume/deep/link")).unwrap();
-    site.base.remove("volume", &|| true).unwrap();
+    site.base.delete(&Permit::unchecked("volume"), &|| true).unwrap();
     assert!(!site.at("volume").exists());
     site.assert_outside_is_untouched();
 }
@@ -93,9 +94,9 @@ fn a_tree_ten_thousand_levels_deep_and_wider_than_a_batch_is_removed() {
         level = open_beneath(&level, "d").unwrap();
     }
     drop(level);
-    site.base.remove("parent/volume", &|| true).unwrap();
+    site.base.delete(&Permit::unchecked("parent/volume"), &|| true).unwrap();
     assert_eq!(fs::read_dir(site.at("parent")).unwrap().count(), 0);
-    site.base.remove("parent/volume", &|| true).unwrap();
+    site.base.delete(&Permit::unchecked("parent/volume"), &|| true).unwrap();
 }
 
 #[test]
@@ -103,7 +104,10 @@ fn a_removal_stops_when_its_grounds_go() {
     let site = Site::new();
     (0..3000).for_each(|number| site.write(&format!("volume/{number}")));
     let is_first = Cell::new(true);
-    assert!(matches!(site.base.remove("volume", &|| is_first.replace(false)), Err(Error::Overtaken)));
+    assert!(matches!(
+        site.base.delete(&Permit::unchecked("volume"), &|| is_first.replace(false)),
+        Err(Error::Overtaken)
+    ));
     assert_eq!(fs::read_dir(site.at("volume")).unwrap().count(), 3000 - 1024);
 }
 
@@ -114,7 +118,7 @@ fn a_removal_does_not_climb_out_after_a_directory_that_is_moved_away() {
     let is_first = Cell::new(true);
     let move_away =
         || is_first.replace(false) || fs::rename(site.at("volume/inner"), site.at("../outside/inner")).is_ok();
-    assert!(site.base.remove("volume", &move_away).is_err());
+    assert!(site.base.delete(&Permit::unchecked("volume"), &move_away).is_err());
     fs::remove_dir(site.at("../outside/inner")).unwrap();
     site.assert_outside_is_untouched();
 }

@@ -50,7 +50,9 @@ impl Manager {
                 self.announcer.announce(&self.snapshot, &erased);
             }
             News::Finished(Err(Failure::Wipe(WipeError::Stopped))) => {}
-            News::Finished(Err(Failure::Open(OpenError::InUse(_) | OpenError::Missing))) => return Err(None),
+            News::Finished(Err(Failure::Wipe(WipeError::Open(OpenError::InUse(_) | OpenError::Missing)))) => {
+                return Err(None);
+            }
             News::Finished(Err(failure)) => {
                 if matches!(failure, Failure::Wipe(WipeError::NotZero { .. })) {
                     save(at(0))?;

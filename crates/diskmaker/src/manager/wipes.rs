@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
-use lso_api::WipePolicy;
-use lso_blockdev::{Census, Exclusive, OpenError, Roots, WipeError};
+use lso_blockdev::{Census, Erasure, Roots, WipeError};
 use lso_cluster::Wake;
 use lso_planner::{Cause, Permit, WIPES_AT_ONCE};
 
@@ -19,16 +18,13 @@ pub enum Failure {
     #[error(transparent)]
     Census(Arc<lso_blockdev::Error>),
     #[error(transparent)]
-    Open(OpenError),
-    #[error(transparent)]
     Wipe(WipeError),
 }
 
 pub enum News {
     /// Everything before this position is durably done.
     Progress(u64),
-    /// How the disk was erased, in words.
-    Finished(Result<&'static str, Failure>),
+    Finished(Result<Erasure, Failure>),
 }
 
 #[derive(Clone)]
@@ -70,7 +66,7 @@ impl Wipes {
     /// Starts the accepted wipes. They share a census, as one each would make a mass release cost the square.
     pub fn start(&mut self) {
         let roots = self.roots.clone();
-        let census = Arc::new(LazyLock::new(move || Census::take(&roots).map_err(Arc::new)));
+        let census = Arc::new(LazyLock::new(move || Census::take(&roots).map(Arc::new).map_err(Arc::new)));
         for Job { permit, stop } in self.accepted.drain(..) {
             let (census, wake, sender) = (census.clone(), self.wake.clone(), self.sender.clone());
             tokio::task::spawn_blocking(move || {
@@ -87,9 +83,10 @@ impl Wipes {
                     }
                     if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
                 };
-                let disk = open(&census, &permit);
+                let taken = Result::clone(&census).map_err(Failure::Census);
                 drop(census);
-                tell(News::Finished(disk.and_then(|disk| erase(disk, &permit, &mut progress))));
+                let erase = |census| lso_blockdev::erase(census, &permit, &mut progress).map_err(Failure::Wipe);
+                tell(News::Finished(taken.and_then(erase)));
             });
         }
     }
@@ -112,37 +109,17 @@ impl Wipes {
     }
 }
 
-/// Checks the permit's identity on the descriptor that is then written to.
-fn open(census: &Result<Census, Arc<lso_blockdev::Error>>, permit: &Permit) -> Result<Exclusive, Failure> {
-    let census = census.as_ref().map_err(|error| Failure::Census(error.clone()))?;
-    let disk = Exclusive::open(census, permit.device(), permit.identity()).map_err(Failure::Open)?;
-    if disk.attachment() == permit.attachment() { Ok(disk) } else { Err(Failure::Open(OpenError::Missing)) }
-}
-
-/// The only place that writes to a disk.
-fn erase(
-    mut disk: Exclusive,
-    permit: &Permit,
-    progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
-) -> Result<&'static str, Failure> {
-    let how = match permit.wipe().policy {
-        WipePolicy::Quick => disk.wipe_quick().map(|outcome| match outcome.discarded {
-            true => "Quick: signatures cleared, and the rest discarded",
-            false => {
-                "Quick: signatures cleared; the device could not discard the rest, which stays readable \
-                (wipePolicy: Zero clears it)"
-            }
-        }),
-        WipePolicy::Zero => disk.wipe_zero(permit.wipe().position, progress).map(|outcome| match outcome.offloaded {
-            true => "Zero: every byte zeroed by the device, and verified",
-            false => "Zero: every byte overwritten, and verified",
-        }),
-    };
-    how.map_err(Failure::Wipe)
-}
-
 /// Which disk was erased, how, and why.
-pub fn describe(permit: &Permit, how: &str) -> String {
+pub fn describe(permit: &Permit, erasure: Erasure) -> String {
+    let how = match erasure {
+        Erasure::Quick(outcome) if outcome.discarded => "Quick: signatures cleared, and the rest discarded",
+        Erasure::Quick(_) => {
+            "Quick: signatures cleared; the device could not discard the rest, which stays readable \
+            (wipePolicy: Zero clears it)"
+        }
+        Erasure::Zero(outcome) if outcome.offloaded => "Zero: every byte zeroed by the device, and verified",
+        Erasure::Zero(_) => "Zero: every byte overwritten, and verified",
+    };
     let why = match &permit.wipe().cause {
         Cause::Release { claim } => format!("claim {claim} released it"),
         Cause::ForceWipe => "forceWipeDevicesAndDestroyAllData is set".to_owned(),

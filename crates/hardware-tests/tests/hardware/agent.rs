@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use lso_api::owner::OwnerKind;
 use lso_api::volume::{ClaimRef, Usage};
 use lso_api::{DiskReport, LocalVolumeNodeStatus};
-use lso_blockdev::{Census, Exclusive, resolve};
+use lso_blockdev::{Census, resolve};
 use lso_disk::Disk;
 use lso_planner::{Attachments, Class, Ledger, Reading, Resolution, Seen, Snapshot, Step, plan};
 use serde::{Deserialize, Serialize};
@@ -150,8 +150,8 @@ impl Agent {
                 self.manifests.insert(uid.to_owned(), manifest);
             }
             Step::Wipe(permit) => {
-                let census = Census::take(&self.machine.roots).unwrap();
-                Exclusive::open(&census, permit.device(), permit.identity()).unwrap().wipe_quick().unwrap();
+                let census = Box::new(Census::take(&self.machine.roots).unwrap());
+                lso_blockdev::erase(census, &permit, &mut |_| std::ops::ControlFlow::Continue(())).unwrap();
                 let record = self.snapshot.ledger.records.get_mut(permit.record()).unwrap();
                 *record = record.cleaned();
                 self.wiped.push(permit.device().to_owned());

@@ -1,0 +1,85 @@
+//! The only ways to the deletion of a directory. A [`Permit`] cannot be made anywhere else.
+
+use lso_cluster as cluster;
+use lso_local_path::{Directory, Seal, paths};
+
+use super::Agent;
+use crate::Error;
+use crate::records::{Content, Draft};
+
+/// Leave to delete one directory on one filesystem, with all that is in it.
+#[derive(Clone)]
+pub struct Permit {
+    base: String,
+    filesystem: String,
+    directory: String,
+    mount: Option<String>,
+    volume_uid: Option<String>,
+}
+
+/// A directory on one particular filesystem.
+pub struct Target<'a> {
+    pub base: &'a str,
+    pub filesystem: &'a str,
+    pub directory: &'a str,
+}
+
+/// What the live reads say of a PV that looks released.
+pub(super) enum Release {
+    Confirmed(Permit),
+    /// This claim, as `namespace/name`, still names the PV.
+    StillClaimed(String),
+}
+
+impl Permit {
+    pub fn target(&self) -> Target<'_> {
+        Target { base: &self.base, filesystem: &self.filesystem, directory: &self.directory }
+    }
+
+    /// See [`Seal::mount`].
+    pub fn mount(&self) -> Option<&str> {
+        self.mount.as_deref()
+    }
+
+    /// The PV whose release this is, if there is one.
+    pub fn volume_uid(&self) -> Option<&str> {
+        self.volume_uid.as_deref()
+    }
+
+    /// For a directory that has only what the user's `setup` put there, as no PV was ever asked for.
+    pub(super) fn for_unfinished(draft: &Draft) -> Option<Permit> {
+        let filesystem = draft.filesystem.clone().filter(|_| draft.content == Content::Scripted)?;
+        let (base, directory) = (draft.base.clone(), draft.directory.clone());
+        Some(Permit { base, filesystem, directory, mount: None, volume_uid: None })
+    }
+
+    #[cfg(test)]
+    pub fn unchecked(directory: &str) -> Permit {
+        let (base, filesystem) = Default::default();
+        Permit { base, filesystem, directory: directory.to_owned(), mount: None, volume_uid: None }
+    }
+}
+
+impl Agent {
+    /// Reads the PV and its claim live. Fails unless the PV still has this seal, and is released under `Delete`.
+    pub(super) async fn confirm_release(&self, volume: &Directory, seal: &Seal) -> Result<(Directory, Release), Error> {
+        let live =
+            self.read_volume(&volume.name).await?.filter(|live| live.is_due() && live.seal.as_ref() == Some(seal));
+        let live = live.ok_or(Error::Overtaken)?;
+        let claim = live.claim.as_ref().ok_or(Error::Overtaken)?;
+        // A claim that is restored from a backup has a new UID, which makes its own PV look released.
+        let namesake = cluster::get(&self.claims_in(&claim.namespace), &claim.name).await?;
+        let release = if namesake.and_then(|claim| claim.spec?.volume_name).is_some_and(|named| named == volume.name) {
+            Release::StillClaimed(format!("{}/{}", claim.namespace, claim.name))
+        } else {
+            Release::Confirmed(Permit {
+                base: seal.base.clone(),
+                filesystem: seal.filesystem.clone(),
+                directory: paths::beneath(&seal.base, &volume.path).ok_or(Error::Overtaken)?.to_owned(),
+                mount: seal.mount.clone(),
+                volume_uid: Some(volume.uid.clone()),
+            })
+        };
+        Ok((live, release))
+    }
+}
