@@ -6,6 +6,7 @@ mod health;
 mod metrics;
 mod mirror;
 mod request;
+mod state_dir;
 mod wake;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub use metrics::{Gauge, Metrics, Sample};
 pub use mirror::Mirror;
 pub use prometheus_client::metrics::counter::Counter;
 pub use request::{Error, apply, create, delete, get, list_all, merge, merge_status, overwrite, request, write_status};
+pub use state_dir::{StateDir, StateError, blocking};
 pub use wake::Wake;
 
 /// Selects every object of a kind.

@@ -8,6 +8,8 @@ use lso_api::Reason;
 pub enum Error {
     #[error(transparent)]
     Cluster(#[from] lso_cluster::Error),
+    #[error(transparent)]
+    Records(#[from] lso_cluster::StateError),
     #[error("cannot {action} {path}")]
     File { action: &'static str, path: String, source: io::Error },
     #[error("{0} is, or is reached through, a link or a file; links are never followed")]

@@ -1,18 +1,16 @@
 //! What the node remembers across restarts: its bases' filesystems, and the volumes that it has begun and made.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use lso_api::names;
+use lso_cluster::StateDir;
 use lso_local_path::{Directory, Seal};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{During, Error};
+use crate::Error;
 
 /// A volume whose PV has no seal yet. It is on disk before the directory is, so no crash leaves an orphan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,47 +74,45 @@ pub struct Records {
     pub volumes: Table<Record>,
     /// The id of each base's filesystem, by its path.
     pub filesystems: Table<String>,
-    lock: File,
+    /// Locked.
+    top: StateDir,
 }
 
 impl Records {
     /// Waits for any earlier agent to end: a node that moves between DaemonSets has two pods for a moment.
     pub fn open(directory: &Path) -> Result<Self, Error> {
-        let lock = File::open(directory).and_then(|file| file.lock().map(|()| file));
-        let lock = lock.during("lock", directory.display())?;
+        let top = StateDir::open(directory)?;
+        top.lock()?;
         Ok(Records {
-            drafts: Table::load(directory.join("drafts.v1"))?,
-            filesystems: Table::load(directory.join("filesystems.v1"))?,
-            volumes: Table::load(directory.join("volumes.v1"))?,
-            lock,
+            drafts: Table::load(&top.path_of("drafts.v1"))?,
+            filesystems: Table::load(&top.path_of("filesystems.v1"))?,
+            volumes: Table::load(&top.path_of("volumes.v1"))?,
+            top,
         })
     }
 
     /// Whether someone has removed the records' directories. Only a new container can make them again.
     pub fn are_removed(&self) -> bool {
-        self.lock.metadata().is_ok_and(|directory| directory.nlink() == 0) || !self.drafts.directory.exists()
+        self.top.is_removed() || self.drafts.directory.is_removed()
     }
 }
 
 /// A map with one file for each entry, so that jobs write side by side.
 pub struct Table<T> {
-    directory: PathBuf,
+    directory: StateDir,
     entries: Mutex<BTreeMap<String, T>>,
 }
 
 impl<T: Clone + Serialize + DeserializeOwned> Table<T> {
-    fn load(directory: PathBuf) -> Result<Self, Error> {
-        let mut entries = BTreeMap::new();
-        let files = fs::create_dir_all(&directory).and_then(|()| fs::read_dir(&directory));
-        for file in files.during("list", directory.display())? {
-            let path = file.during("list", directory.display())?.path();
-            let text = fs::read(&path).during("read", path.display())?;
-            match serde_json::from_slice::<(String, T)>(&text) {
-                Ok(entry) if path.extension().is_some_and(|extension| extension == "json") => entries.extend([entry]),
+    fn load(path: &Path) -> Result<Self, Error> {
+        let (directory, mut entries) = (StateDir::open(path)?, BTreeMap::new());
+        for name in directory.names()? {
+            match serde_json::from_slice::<(String, T)>(&directory.read(&name)?) {
+                Ok(entry) => entries.extend([entry]),
                 // Without a record we delete less, never more, and the seals of PVs know the filesystems too.
-                _ => {
-                    tracing::warn!(path = %path.display(), "dropping an unfinished or damaged record");
-                    fs::remove_file(&path).during("remove", path.display())?;
+                Err(error) => {
+                    tracing::warn!(path = %directory.path_of(&name).display(), %error, "dropping a damaged record");
+                    directory.remove(&name)?;
                 }
             }
         }
@@ -134,32 +130,15 @@ impl<T: Clone + Serialize + DeserializeOwned> Table<T> {
 
     /// Durably. Two must not save one key at once.
     pub fn save(&self, key: &str, value: T) -> Result<(), Error> {
-        let path = self.path(key);
-        let write = || {
-            let unfinished = path.with_extension("new");
-            let mut file = File::create(&unfinished)?;
-            file.write_all(&serde_json::to_vec(&(key, &value))?)?;
-            file.sync_all()?;
-            fs::rename(unfinished, &path)?;
-            File::open(&self.directory)?.sync_all()
-        };
-        write().during("write the record", path.display())?;
+        self.directory.write(&file_name(key), || serde_json::to_vec(&(key, &value)))?;
         self.reserve(key, value);
         Ok(())
     }
 
     pub fn remove(&self, key: &str) -> Result<(), Error> {
-        let path = self.path(key);
-        match fs::remove_file(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            other => other.during("remove the record", path.display())?,
-        }
+        self.directory.remove(&file_name(key))?;
         self.entries().remove(key);
         Ok(())
-    }
-
-    fn path(&self, key: &str) -> PathBuf {
-        self.directory.join(format!("{}.json", names::digest(key, 32)))
     }
 
     fn entries(&self) -> MutexGuard<'_, BTreeMap<String, T>> {
@@ -167,8 +146,14 @@ impl<T: Clone + Serialize + DeserializeOwned> Table<T> {
     }
 }
 
+fn file_name(key: &str) -> String {
+    format!("{}.json", names::digest(key, 32))
+}
+
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
@@ -179,8 +164,9 @@ mod tests {
         ["/kept", "/removed", "/damaged"].iter().for_each(|base| table.save(base, "id".to_owned()).unwrap());
         table.remove("/removed").unwrap();
         table.reserve("/reserved", "id".to_owned());
-        fs::write(table.path("/damaged"), "[\"/dam").unwrap();
-        fs::write(table.path("/kept").with_extension("new"), r#"["/kept", "unfinished"]"#).unwrap();
+        let path = |key| table.directory.path_of(&file_name(key));
+        fs::write(path("/damaged"), "[\"/dam").unwrap();
+        fs::write(path("/kept").with_extension("new"), r#"["/kept", "unfinished"]"#).unwrap();
         drop(records);
 
         let kept = Records::open(directory.path()).unwrap().filesystems.all();

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use lso_cluster::{Context, Wake};
+use lso_cluster::{Context, Wake, blocking};
 use tokio::time::{sleep, timeout_at};
 
 use crate::apply::Agent;
-use crate::files::blocking;
 use crate::jobs::Jobs;
 use crate::observe::Observer;
 use crate::plan::plan;

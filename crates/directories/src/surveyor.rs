@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use lso_api::text::error_chain;
+use lso_cluster::blocking;
 use tokio::sync::Semaphore;
 
 use crate::Error;
-use crate::files::{Base, MountedBase, Survey, blocking};
+use crate::files::{Base, MountedBase, Survey};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 

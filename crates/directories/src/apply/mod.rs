@@ -13,13 +13,12 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolumeClaim};
 use kube::Api;
 use lso_api::{Finding, Reason};
-use lso_cluster::{self as cluster, Context, Event, Events};
+use lso_cluster::{self as cluster, Context, Event, Events, blocking};
 use lso_local_path::Directory;
 use lso_local_path::names::AGENT;
 pub use permit::Permit;
 use tokio::sync::Semaphore;
 
-use crate::files::blocking;
 use crate::observe::Observer;
 use crate::plan::Job;
 use crate::records::Records;

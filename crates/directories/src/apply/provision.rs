@@ -3,13 +3,12 @@
 use std::sync::{Arc, PoisonError};
 
 use lso_api::Reason;
-use lso_cluster as cluster;
+use lso_cluster::{self as cluster, blocking};
 use lso_local_path::{Config, Order, Task};
 
 use super::Agent;
 use super::permit::{Permit, Target};
 use crate::Error;
-use crate::files::blocking;
 use crate::records::{Content, Draft};
 
 impl Agent {

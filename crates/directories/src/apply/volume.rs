@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use lso_api::names::annotation;
 use lso_api::{Finding, Reason, volume};
-use lso_cluster as cluster;
+use lso_cluster::{self as cluster, blocking};
 use lso_local_path::names::SEAL;
 use lso_local_path::{Directory, Seal, paths};
 use serde_json::{Value, json};
 
 use super::Agent;
 use crate::Error;
-use crate::files::blocking;
 use crate::records::Record;
 
 impl Agent {

@@ -17,10 +17,5 @@ fn open_beneath(parent: impl AsFd, path: impl rustix::path::Arg) -> rustix::io::
     openat2(parent, path, DIRECTORY, Mode::empty(), confined)
 }
 
-/// Runs `work` on a thread, as any filesystem may be slow or hang.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
-}
-
 #[cfg(test)]
 mod tests;

@@ -9,14 +9,14 @@ use lso_api::names::{self, annotation, label};
 use lso_api::text::error_chain;
 use lso_api::volume::Volume;
 use lso_api::{Finding, Reason};
-use lso_cluster::{self as cluster, Context};
+use lso_cluster::{self as cluster, Context, StateError};
 use lso_planner::{Record, Snapshot, Step, Task, VolumeRef};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::announcer::Announcer;
 use super::observe::Observer;
-use super::store::{Store, StoreError};
+use super::store::Store;
 use super::wipes::Wipes;
 use crate::node::{LinkError, LinkRoot};
 
@@ -29,7 +29,7 @@ pub enum StepError {
     #[error(transparent)]
     Cluster(cluster::Error),
     #[error(transparent)]
-    Store(#[from] StoreError),
+    Store(#[from] StateError),
     #[error(transparent)]
     Link(#[from] LinkError),
 }
@@ -78,9 +78,9 @@ impl Applier<'_> {
         let observer = self.observer;
         let (volumes, device_links) = (observer.volumes.api(), &observer.device_links);
         match step {
-            Step::Save(record) => self.save(record)?,
+            Step::Save(record) => self.save(record).await?,
             Step::Drop { record } => {
-                self.store.remove(record)?;
+                self.store.remove(record).await?;
                 self.snapshot.borrow_mut().ledger.records.remove(record);
             }
             Step::Link { link, target } => self.link_root.link(link, target)?,
@@ -132,8 +132,10 @@ impl Applier<'_> {
         self.snapshot.borrow().node.name.clone()
     }
 
-    fn save(&self, record: &Record) -> Result<(), StoreError> {
-        super::save(self.store, &mut self.snapshot.borrow_mut(), record.clone())
+    async fn save(&self, record: &Record) -> Result<(), StateError> {
+        self.store.save(record.clone()).await?;
+        super::note_saved(&mut self.snapshot.borrow_mut(), record.clone());
+        Ok(())
     }
 
     /// A live read, which also puts the cache right. A PV of another node is noted, and counts as absent.
@@ -175,7 +177,7 @@ impl Applier<'_> {
         let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
         let uid =
             self.change_volume(name, cluster::create(self.observer.volumes.api(), manifest).await.map(Some)).await?;
-        Ok(self.save(&record.offered_as(&uid))?)
+        Ok(self.save(&record.offered_as(&uid)).await?)
     }
 
     /// Any claim in the cluster may name a PV, and the API cannot select them by it.

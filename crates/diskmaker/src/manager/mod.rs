@@ -19,14 +19,14 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use lso_api::text::error_chain;
 use lso_api::{Finding, LogLevel, Reason};
-use lso_cluster::{Context, Counter, Wake};
+use lso_cluster::{Context, Counter, StateError, Wake};
 use lso_planner::{Attachments, Plan, Record, Snapshot};
 
 use self::announcer::Announcer;
 use self::observe::Observer;
 use self::reporter::Reporter;
 use self::retries::Retries;
-use self::store::{Store, StoreError};
+use self::store::Store;
 use self::wipes::Wipes;
 use crate::node::{Host, Linux, Node};
 use crate::{Error, Settings, attachments};
@@ -109,17 +109,21 @@ struct Manager {
 }
 
 /// The ledger in memory is never ahead of the one on disk.
-fn save(store: &Store, snapshot: &mut Snapshot, record: Record) -> Result<(), StoreError> {
-    store.save(&record)?;
+async fn save(store: &Store, snapshot: &mut Snapshot, record: Record) -> Result<(), StateError> {
+    store.save(record.clone()).await?;
+    note_saved(snapshot, record);
+    Ok(())
+}
+
+fn note_saved(snapshot: &mut Snapshot, record: Record) {
     snapshot.damaged_records.remove(&record.id);
     snapshot.ledger.records.insert(record.id.clone(), record);
-    Ok(())
 }
 
 impl Manager {
     /// Returns when the next pass is due, if nothing changes before then.
     async fn pass(&mut self) -> Option<Timestamp> {
-        self.take_wipe_news();
+        self.take_wipe_news().await;
         self.node.update(&mut self.snapshot.machine);
         let now = self.snapshot.machine.now;
         // A pass that makes no plan may miss a disk's absence.
@@ -128,14 +132,14 @@ impl Manager {
             return Some(now + POLL);
         }
         self.follow_log_level();
-        if let Err(trouble) = self.ensure_alone().and_then(|()| self.ensure_records()) {
+        if let Err(trouble) = self.ensure_preconditions().await {
             self.wipes.stop_unless(|_| false);
             // The rest of the report stays as it is: it may be the only copy of the records.
             let report = self.snapshot.report.clone();
             self.reporter.publish(&self.observer.report, &self.snapshot, report, Some(trouble), true).await;
             return Some(now + POLL);
         }
-        self.clear_ended();
+        self.clear_ended().await;
 
         self.snapshot.watched = watched;
         let mut plan = self.plan();
@@ -143,7 +147,7 @@ impl Manager {
         self.node.start_probes(&self.snapshot.machine, &plan.needs);
         self.wipes.stop_unless(|record| plan.wipes.contains(record));
         self.context.metrics.publish(metrics::samples(&self.snapshot, &plan));
-        let pins_failure = self.save_pins(&plan).err();
+        let pins_failure = self.save_pins(&plan).await.err();
         let has_acted = self.do_work(&plan, pins_failure.is_none()).await;
         self.attachments_failure = None;
         let attachments_due = if plan.needs.attachments { Some(self.read_attachments().await) } else { None };
@@ -204,9 +208,9 @@ impl Manager {
             .or_else(|| self.attachments_failure.clone())
     }
 
-    fn save_pins(&mut self, plan: &Plan) -> Result<(), Finding> {
+    async fn save_pins(&mut self, plan: &Plan) -> Result<(), Finding> {
         if let (Some(store), Some(pins)) = (&self.store, &plan.pins) {
-            store.save_pins(pins).map_err(records_unusable)?;
+            store.save_pins(pins.clone()).await.map_err(records_unusable)?;
             self.snapshot.ledger.pins.clone_from(pins);
         }
         Ok(())
@@ -238,6 +242,6 @@ impl Manager {
     }
 }
 
-fn records_unusable(error: StoreError) -> Finding {
+fn records_unusable(error: StateError) -> Finding {
     Reason::RecordsUnusable.because(error_chain(&error))
 }

@@ -7,7 +7,12 @@ use super::store::Store;
 use super::{Manager, records_unusable, save, upstream};
 
 impl Manager {
-    pub(super) fn ensure_alone(&mut self) -> Result<(), Finding> {
+    pub(super) async fn ensure_preconditions(&mut self) -> Result<(), Finding> {
+        self.ensure_alone()?;
+        self.ensure_records().await
+    }
+
+    fn ensure_alone(&mut self) -> Result<(), Finding> {
         let process = || upstream::find_process(&self.node.host.roots().proc).map(|id| format!("process {id}"));
         let pod = self.observer.upstream_pod().map(|name| format!("pod {name}"));
         let found = if pod.is_none() && !self.upstream_is_gone { process() } else { pod };
@@ -18,12 +23,11 @@ impl Manager {
     }
 
     /// Loads the records, and rebuilds any that are lost from the copy in the report, before that is overwritten.
-    pub(super) fn ensure_records(&mut self) -> Result<(), Finding> {
+    async fn ensure_records(&mut self) -> Result<(), Finding> {
         if self.store.is_some() {
             return Ok(());
         }
-        let store = Store::open(&self.settings.state_dir).map_err(records_unusable)?;
-        let loaded = store.load().map_err(records_unusable)?;
+        let (store, loaded) = Store::open(&self.settings.state_dir).await.map_err(records_unusable)?;
         let snapshot = &mut self.snapshot;
         (snapshot.ledger, snapshot.damaged_records) = (loaded.ledger, loaded.damaged);
         let mut copy = Ledger::from_report(&snapshot.report);
@@ -31,10 +35,10 @@ impl Manager {
         self.ended = loaded.ended;
         for record in snapshot.ledger.lost_records(&copy, snapshot.machine.now) {
             tracing::warn!(record = record.id, disk = %record.identity, "rebuilding a record from the report");
-            save(&store, snapshot, record).map_err(records_unusable)?;
+            save(&store, snapshot, record).await.map_err(records_unusable)?;
         }
         if !loaded.has_pins && !copy.pins.is_empty() {
-            store.save_pins(&copy.pins).map_err(records_unusable)?;
+            store.save_pins(copy.pins.clone()).await.map_err(records_unusable)?;
             snapshot.ledger.pins = copy.pins;
         }
         self.store = Some(store);
@@ -42,12 +46,14 @@ impl Manager {
     }
 
     /// The mark of an ended record is needed only while the report has a copy of that record.
-    pub(super) fn clear_ended(&mut self) {
+    pub(super) async fn clear_ended(&mut self) {
         let Some(store) = self.store.as_ref().filter(|_| !self.ended.is_empty()) else { return };
         let (records, copy) = (&self.snapshot.ledger.records, Ledger::from_report(&self.snapshot.report));
-        // A failure is tried again in the next pass.
-        self.ended.retain(|id| {
-            !records.contains_key(id) && (copy.records.contains_key(id) || store.clear_ended(id).is_err())
-        });
+        for id in std::mem::take(&mut self.ended).into_iter().filter(|id| !records.contains_key(id)) {
+            // A failure is tried again in the next pass.
+            if copy.records.contains_key(&id) || store.clear_ended(&id).await.is_err() {
+                self.ended.insert(id);
+            }
+        }
     }
 }

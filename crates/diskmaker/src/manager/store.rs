@@ -1,12 +1,11 @@
 //! The records on the node's own filesystem: one small file for each disk, and one for the pins.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
+use lso_cluster::{StateDir, StateError, blocking};
 use lso_planner::{Ledger, Pin, Record};
-use rustix::fs::Access;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -18,18 +17,6 @@ const RECORD_PREFIX: &str = "disk-";
 /// A record that was ended on purpose, and that the report may still have a copy of.
 const ENDED_PREFIX: &str = "ended-";
 const SUFFIX: &str = ".json";
-/// There is one writer, so one name does, and a crash leaves no pile of them.
-const TEMPORARY: &str = ".incoming";
-
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error("cannot {action} {}", path.display())]
-    Io { action: &'static str, path: PathBuf, source: io::Error },
-    #[error("another agent is using {}", .0.display())]
-    Locked(PathBuf),
-    #[error("{} has format {format}, from a newer release; upgrade the operator again", path.display())]
-    Newer { path: PathBuf, format: u32 },
-}
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
@@ -37,11 +24,8 @@ struct Envelope<T> {
     content: T,
 }
 
-pub struct Store {
-    path: PathBuf,
-    /// Locked, so that two agents never run on one node.
-    directory: File,
-}
+/// Locked, so that two agents never run on one node.
+pub struct Store(Arc<StateDir>);
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Loaded {
@@ -54,143 +38,135 @@ pub struct Loaded {
 }
 
 impl Store {
-    pub fn open(path: &Path) -> Result<Store, StoreError> {
-        let directory = fs::create_dir_all(path).and_then(|()| File::open(path)).map_err(failed("open", path))?;
-        match directory.try_lock() {
-            Ok(()) => Ok(Store { path: path.to_owned(), directory }),
-            Err(fs::TryLockError::WouldBlock) => Err(StoreError::Locked(path.to_owned())),
-            Err(fs::TryLockError::Error(error)) => Err(failed("lock", path)(error)),
-        }
+    pub async fn open(path: &Path) -> Result<(Store, Loaded), StateError> {
+        let path = path.to_owned();
+        blocking(move || {
+            let directory = StateDir::open(&path)?;
+            directory.try_lock()?;
+            let loaded = load(&directory)?;
+            Ok((Store(Arc::new(directory)), loaded))
+        })
+        .await
     }
 
-    pub fn load(&self) -> Result<Loaded, StoreError> {
-        let mut loaded = Loaded::default();
-        for entry in fs::read_dir(&self.path).map_err(failed("list", &self.path))? {
-            let name = entry.map_err(failed("list", &self.path))?.file_name().to_string_lossy().into_owned();
-            if name == PINS {
-                let pins = self.read(&name)?;
-                loaded.has_pins = pins.is_some();
-                loaded.ledger.pins = pins.unwrap_or_default();
-            } else if let Some(id) = name.strip_prefix(ENDED_PREFIX) {
-                loaded.ended.insert(id.to_owned());
-            } else if let Some(id) = name.strip_prefix(RECORD_PREFIX).and_then(|rest| rest.strip_suffix(SUFFIX)) {
-                match self.read::<Record>(&name)?.filter(|record| record.id == id) {
-                    Some(record) => drop(loaded.ledger.records.insert(id.to_owned(), record)),
-                    None => drop(loaded.damaged.insert(id.to_owned())),
-                }
-            }
-        }
-        Ok(loaded)
+    pub async fn save(&self, record: Record) -> Result<(), StateError> {
+        self.on_thread(move |directory| {
+            // First, so that no crash leaves a mark that would pass off the loss of this record as its end.
+            clear_ended(directory, &record.id)?;
+            write(directory, &record_file(&record.id), &record)
+        })
+        .await
     }
 
-    /// `None` if the file is damaged.
-    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, StoreError> {
-        let path = self.path.join(name);
-        let bytes = fs::read(&path).map_err(failed("read", &path))?;
-        let content = match serde_json::from_slice::<Envelope<Value>>(&bytes) {
-            Ok(Envelope { format, .. }) if format > FORMAT => return Err(StoreError::Newer { path, format }),
-            envelope => envelope.and_then(|envelope| serde_json::from_value(envelope.content)),
-        };
-        Ok(content.inspect_err(|error| tracing::warn!(path = %path.display(), %error, "damaged record")).ok())
-    }
-
-    pub fn save(&self, record: &Record) -> Result<(), StoreError> {
-        // First, so that no crash leaves a mark that would pass off the loss of this record as its end.
-        self.clear_ended(&record.id)?;
-        self.write(&record_file(&record.id), record)
-    }
-
-    pub fn save_pins(&self, pins: &[Pin]) -> Result<(), StoreError> {
-        self.write(PINS, &pins)
+    pub async fn save_pins(&self, pins: Vec<Pin>) -> Result<(), StateError> {
+        self.on_thread(move |directory| write(directory, PINS, &pins)).await
     }
 
     /// Leaves a mark. The report lags, and after a restart its copy would otherwise bring the record back as a hold.
-    pub fn remove(&self, id: &str) -> Result<(), StoreError> {
-        let path = self.path.join(record_file(id));
-        self.commit(fs::rename(&path, self.ended_path(id))).map_err(failed("remove", &path))
+    pub async fn remove(&self, id: &str) -> Result<(), StateError> {
+        let (name, mark) = (record_file(id), format!("{ENDED_PREFIX}{id}"));
+        self.on_thread(move |directory| directory.rename(&name, &mark).and_then(|_| directory.sync())).await
     }
 
-    pub fn clear_ended(&self, id: &str) -> Result<(), StoreError> {
-        let path = self.ended_path(id);
-        self.commit(fs::remove_file(&path)).map_err(failed("remove", &path))
+    pub async fn clear_ended(&self, id: &str) -> Result<(), StateError> {
+        let id = id.to_owned();
+        self.on_thread(move |directory| clear_ended(directory, &id)).await
     }
 
-    fn ended_path(&self, id: &str) -> PathBuf {
-        self.path.join(format!("{ENDED_PREFIX}{id}"))
+    pub fn check_writable(&self) -> Result<(), StateError> {
+        self.0.check_writable()
     }
 
-    /// Makes the removal of a name durable. A name that was not there is no error.
-    fn commit(&self, removal: io::Result<()>) -> io::Result<()> {
-        match removal {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            other => other.and_then(|()| self.directory.sync_all()),
+    pub fn is_removed(&self) -> bool {
+        self.0.is_removed()
+    }
+
+    async fn on_thread(
+        &self,
+        work: impl FnOnce(&StateDir) -> Result<(), StateError> + Send + 'static,
+    ) -> Result<(), StateError> {
+        let directory = self.0.clone();
+        blocking(move || work(&directory)).await
+    }
+}
+
+fn load(directory: &StateDir) -> Result<Loaded, StateError> {
+    let mut loaded = Loaded::default();
+    for name in directory.names()? {
+        if name == PINS {
+            let pins = read(directory, &name)?;
+            loaded.has_pins = pins.is_some();
+            loaded.ledger.pins = pins.unwrap_or_default();
+        } else if let Some(id) = name.strip_prefix(ENDED_PREFIX) {
+            loaded.ended.insert(id.to_owned());
+        } else if let Some(id) = name.strip_prefix(RECORD_PREFIX).and_then(|rest| rest.strip_suffix(SUFFIX)) {
+            match read::<Record>(directory, &name)?.filter(|record| record.id == id) {
+                Some(record) => drop(loaded.ledger.records.insert(id.to_owned(), record)),
+                None => drop(loaded.damaged.insert(id.to_owned())),
+            }
         }
     }
+    Ok(loaded)
+}
 
-    /// Finds a read-only directory before a disk needs its record.
-    pub fn check_writable(&self) -> Result<(), StoreError> {
-        rustix::fs::access(&self.path, Access::WRITE_OK)
-            .map_err(io::Error::from)
-            .map_err(failed("write to", &self.path))
-    }
+/// `None` if the file is damaged.
+fn read<T: DeserializeOwned>(directory: &StateDir, name: &str) -> Result<Option<T>, StateError> {
+    let path = directory.path_of(name);
+    let content = match serde_json::from_slice::<Envelope<Value>>(&directory.read(name)?) {
+        Ok(Envelope { format, .. }) if format > FORMAT => return Err(StateError::Newer { path, format }),
+        envelope => envelope.and_then(|envelope| serde_json::from_value(envelope.content)),
+    };
+    Ok(content.inspect_err(|error| tracing::warn!(path = %path.display(), %error, "damaged record")).ok())
+}
 
-    /// Whether someone has removed the directory. The pod's mount then leads nowhere until it is made again.
-    pub fn is_removed(&self) -> bool {
-        rustix::fs::fstat(&self.directory).is_ok_and(|stat| stat.st_nlink == 0)
-    }
+fn write(directory: &StateDir, name: &str, content: &impl Serialize) -> Result<(), StateError> {
+    directory.write(name, || serde_json::to_vec_pretty(&Envelope { format: FORMAT, content }))
+}
 
-    /// Leaves the old content or the new, and returns only once the new would survive a power cut.
-    fn write(&self, name: &str, content: &impl Serialize) -> Result<(), StoreError> {
-        let (path, temporary) = (self.path.join(name), self.path.join(TEMPORARY));
-        let write = || {
-            let mut file = File::create(&temporary)?;
-            file.write_all(&serde_json::to_vec_pretty(&Envelope { format: FORMAT, content })?)?;
-            file.sync_all()?;
-            fs::rename(&temporary, &path)?;
-            self.directory.sync_all()
-        };
-        write().map_err(failed("write", &path))
-    }
+fn clear_ended(directory: &StateDir, id: &str) -> Result<(), StateError> {
+    if directory.remove(&format!("{ENDED_PREFIX}{id}"))? { directory.sync() } else { Ok(()) }
 }
 
 fn record_file(id: &str) -> String {
     format!("{RECORD_PREFIX}{id}{SUFFIX}")
 }
 
-fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> StoreError {
-    move |source| StoreError::Io { action, path: path.to_owned(), source }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use lso_planner::Content;
     use serde_json::json;
 
     use super::*;
 
-    #[test]
-    fn what_is_saved_is_loaded_and_a_damaged_file_is_named() {
+    #[tokio::test]
+    async fn what_is_saved_is_loaded_and_a_damaged_file_is_named() {
         let directory = tempfile::tempdir().unwrap();
-        let store = Store::open(directory.path()).unwrap();
+        let (store, _) = Store::open(directory.path()).await.unwrap();
         let record = |id: &str| Record::new(id.to_owned(), lso_disk::Identity::default(), Content::Blank);
-        ["kept", "torn", "removed"].iter().for_each(|id| store.save(&record(id)).unwrap());
-        ["removed", "kept"].iter().for_each(|id| store.remove(id).unwrap());
-        store.save(&record("kept")).unwrap();
+        for id in ["kept", "torn", "removed"] {
+            store.save(record(id)).await.unwrap();
+            store.remove(id).await.unwrap();
+        }
+        for id in ["kept", "torn"] {
+            store.save(record(id)).await.unwrap();
+        }
         fs::write(directory.path().join("disk-torn.json"), "{\"format\": 1, \"cont").unwrap();
 
-        let loaded = store.load().unwrap();
+        let loaded = load(&store.0).unwrap();
         assert_eq!(Vec::from_iter(loaded.ledger.records.into_values()), [record("kept")]);
         assert_eq!((loaded.damaged, loaded.has_pins), (BTreeSet::from(["torn".to_owned()]), false));
         assert_eq!(loaded.ended, BTreeSet::from(["removed".to_owned()]));
     }
 
-    #[test]
-    fn a_second_agent_and_a_newer_format_are_refused() {
+    #[tokio::test]
+    async fn a_second_agent_and_a_newer_format_are_refused() {
         let directory = tempfile::tempdir().unwrap();
-        let store = Store::open(directory.path()).unwrap();
-        assert!(matches!(Store::open(directory.path()), Err(StoreError::Locked(_))));
+        let (store, _) = Store::open(directory.path()).await.unwrap();
+        assert!(matches!(Store::open(directory.path()).await, Err(StateError::Locked(_))));
         fs::write(directory.path().join("disk-a.json"), r#"{"format": 2, "content": 7}"#).unwrap();
-        assert!(matches!(store.load(), Err(StoreError::Newer { format: 2, .. })));
+        assert!(matches!(load(&store.0), Err(StateError::Newer { format: 2, .. })));
     }
 
     /// Users have these on their nodes. Add to this test; never change it.
@@ -224,7 +200,7 @@ mod tests {
             for (name, content) in [("disk-a.json", &record), ("pins.json", &pins)] {
                 fs::write(directory.path().join(name), json!({ "format": 1, "content": content }).to_string()).unwrap();
             }
-            let ledger = Store::open(directory.path()).unwrap().load().unwrap().ledger;
+            let ledger = load(&StateDir::open(directory.path()).unwrap()).unwrap().ledger;
             assert_eq!(json!(ledger), json!({ "records": { "a": record }, "pins": pins }));
         }
     }

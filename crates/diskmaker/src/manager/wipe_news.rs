@@ -9,12 +9,12 @@ use super::wipes::{self, Failure, News};
 use super::{Manager, records_unusable, save};
 
 impl Manager {
-    pub(super) fn take_wipe_news(&mut self) {
+    pub(super) async fn take_wipe_news(&mut self) {
         while let Some((permit, news)) = self.wipes.take_news() {
             if matches!(news, News::Finished(_)) {
                 self.node.disk_written(&mut self.snapshot.machine, permit.device());
             }
-            if let Err(finding) = self.record_wipe_news(&permit, news) {
+            if let Err(finding) = self.record_wipe_news(&permit, news).await {
                 if let Some(finding) = &finding {
                     tracing::warn!(disk = permit.device(), error = finding.message, "wipe failed");
                     self.wipe_failures.inc();
@@ -30,21 +30,21 @@ impl Manager {
     }
 
     /// An error with no finding is one that the next plan will explain better.
-    fn record_wipe_news(&mut self, permit: &Permit, news: News) -> Result<(), Option<Finding>> {
+    async fn record_wipe_news(&mut self, permit: &Permit, news: News) -> Result<(), Option<Finding>> {
         let (Some(store), Some(record)) = (&self.store, self.snapshot.ledger.records.get(permit.record()).cloned())
         else {
             return Ok(());
         };
         // The record has moved on, so this wipe must not be credited to it.
         let Stage::Wiping(wipe) = &record.stage else { return Ok(()) };
-        let mut save = |record| save(store, &mut self.snapshot, record).map_err(records_unusable);
+        let mut save = async |record| save(store, &mut self.snapshot, record).await.map_err(records_unusable);
         let at = |position| record.with(Stage::Wiping(Wipe { position, ..wipe.clone() }));
         match news {
             // Progress is no success: a wipe that fails at its end must still back off.
             News::Progress(position) if position <= wipe.position => return Ok(()),
-            News::Progress(position) => return Ok(save(at(position))?),
+            News::Progress(position) => return Ok(save(at(position)).await?),
             News::Finished(Ok(how)) => {
-                save(record.cleaned())?;
+                save(record.cleaned()).await?;
                 let finding = Reason::DiskErased.because(wipes::describe(permit, how));
                 let erased = Notice { about: Subject::owner_of(&record), warning: false, finding };
                 self.announcer.announce(&self.snapshot, &erased);
@@ -55,7 +55,7 @@ impl Manager {
             }
             News::Finished(Err(failure)) => {
                 if matches!(failure, Failure::Wipe(WipeError::NotZero { .. })) {
-                    save(at(0))?;
+                    save(at(0)).await?;
                 }
                 return Err(Some(Reason::WipeFailed.because(format!(
                     "cannot erase {}: {}",
