@@ -91,4 +91,4 @@ e2e-fresh: image testbed plugin
 # `--all-targets` passes over a test that does not run by default, so this one is linted here.
 test-hardware: ## Run the disk code and the planner on emulated disks, under QEMU
 	cargo clippy --workspace --test hardware -- --deny warnings
-	$(call test_through,$(CURDIR)/crates/hardware-tests/vm/run.sh) --test hardware
+	$(call test_through,$(CURDIR)/tests/hardware/vm/run.sh) --test hardware

@@ -1,4 +1,4 @@
-//! A large cluster: the real control plane and operator, with the simulated nodes of `crates/fleet`.
+//! A large cluster: the real control plane and operator, with the simulated nodes of `crates/tools/fleet`.
 //!
 //! Times and counts come from the API server's audit log, as listing 10,000 PVs would slow what it measures.
 
@@ -15,7 +15,7 @@ use crate::footprint::restart_operator;
 use crate::process::Process;
 use crate::table::{Table, seconds};
 
-const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/optimized/fleet");
+const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/optimized/fleet");
 const DISKS_PER_NODE: usize = 10;
 /// How many nodes provision at a time. The test bed has far less of a control plane than such a cluster would.
 const AT_ONCE: usize = 20;

@@ -24,7 +24,7 @@ pub fn pack_busybox(dir: &Path) -> Result<PathBuf> {
     }
     let archive = dir.join("busybox.tar");
     let mut pack = Command::new("bash");
-    pack.args(["-c", include_str!("../../../deploy/image/pack.sh"), "pack.sh"]).args([rootfs.path(), &archive]);
+    pack.args(["-c", include_str!("../../../../deploy/image/pack.sh"), "pack.sh"]).args([rootfs.path(), &archive]);
     pack.args([BUSYBOX, r#"{"Cmd": ["sleep", "inf"], "Env": ["PATH=/bin"]}"#]).run()?;
     Ok(archive)
 }

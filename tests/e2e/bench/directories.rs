@@ -5,7 +5,7 @@ use lso_tests::*;
 use crate::table::{Table, seconds};
 
 const CLASS_NAME: &str = "local-path";
-const STOCK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/local-path");
+const STOCK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/local-path");
 
 /// The seconds until `count` new claims are bound, and then from their deletion until their PVs are gone.
 fn come_and_go(s: &Scenario, count: usize) -> (f64, f64) {

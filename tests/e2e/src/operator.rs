@@ -131,7 +131,7 @@ impl Scenario {
     #[track_caller]
     pub fn reinstall(&self) {
         self.assert_exclusive();
-        let deploy = concat!(env!("CARGO_MANIFEST_DIR"), "/install");
+        let deploy = concat!(env!("CARGO_MANIFEST_DIR"), "/../install");
         self.kubectl(&["apply", "--server-side", "--force-conflicts", "--kustomize", deploy]);
     }
 }

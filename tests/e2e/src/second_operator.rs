@@ -10,7 +10,7 @@ use crate::{
     CLAIM, DEPLOYMENT, DISCOVERY, Fields, Kind, LOCAL_VOLUME, NAMESPACE, POD, Run, SET, Scenario, Scope, merged,
 };
 
-pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/helm/local-storage-operator");
+pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/helm/local-storage-operator");
 
 impl Scenario {
     /// Makes a namespace that is deleted when the scenario ends. None of its pods lives on into the next.

@@ -29,7 +29,7 @@ fn a_stateful_set_keeps_its_data_on_two_nodes_and_the_agents_last_as_long_as_it(
     let s = begin("stock");
     assert_eq!(s.list(DAEMON_SET, AGENT_PODS), [Value::Null; 0]);
     [NODE1, NODE2].iter().for_each(|node| drop(s.on(node, "rm -rf /opt/local-path-provisioner")));
-    s.kubectl(&["apply", "--kustomize", concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/local-path")]);
+    s.kubectl(&["apply", "--kustomize", concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/local-path")]);
     s.defer(|s| s.delete(CLASS, "local-path"));
     create_pair(&s, "db", "local-path");
 

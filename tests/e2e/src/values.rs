@@ -78,7 +78,7 @@ pub fn documents(yaml: &str) -> Vec<Value> {
 
 /// The objects of a YAML file under `deploy/`.
 pub fn deployed(path: &str) -> Vec<Value> {
-    documents(&std::fs::read_to_string(format!("{}/../deploy/{path}", env!("CARGO_MANIFEST_DIR"))).expect(path))
+    documents(&std::fs::read_to_string(format!("{}/../../deploy/{path}", env!("CARGO_MANIFEST_DIR"))).expect(path))
 }
 
 /// A node selector for one node, by name.

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use crate::install::{self, IMAGE, MIN_KUBERNETES, NAMESPACE, SUMMARY, VERSION};
 
 const SAMPLES: [&str; 3] = [
-    include_str!("../../../../deploy/samples/localvolumeset.yaml"),
-    include_str!("../../../../deploy/samples/localvolume.yaml"),
-    include_str!("../../../../deploy/samples/localvolumediscovery.yaml"),
+    include_str!("../../../../../deploy/samples/localvolumeset.yaml"),
+    include_str!("../../../../../deploy/samples/localvolume.yaml"),
+    include_str!("../../../../../deploy/samples/localvolumediscovery.yaml"),
 ];
 
 /// Kinds that nodes write, for which the console should offer no form.
