@@ -1,6 +1,9 @@
 //! The custom resources and what they mean: validation, which disks and nodes a spec selects, names and reasons.
 //!
-//! Nothing here knows of Linux or talks to an API server.
+//! Nothing here knows of Linux or talks to an API server. Start at [`owner::Owner`], the one shape that
+//! LocalVolumes and LocalVolumeSets reduce to.
+//!
+//! This is the only crate whose public items are kept from release to release.
 
 pub mod condition;
 mod decision;

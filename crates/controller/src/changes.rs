@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::snapshot::{Class, NodeObject, VolumeFacts};
+use crate::state::{Class, NodeObject, VolumeFacts};
 use crate::view::View;
 
 /// Each list has the old and the new state of every object that changed. Against an empty view, all have changed.

@@ -16,7 +16,7 @@ use serde_json::json;
 use crate::objects::CONFIG_MAP;
 use crate::render::directory_agent::spare_copy;
 use crate::settings::DirectorySettings;
-use crate::snapshot::Snapshot;
+use crate::state::ClusterState;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Directories {
@@ -111,9 +111,9 @@ impl Watches {
         }
     }
 
-    pub fn observe(&self, snapshot: &Snapshot) -> Directories {
-        let published = snapshot.objects.get(&CONFIG_MAP.named(AGENT)).and_then(|map| Published::read(&map["data"]));
-        let published = published.or_else(|| snapshot.objects.values().find_map(|object| spare_copy(object)));
+    pub fn observe(&self, observed: &ClusterState) -> Directories {
+        let published = observed.objects.get(&CONFIG_MAP.named(AGENT)).and_then(|map| Published::read(&map["data"]));
+        let published = published.or_else(|| observed.objects.values().find_map(|object| spare_copy(object)));
         let source = self.source.only();
         let is_in_use = source.is_some() || published.is_some();
         let mut in_use = self.in_use();

@@ -19,7 +19,7 @@ mod reconcile;
 pub mod render;
 mod run;
 mod settings;
-mod snapshot;
+mod state;
 mod view;
 
 pub use run::{Error, run};

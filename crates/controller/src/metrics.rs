@@ -2,18 +2,18 @@
 
 use lso_cluster::{Gauge, Sample};
 
-use crate::snapshot::Snapshot;
+use crate::state::ClusterState;
 
 const LOST_VOLUMES: Gauge = Gauge { name: "lso_lost_volume_count", help: "PVs whose Node is gone" };
 const INVALID_CONFIG: Gauge =
     Gauge { name: "lso_directory_config_invalid", help: "1 if the local-path ConfigMap is refused" };
 const PAUSED: Gauge = Gauge { name: "lso_directory_paused", help: "1 while Rancher's provisioner runs" };
 
-pub fn samples(snapshot: &Snapshot) -> Vec<Sample> {
-    let lost = snapshot.our_volumes().filter(|(_, volume)| volume.flagged_lost);
+pub fn samples(observed: &ClusterState) -> Vec<Sample> {
+    let lost = observed.our_volumes().filter(|(_, volume)| volume.flagged_lost);
     let lost =
         lost.map(|(class, volume)| LOST_VOLUMES.sample(&[("nodeName", &volume.node), ("storageClass", class)], 1));
-    let directories = snapshot.directories.published.iter().flat_map(|published| {
+    let directories = observed.directories.published.iter().flat_map(|published| {
         [
             INVALID_CONFIG.sample(&[], published.rejected.is_some().into()),
             PAUSED.sample(&[], published.paused_by.is_some().into()),

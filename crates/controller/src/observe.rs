@@ -1,4 +1,4 @@
-//! The controller's watches, and the snapshot that they make.
+//! The controller's watches, and the state that they show.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -20,7 +20,7 @@ use crate::directories;
 use crate::objects::{self, DAEMON_SET, Kind};
 use crate::render;
 use crate::settings::Settings;
-use crate::snapshot::{Class, Discovery, NodeLease, NodeObject, OwnerObject, Report, Snapshot, VolumeFacts};
+use crate::state::{Class, ClusterState, Discovery, NodeLease, NodeObject, OwnerObject, Report, VolumeFacts};
 
 /// Resources that users write are watched untyped, so that a bad one cannot fail the list.
 type Untyped<T> = Mirror<DynamicObject, T>;
@@ -118,7 +118,7 @@ impl Observer {
         }
     }
 
-    pub fn snapshot(&self, settings: &Settings, now: Timestamp, before: &Snapshot) -> Snapshot {
+    pub fn observe(&self, settings: &Settings, now: Timestamp, before: &ClusterState) -> ClusterState {
         self.follow_definitions();
         let mut owners: Vec<_> = self.owners.values().flat_map(Mirror::items).collect();
         owners.sort_by_key(|object| object.owner.precedence());
@@ -128,7 +128,7 @@ impl Observer {
             |kind: &Kind, object: &Arc<Value>| kind.named(object["metadata"]["name"].as_str().unwrap_or_default());
         let objects = rendered()
             .flat_map(|(kind, mirror)| mirror.items().into_iter().map(move |object| (key(kind, &object), object)));
-        let mut snapshot = Snapshot {
+        let mut observed = ClusterState {
             now,
             namespace: self.namespace.clone(),
             settings: settings.clone(),
@@ -142,13 +142,13 @@ impl Observer {
             leases: self.leases.items(),
             objects: objects.collect(),
             kinds: rendered().map(|(kind, _)| *kind).collect(),
-            ..Snapshot::default()
+            ..ClusterState::default()
         };
-        snapshot.directories = self.directories.observe(&snapshot);
-        let absent = snapshot.referenced_nodes().filter(|node| !snapshot.nodes.contains_key(*node));
+        observed.directories = self.directories.observe(&observed);
+        let absent = observed.referenced_nodes().filter(|node| !observed.nodes.contains_key(*node));
         // Kept in memory only: a restart begins the grace period anew, which errs on the side of waiting.
-        snapshot.absent_since =
+        observed.absent_since =
             absent.map(|node| (node.clone(), before.absent_since.get(node).copied().unwrap_or(now))).collect();
-        snapshot
+        observed
     }
 }

@@ -107,13 +107,13 @@ async fn batch_changes(
 ) {
     let mut resync_at = Timestamp::MIN;
     loop {
-        let mut snapshot = applier.observer.snapshot(settings, Timestamp::now(), &current.borrow());
+        let mut observed = applier.observer.observe(settings, Timestamp::now(), &current.borrow());
         for (key, failed) in reconciliations.iter().flat_map(|reconciliation| reconciliation.failures()) {
-            snapshot.failures.extend(failed.error.filter(|_| failed.step.makes_object()).map(|why| (key.clone(), why)));
-            snapshot.stuck.insert(key);
+            observed.failures.extend(failed.error.filter(|_| failed.step.makes_object()).map(|why| (key.clone(), why)));
+            observed.stuck.insert(key);
         }
-        applier.context.metrics.publish(metrics::samples(&snapshot));
-        let view = Arc::new(View::of(snapshot));
+        applier.context.metrics.publish(metrics::samples(&observed));
+        let view = Arc::new(View::of(observed));
         let mut before = current.send_replace(view.clone());
         if resync_at <= view.now {
             (before, resync_at) = (Arc::default(), view.now + RESYNC);

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use crate::objects::{Key, Rendered};
 use crate::plan::{agents, directories};
-use crate::snapshot::{NodeLease, OurVolume, Snapshot, VolumeFacts};
+use crate::state::{ClusterState, NodeLease, OurVolume, VolumeFacts};
 
 #[derive(Default)]
 pub struct View {
-    snapshot: Snapshot,
+    observed: ClusterState,
     pub coverage: agents::Coverage,
     pub local_path: directories::LocalPath,
     /// The agents, their rights and their monitoring, as they should be.
@@ -26,32 +26,32 @@ struct OnNode {
 }
 
 impl Deref for View {
-    type Target = Snapshot;
+    type Target = ClusterState;
 
-    fn deref(&self) -> &Snapshot {
-        &self.snapshot
+    fn deref(&self) -> &ClusterState {
+        &self.observed
     }
 }
 
 impl View {
-    pub fn of(snapshot: Snapshot) -> Self {
-        let (coverage, local_path) = (agents::Coverage::of(&snapshot), directories::LocalPath::of(&snapshot));
-        let rendered = agents::render(&snapshot, &coverage).into_iter().chain(local_path.render(&snapshot));
-        let rendered = rendered.filter(|object| snapshot.kinds.contains(&object.key.kind));
+    pub fn of(observed: ClusterState) -> Self {
+        let (coverage, local_path) = (agents::Coverage::of(&observed), directories::LocalPath::of(&observed));
+        let rendered = agents::render(&observed, &coverage).into_iter().chain(local_path.render(&observed));
+        let rendered = rendered.filter(|object| observed.kinds.contains(&object.key.kind));
         let mut by_node = BTreeMap::<String, OnNode>::new();
-        for (ours, volume) in snapshot.volumes.iter().filter_map(|volume| Some((volume.ours.as_ref()?, volume))) {
+        for (ours, volume) in observed.volumes.iter().filter_map(|volume| Some((volume.ours.as_ref()?, volume))) {
             by_node.entry(ours.node.clone()).or_default().volumes.push(volume.clone());
         }
-        for lease in &snapshot.leases {
+        for lease in &observed.leases {
             by_node.entry(lease.object.node.clone()).or_default().leases.push(lease.clone());
         }
         View {
             rendered: rendered.map(|object| (object.key.clone(), object)).collect(),
-            hostnames: snapshot.nodes.values().filter_map(|node| node.hostname().map(str::to_owned)).collect(),
+            hostnames: observed.nodes.values().filter_map(|node| node.hostname().map(str::to_owned)).collect(),
             coverage,
             local_path,
             by_node,
-            snapshot,
+            observed,
         }
     }
 

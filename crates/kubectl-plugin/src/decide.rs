@@ -140,11 +140,11 @@ pub fn consequence(decision: Decision, disk: &DiskReport) -> &'static str {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::snapshot;
+    use crate::fixture::observed;
 
     #[test]
     fn a_held_disk_is_found_by_any_of_its_names() {
-        let disks = &snapshot().reports["n1"].disks;
+        let disks = &observed().reports["n1"].disks;
         for name in ["sdd", "/dev/sdd", "/dev/disk/by-id/ata-sdd", "S-sdd", "h1"] {
             assert_eq!(find(disks, name, Decision::Wipe).unwrap().1.id, "h1", "{name}");
         }
@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn anything_but_one_hold_that_allows_the_decision_is_refused() {
-        let mut disks = snapshot().reports["n1"].disks.clone();
+        let mut disks = observed().reports["n1"].disks.clone();
         let hold = HoldReport { id: "h2".into(), decisions: vec![Decision::Forget] };
         disks.push(DiskReport { name: String::new(), hold: Some(hold), ..disks[3].clone() });
         for (name, complaint) in [

@@ -5,7 +5,7 @@ use lso_api::{DiskReport, Finding, Reason, quantity};
 use serde::Serialize;
 
 use crate::output::{View, table};
-use crate::snapshot::Snapshot;
+use crate::state::Inventory;
 
 #[derive(Serialize)]
 pub struct Disks<'a> {
@@ -19,8 +19,8 @@ struct NodeDisk<'a> {
     disk: &'a DiskReport,
 }
 
-pub fn list(snapshot: &Snapshot) -> Disks<'_> {
-    Disks { items: snapshot.disks().map(|(node, disk)| NodeDisk { node, disk }).collect() }
+pub fn list(observed: &Inventory) -> Disks<'_> {
+    Disks { items: observed.disks().map(|(node, disk)| NodeDisk { node, disk }).collect() }
 }
 
 /// Empty for a disk that is not there to be measured.
@@ -75,7 +75,7 @@ impl View for Disks<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::snapshot;
+    use crate::fixture::observed;
 
     #[test]
     fn each_disk_has_its_volume_or_a_reason() {
@@ -87,7 +87,7 @@ n1     sdc    100Gi   SSD     Bound    pv-c     db/data   -
 n1     sdd    100Gi   SSD     Held     -        -         RetainedData: it holds a tenant's data
 n1     sde    100Gi   SSD     Wiping   pv-e     -         Erasing: its claim is gone
 ";
-        assert_eq!(list(&snapshot()).text(false).unwrap(), expected);
+        assert_eq!(list(&observed()).text(false).unwrap(), expected);
     }
 
     #[test]

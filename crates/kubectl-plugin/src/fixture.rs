@@ -6,7 +6,7 @@ use lso_api::scheduling::NodeFacts;
 use lso_api::volume::Volume;
 use serde_json::{Value, from_value, json};
 
-use crate::snapshot::Snapshot;
+use crate::state::Inventory;
 
 const GIB: u64 = 1 << 30;
 
@@ -29,7 +29,7 @@ pub fn volume(name: &str, phase: &str) -> Volume {
     from_value::<PersistentVolume>(object).unwrap().into()
 }
 
-pub fn snapshot() -> Snapshot {
+pub fn observed() -> Inventory {
     let owner = json!({ "kind": "LocalVolumeSet", "name": "fast" });
     let pv = |name: &str, claim| json!({ "name": name, "storageClass": "fast", "capacity": 100 * GIB, "claim": claim });
     let xfs = json!({ "signature": "xfs", "obstacles": [{ "reason": "HasSignature", "message": "it holds xfs" }] });
@@ -46,7 +46,7 @@ pub fn snapshot() -> Snapshot {
     ];
     let labels = [(names::label::HOSTNAME.to_owned(), "n1".to_owned())].into();
     let counts = json!({ "disks": 5, "volumes": 2, "needAttention": 1 });
-    Snapshot {
+    Inventory {
         namespace: "storage".into(),
         nodes: [("n1".into(), NodeFacts { name: "n1".into(), labels, ready: true, ..NodeFacts::default() })].into(),
         reports: [("n1".into(), from_value(json!({ "counts": counts, "disks": disks })).unwrap())].into(),

@@ -12,18 +12,18 @@ use crate::cli::HeldDisk;
 use crate::connection::Connection;
 use crate::decide;
 use crate::output::note;
-use crate::snapshot::Snapshot;
+use crate::state::Inventory;
 
 pub async fn run(connection: &Connection, node: String, disk: Option<String>, yes: bool) -> anyhow::Result<()> {
-    let snapshot = Snapshot::take(connection).await?;
-    let is_gone = !snapshot.nodes.contains_key(&node);
+    let observed = Inventory::take(connection).await?;
+    let is_gone = !observed.nodes.contains_key(&node);
     let is_meant = |volume: &&Volume| {
         is_gone
             && volume.annotations.get(SERVED_BY) == Some(&node)
             && disk.as_ref().is_none_or(|name| *name == volume.name)
     };
-    let directories = Vec::from_iter(snapshot.volumes.iter().filter(is_meant));
-    let report = snapshot.reports.get(&node);
+    let directories = Vec::from_iter(observed.volumes.iter().filter(is_meant));
+    let report = observed.reports.get(&node);
     let disks = match (disk.clone(), report) {
         (Some(disk), _)
             if directories.is_empty() && (!is_gone || report.is_none_or(|report| report.is_unattended())) =>

@@ -22,7 +22,7 @@ use serde_json::Value;
 
 use crate::connection::Connection;
 use crate::output::{View, note};
-use crate::snapshot::Snapshot;
+use crate::state::Inventory;
 use crate::{disks, status};
 
 const LOG_LINES: i64 = 10_000;
@@ -44,10 +44,10 @@ pub async fn run(connection: &Connection, path: Option<PathBuf>) -> anyhow::Resu
     let mut archive = Archive { tar, directory, time: now.as_second().unsigned_abs(), failures: Vec::new() };
 
     archive.add("versions.txt", Ok(format!("plugin {}\nKubernetes {version}\n", env!("CARGO_PKG_VERSION"))))?;
-    match Snapshot::take(connection).await {
-        Ok(snapshot) => {
-            archive.add("disks.txt", Ok(disks::list(&snapshot).text(true)?))?;
-            archive.add("status.txt", Ok(status::summarize(&snapshot).text(true)?))?;
+    match Inventory::take(connection).await {
+        Ok(observed) => {
+            archive.add("disks.txt", Ok(disks::list(&observed).text(true)?))?;
+            archive.add("status.txt", Ok(status::summarize(&observed).text(true)?))?;
         }
         Err(error) => archive.add("status.txt", Err(error))?,
     }

@@ -1,5 +1,9 @@
-//! `kubectl local-storage`. It needs only the API server: each command reads a snapshot of what the nodes report,
+//! `kubectl local-storage`. It needs only the API server: each command reads what the nodes report,
 //! and derives its answer from that with a pure function.
+//!
+//! Start at `cli`, which has each command.
+//!
+//! This crate is internal. Its public items may change in any release.
 
 mod check;
 mod cli;
@@ -13,7 +17,7 @@ mod forget;
 mod gather;
 pub mod output;
 mod preview;
-mod snapshot;
+mod state;
 mod status;
 
 pub use cli::Cli;
@@ -22,19 +26,19 @@ use lso_api::Decision;
 
 use crate::cli::Command;
 use crate::connection::Connection;
-use crate::snapshot::Snapshot;
+use crate::state::Inventory;
 
 pub async fn run(Cli { command, target }: Cli) -> anyhow::Result<()> {
     let connect = || Connection::open(&target, None);
     match command {
         Command::Disks { node, format } => {
-            let snapshot = Snapshot::take(&connect().await?).await?.narrowed_to(node.as_deref())?;
-            snapshot.caveats()?.iter().for_each(|caveat| output::note(caveat));
-            output::print(&disks::list(&snapshot), format.output)
+            let observed = Inventory::take(&connect().await?).await?.narrowed_to(node.as_deref())?;
+            observed.caveats()?.iter().for_each(|caveat| output::note(caveat));
+            output::print(&disks::list(&observed), format.output)
         }
         Command::Preview { filename, format } => output::print(&preview::run(&target, &filename).await?, format.output),
         Command::Status { format } => {
-            output::print(&status::summarize(&Snapshot::take(&connect().await?).await?), format.output)
+            output::print(&status::summarize(&Inventory::take(&connect().await?).await?), format.output)
         }
         Command::Wipe(disk) => decide::run(&connect().await?, Decision::Wipe, None, &disk).await,
         Command::Keep { disk, claim } => decide::run(&connect().await?, Decision::Keep, claim, &disk).await,

@@ -1,4 +1,8 @@
-//! What every role needs to work against an API server: trimmed watches, deadlines, events, metrics and health.
+//! What every role shares: trimmed watches, deadlines, retries, events, metrics, health and durable records.
+//!
+//! Start at [`Mirror`], a trimmed watch, and [`StateDir`], where agents keep their records.
+//!
+//! This crate is internal. Its public items may change in any release.
 
 mod backoff;
 mod events;

@@ -19,10 +19,10 @@ fn local_volume(changes: Value) -> Value {
 
 #[test]
 #[ignore = "needs the test bed: make test"]
-fn a_mistake_is_refused_with_its_mend() {
+fn a_mistake_is_refused_with_its_fix() {
     let s = Scenario::shared("refused");
     let long_name = json!({"metadata": {"name": "a".repeat(64)}});
-    for (kind, object, mend) in [
+    for (kind, object, fix) in [
         (SET, set(json!({"volumeMode": "block"})), "Block or Filesystem"),
         (SET, filter(json!({"minSize": "10GB"})), "10Gi or 10G"),
         (SET, filter(json!({"maxSize": "10 Gi"})), "10Gi or 10G"),
@@ -39,7 +39,7 @@ fn a_mistake_is_refused_with_its_mend() {
         (DISCOVERY, json!({"metadata": {"name": "discovery"}}), "auto-discover-devices"),
     ] {
         let refusal = s.dry_run(kind, object.clone()).expect_err(&object.to_string());
-        assert!(refusal.code == 422 && refusal.message.contains(mend), "{object}: {refusal:?}");
+        assert!(refusal.code == 422 && refusal.message.contains(fix), "{object}: {refusal:?}");
     }
 }
 

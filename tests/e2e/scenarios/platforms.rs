@@ -35,7 +35,7 @@ exec unshare --mount --propagation unchanged sh -ec 'mount -o remount,bind,ro /v
 
 #[test]
 #[ignore = "needs the test bed: make test"]
-fn on_a_talos_layout_the_agent_names_what_it_lacks_and_the_preset_mends_it() {
+fn on_a_talos_layout_the_agent_names_what_it_lacks_and_the_preset_fixes_it() {
     let s = Scenario::exclusive("talos");
     s.retire_agents();
     cover(&s, NODE1, "/mnt", "test ! -e /etc/udev; mount -t tmpfs -o ro root /mnt");

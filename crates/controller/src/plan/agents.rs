@@ -8,7 +8,7 @@ use lso_api::scheduling::{NODE_NAME_FIELD, NodeFacts, requirement};
 
 use crate::objects::Rendered;
 use crate::render::{disk_agents, monitoring};
-use crate::snapshot::Snapshot;
+use crate::state::ClusterState;
 
 /// Autoscalers put these on and off nodes all day. Tolerating each in turn would restart every agent each time.
 const PASSING_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/"];
@@ -23,22 +23,22 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub fn of(snapshot: &Snapshot) -> Self {
-        let specs: Vec<_> = snapshot.owners().filter_map(|owner| owner.spec.as_ref().ok()).collect();
+    pub fn of(observed: &ClusterState) -> Self {
+        let specs: Vec<_> = observed.owners().filter_map(|owner| owner.spec.as_ref().ok()).collect();
         let selectors: Option<Vec<_>> = specs.iter().map(|spec| spec.scheduling.node_selector.as_ref()).collect();
         let mut coverage = Coverage {
             needed: !specs.is_empty(),
             terms: selectors.as_ref().map(|_| Vec::new()),
-            tolerations: merged_tolerations(snapshot.owners(), &snapshot.settings.agents.tolerations),
+            tolerations: merged_tolerations(observed.owners(), &observed.settings.agents.tolerations),
         };
         for term in selectors.into_iter().flatten().flat_map(|selector| &selector.node_selector_terms) {
             coverage.add(term.clone());
         }
 
-        let with_volumes = snapshot.disk_volumes().map(|(_, volume)| &volume.node);
-        let with_work = snapshot.reports.values().filter(|report| report.needs_agent).map(|report| &report.node);
+        let with_volumes = observed.disk_volumes().map(|(_, volume)| &volume.node);
+        let with_work = observed.reports.values().filter(|report| report.needs_agent).map(|report| &report.node);
         let holders: BTreeSet<&String> = with_volumes.chain(with_work).collect();
-        for node in holders.into_iter().filter_map(|name| snapshot.nodes.get(name)) {
+        for node in holders.into_iter().filter_map(|name| observed.nodes.get(name)) {
             coverage.reach(node);
         }
         coverage
@@ -73,15 +73,15 @@ impl Coverage {
     }
 }
 
-pub fn render(snapshot: &Snapshot, coverage: &Coverage) -> Vec<Rendered> {
-    let settings = &snapshot.settings.agents;
+pub fn render(observed: &ClusterState, coverage: &Coverage) -> Vec<Rendered> {
+    let settings = &observed.settings.agents;
     let diskmaker =
         coverage.needed.then(|| disk_agents::diskmaker(coverage.terms.clone(), coverage.tolerations.clone(), settings));
-    let scheduling = snapshot.discovery.as_ref().and_then(|discovery| discovery.scheduling.as_ref().ok());
+    let scheduling = observed.discovery.as_ref().and_then(|discovery| discovery.scheduling.as_ref().ok());
     let discovery = scheduling.map(|scheduling| disk_agents::discovery(scheduling, settings));
     let agents = diskmaker.into_iter().chain(discovery);
-    let mut objects: Vec<_> = agents.flat_map(|agent| agent.render(&snapshot.namespace, settings)).collect();
-    objects.extend(monitoring::of_controller(&snapshot.namespace));
-    monitoring::add_labels(&mut objects, &snapshot.settings.monitoring_labels);
+    let mut objects: Vec<_> = agents.flat_map(|agent| agent.render(&observed.namespace, settings)).collect();
+    objects.extend(monitoring::of_controller(&observed.namespace));
+    monitoring::add_labels(&mut objects, &observed.settings.monitoring_labels);
     objects
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Names, Reconciler, Sequence, Step, UNLIMITED, delete, reclaim};
 use crate::changes::Changes;
 use crate::objects::STORAGE_CLASS;
-use crate::snapshot::{Class, Snapshot};
+use crate::state::{Class, ClusterState};
 
 /// Most of a class cannot be edited, so whoever deletes ours may be about to apply their own.
 const PAUSE: Duration = Duration::from_secs(10);
@@ -30,42 +30,42 @@ fn watches(changes: &Changes) -> Names {
         .collect()
 }
 
-fn plan(snapshot: &Snapshot, name: &str) -> Sequence {
-    let user = snapshot.owners().find(|owner| owner.active_spec().is_some() && owner.names_class(name));
-    let Some(class) = snapshot.classes.iter().find(|class| class.name == name) else {
-        return Vec::from_iter(user.and_then(|owner| create(snapshot, name, owner)));
+fn plan(observed: &ClusterState, name: &str) -> Sequence {
+    let user = observed.owners().find(|owner| owner.active_spec().is_some() && owner.names_class(name));
+    let Some(class) = observed.classes.iter().find(|class| class.name == name) else {
+        return Vec::from_iter(user.and_then(|owner| create(observed, name, owner)));
     };
     let key = STORAGE_CLASS.named(name);
     let labelled_for = class.labels.get(CLASS_OWNER_NAMESPACE);
     let relabel =
         |labels: Value| vec![Step::Merge(key.clone(), json!({ "metadata": { "uid": class.uid, "labels": labels } }))];
-    let has_volumes = || snapshot.volumes.iter().any(|volume| volume.class == name);
+    let has_volumes = || observed.volumes.iter().any(|volume| volume.class == name);
     match user {
-        _ if labelled_for.is_some_and(|namespace| *namespace != snapshot.namespace) => Vec::new(),
-        Some(owner) if !is_labelled_for_a_user(snapshot, class) => relabel(labels(snapshot, owner)),
-        Some(_) => replace(snapshot, class).unwrap_or_default(),
-        None if labelled_for.is_none() || has_volumes() || is_paused(snapshot, class) => Vec::new(),
+        _ if labelled_for.is_some_and(|namespace| *namespace != observed.namespace) => Vec::new(),
+        Some(owner) if !is_labelled_for_a_user(observed, class) => relabel(labels(observed, owner)),
+        Some(_) => replace(observed, class).unwrap_or_default(),
+        None if labelled_for.is_none() || has_volumes() || is_paused(observed, class) => Vec::new(),
         None if class.made_by_operator => vec![delete(key, &class.uid)],
         None => relabel(json!({ CLASS_OWNER_KIND: null, CLASS_OWNER_NAME: null, CLASS_OWNER_NAMESPACE: null })),
     }
 }
 
 /// Whether a class is about to be deleted or relabelled now that `owner` is being deleted.
-pub fn is_letting_go_of(snapshot: &Snapshot, owner: &Owner) -> bool {
-    snapshot.classes.iter().any(|class| {
+pub fn is_letting_go_of(observed: &ClusterState, owner: &Owner) -> bool {
+    observed.classes.iter().any(|class| {
         (owner.names_class(&class.name) || class.labels.get(CLASS_OWNER_NAME) == Some(&owner.id.name))
-            && !snapshot.stuck.contains(&STORAGE_CLASS.named(&class.name))
-            && !plan(snapshot, &class.name).is_empty()
+            && !observed.stuck.contains(&STORAGE_CLASS.named(&class.name))
+            && !plan(observed, &class.name).is_empty()
     })
 }
 
-fn create(snapshot: &Snapshot, name: &str, owner: &Owner) -> Option<Step> {
-    let policy = reclaim::for_missing_class(snapshot, name)?;
-    if reclaim::last_seen(snapshot, name).is_some_and(|last| remade_at(&last).is_none_or(|time| snapshot.now < time)) {
+fn create(observed: &ClusterState, name: &str, owner: &Owner) -> Option<Step> {
+    let policy = reclaim::for_missing_class(observed, name)?;
+    if reclaim::last_seen(observed, name).is_some_and(|last| remade_at(&last).is_none_or(|time| observed.now < time)) {
         return None;
     }
     let class = json!({
-        "metadata": { "labels": labels(snapshot, owner) },
+        "metadata": { "labels": labels(observed, owner) },
         "provisioner": "kubernetes.io/no-provisioner",
         "reclaimPolicy": policy,
         "volumeBindingMode": "WaitForFirstConsumer",
@@ -78,27 +78,27 @@ pub fn remade_at(class: &ClassStatus) -> Option<Timestamp> {
 }
 
 /// A class's reclaim policy cannot be patched. After a crash between the two steps it is made as any missing one is.
-fn replace(snapshot: &Snapshot, class: &Class) -> Option<Sequence> {
-    let policy = reclaim::requested(snapshot, &class.name).filter(|policy| *policy != class.reclaim_policy)?;
+fn replace(observed: &ClusterState, class: &Class) -> Option<Sequence> {
+    let policy = reclaim::requested(observed, &class.name).filter(|policy| *policy != class.reclaim_policy)?;
     let mut manifest = json!(class.manifest.as_ref()?);
     manifest["reclaimPolicy"] = json!(policy);
     let create = Step::CreateClass(STORAGE_CLASS.render(&class.name, manifest));
     Some(vec![delete(STORAGE_CLASS.named(&class.name), &class.uid), create])
 }
 
-fn labels(snapshot: &Snapshot, owner: &Owner) -> Value {
+fn labels(observed: &ClusterState, owner: &Owner) -> Value {
     let OwnerId { kind, name } = &owner.id;
-    json!({ CLASS_OWNER_KIND: kind, CLASS_OWNER_NAME: name, CLASS_OWNER_NAMESPACE: snapshot.namespace })
+    json!({ CLASS_OWNER_KIND: kind, CLASS_OWNER_NAME: name, CLASS_OWNER_NAMESPACE: observed.namespace })
 }
 
-fn is_labelled_for_a_user(snapshot: &Snapshot, class: &Class) -> bool {
-    let mut users = snapshot.owners().filter(|owner| owner.names_class(&class.name));
-    users.any(|owner| crate::drift::covers(&json!(class.labels), &labels(snapshot, owner)))
+fn is_labelled_for_a_user(observed: &ClusterState, class: &Class) -> bool {
+    let mut users = observed.owners().filter(|owner| owner.names_class(&class.name));
+    users.any(|owner| crate::drift::covers(&json!(class.labels), &labels(observed, owner)))
 }
 
 /// Whether an owner that is unmanaged, or cannot be read, may still want the class.
-fn is_paused(snapshot: &Snapshot, class: &Class) -> bool {
-    snapshot
+fn is_paused(observed: &ClusterState, class: &Class) -> bool {
+    observed
         .owners()
         .filter(|owner| owner.deleted.is_none() && owner.active_spec().is_none())
         .any(|owner| owner.names_class(&class.name) || class.labels.get(CLASS_OWNER_NAME) == Some(&owner.id.name))

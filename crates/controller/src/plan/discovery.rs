@@ -9,7 +9,7 @@ use super::status::DaemonSetState;
 use super::{LIMITED, Names, Reconciler, Step, UNLIMITED, delete};
 use crate::changes::Changes;
 use crate::objects::{DAEMON_SET, DISCOVERY_RESULT};
-use crate::snapshot::{Discovery, Snapshot};
+use crate::state::{ClusterState, Discovery};
 
 pub const DISCOVERY: Reconciler = Reconciler {
     kind: "LocalVolumeDiscovery",
@@ -34,9 +34,9 @@ fn watched_results(changes: &Changes) -> Names {
     changes.discovery_results.iter().copied().chain(all).map(|result| result.name.clone()).collect()
 }
 
-fn remove_if_stale(snapshot: &Snapshot, name: &str) -> Option<Step> {
-    let result = snapshot.discovery_results.iter().find(|result| result.name == name)?;
-    let is_selected = match (&snapshot.discovery, snapshot.nodes.get(&result.node)) {
+fn remove_if_stale(observed: &ClusterState, name: &str) -> Option<Step> {
+    let result = observed.discovery_results.iter().find(|result| result.name == name)?;
+    let is_selected = match (&observed.discovery, observed.nodes.get(&result.node)) {
         (Some(discovery), Some(node)) => {
             discovery.scheduling.as_ref().map_or(true, |scheduling| scheduling.selects(node))
         }
@@ -45,9 +45,9 @@ fn remove_if_stale(snapshot: &Snapshot, name: &str) -> Option<Step> {
     (!is_selected).then(|| delete(DISCOVERY_RESULT.named(name), &result.uid))
 }
 
-fn write_status(snapshot: &Snapshot, discovery: &Discovery) -> Option<Step> {
-    let daemon_set = DaemonSetState::of(snapshot, names::DISCOVERY_AGENT);
-    let failure = match (&discovery.scheduling, snapshot.failures.get(&DAEMON_SET.named(names::DISCOVERY_AGENT))) {
+fn write_status(observed: &ClusterState, discovery: &Discovery) -> Option<Step> {
+    let daemon_set = DaemonSetState::of(observed, names::DISCOVERY_AGENT);
+    let failure = match (&discovery.scheduling, observed.failures.get(&DAEMON_SET.named(names::DISCOVERY_AGENT))) {
         (Err(mistake), _) => Some(Reason::InvalidSpec.because(mistake)),
         (_, Some(failure)) => Some(Reason::ApplyFailed.because(failure)),
         _ => (daemon_set.is_current() && daemon_set.status.desired_number_scheduled == 0)
@@ -60,7 +60,7 @@ fn write_status(snapshot: &Snapshot, discovery: &Discovery) -> Option<Step> {
         .map(|(kind, holds)| Condition::new(kind, holds, &why));
     let status = json!(LocalVolumeDiscoveryStatus {
         phase: if failed { "DiscoveryFailed" } else { "Discovering" }.to_owned(),
-        conditions: finish(conditions.into(), &stored_conditions(&discovery.status), discovery.generation, snapshot),
+        conditions: finish(conditions.into(), &stored_conditions(&discovery.status), discovery.generation, observed),
         observed_generation: Some(discovery.generation),
     });
     (status != discovery.status).then(|| Step::WriteDiscoveryStatus { uid: discovery.uid.clone(), status })

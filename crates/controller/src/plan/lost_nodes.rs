@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Sequence, Step, delete, warn};
 use crate::objects::{DEVICE_LINK, LEASE, VOLUME};
-use crate::snapshot::{NodeLease, OurVolume, Snapshot};
+use crate::state::{ClusterState, NodeLease, OurVolume};
 use crate::view::View;
 
 /// A node that returns later than this finds its unused disks held, not offered.
@@ -39,7 +39,7 @@ pub fn plan(view: &View, node: &str, is_behind: bool) -> Vec<Sequence> {
 }
 
 /// A node holds any disk whose PV vanished behind its back. The farewell tells it which ones went unused.
-fn withdraw_unused(snapshot: &Snapshot, node: &str, volumes: &[&OurVolume]) -> Sequence {
+fn withdraw_unused(observed: &ClusterState, node: &str, volumes: &[&OurVolume]) -> Sequence {
     let free = volumes.iter().filter(|volume| volume.usage == Usage::Free);
     let (doomed, standing): (Vec<&OurVolume>, Vec<_>) = free.partition(|volume| volume.deleting);
     let mut steps = Vec::from_iter(standing.into_iter().map(|volume| Step::Delete {
@@ -53,7 +53,7 @@ fn withdraw_unused(snapshot: &Snapshot, node: &str, volumes: &[&OurVolume]) -> S
         doomed.into_iter().filter(|volume| volume.is_unused && volume.other_finalizers.is_some()).collect();
     if !doomed.is_empty() {
         let name = names::farewell_name(node);
-        let earlier = snapshot.leases.iter().filter(|lease| lease.object.name == name);
+        let earlier = observed.leases.iter().filter(|lease| lease.object.name == name);
         let earlier = earlier.flat_map(|lease| lease.withdrawn_volumes.iter().flatten());
         let uids: BTreeSet<&str> = earlier.chain(doomed.iter().map(|volume| &volume.uid)).map(String::as_str).collect();
         let farewell = json!({
@@ -69,8 +69,8 @@ fn withdraw_unused(snapshot: &Snapshot, node: &str, volumes: &[&OurVolume]) -> S
     steps
 }
 
-fn give_up_on(snapshot: &Snapshot, class: &str, volume: &OurVolume, is_remembered: bool) -> Sequence {
-    let opted_in = snapshot.classes.iter().any(|known| known.name == class && known.deletes_lost_claims);
+fn give_up_on(observed: &ClusterState, class: &str, volume: &OurVolume, is_remembered: bool) -> Sequence {
+    let opted_in = observed.classes.iter().any(|known| known.name == class && known.deletes_lost_claims);
     match (volume.usage, &volume.claim) {
         _ if volume.is_unused => Vec::new(),
         // The user has deleted it, and no agent is left to let it go. If the node returns, it holds the disk.

@@ -27,7 +27,7 @@ use serde_json::Value;
 
 use crate::changes::Changes;
 use crate::objects::{Key, Rendered};
-use crate::snapshot::Snapshot;
+use crate::state::ClusterState;
 use crate::view::View;
 
 pub static RECONCILERS: [Reconciler; 9] = [
@@ -136,10 +136,10 @@ impl Step {
 pub type Sequence = Vec<Step>;
 
 /// When a plan will change, although nothing else has.
-pub fn next_change(snapshot: &Snapshot) -> Option<Timestamp> {
-    let losses = snapshot.absent_since.values().map(|since| *since + snapshot.settings.node_grace_period);
-    let classes = snapshot.owners.iter().flat_map(|object| object.classes_last_seen());
-    losses.chain(classes.filter_map(|class| classes::remade_at(&class))).filter(|time| *time > snapshot.now).min()
+pub fn next_change(observed: &ClusterState) -> Option<Timestamp> {
+    let losses = observed.absent_since.values().map(|since| *since + observed.settings.node_grace_period);
+    let classes = observed.owners.iter().flat_map(|object| object.classes_last_seen());
+    losses.chain(classes.filter_map(|class| classes::remade_at(&class))).filter(|time| *time > observed.now).min()
 }
 
 fn delete(key: Key, uid: &str) -> Step {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::status::{self, DaemonSetState};
 use super::{Names, Reconciler, Sequence, Step, UNLIMITED, classes, reclaim, warn};
 use crate::changes::Changes;
-use crate::snapshot::{OwnerObject, Snapshot};
+use crate::state::{ClusterState, OwnerObject};
 
 pub const LOCAL_VOLUMES: Reconciler = Reconciler {
     kind: "LocalVolume",
@@ -41,9 +41,9 @@ fn watches(changes: &Changes, kind: OwnerKind) -> Names {
     owners.map(|owner| owner.id.name.clone()).collect()
 }
 
-fn plan(snapshot: &Snapshot, kind: OwnerKind, name: &str) -> Vec<Sequence> {
+fn plan(observed: &ClusterState, kind: OwnerKind, name: &str) -> Vec<Sequence> {
     let is_it = |object: &&Arc<OwnerObject>| object.owner.id.kind == kind && object.owner.id.name == name;
-    let Some(object) = snapshot.owners.iter().find(is_it) else { return Vec::new() };
+    let Some(object) = observed.owners.iter().find(is_it) else { return Vec::new() };
     let owner = &object.owner;
     let with_finalizers =
         |finalizers| vec![Step::SetFinalizers { owner: owner.id.clone(), version: object.version.clone(), finalizers }];
@@ -51,33 +51,33 @@ fn plan(snapshot: &Snapshot, kind: OwnerKind, name: &str) -> Vec<Sequence> {
     match (owner.deleted.is_some(), owner.protected) {
         (false, false) => {
             finalizers.push(finalizer::OWNER.to_owned());
-            vec![with_finalizers(finalizers), write_status(snapshot, object)]
+            vec![with_finalizers(finalizers), write_status(observed, object)]
         }
-        (true, true) if snapshot.volumes_of(owner).all(|volume| snapshot.is_lost(&volume.node)) => {
+        (true, true) if observed.volumes_of(owner).all(|volume| observed.is_lost(&volume.node)) => {
             finalizers.retain(|name| name != finalizer::OWNER);
             // A class is gone by the time that its owner is.
-            Vec::from_iter((!classes::is_letting_go_of(snapshot, owner)).then(|| with_finalizers(finalizers)))
+            Vec::from_iter((!classes::is_letting_go_of(observed, owner)).then(|| with_finalizers(finalizers)))
         }
         (true, false) => Vec::new(),
-        (_, true) => vec![write_status(snapshot, object)],
+        (_, true) => vec![write_status(observed, object)],
     }
 }
 
-fn write_status(snapshot: &Snapshot, object: &OwnerObject) -> Sequence {
+fn write_status(observed: &ClusterState, object: &OwnerObject) -> Sequence {
     let owner = &object.owner;
-    let daemon_set = DaemonSetState::of(snapshot, names::DISKMAKER);
-    let classes = reclaim::summarize(snapshot, owner, object.classes_last_seen());
-    let mut summary = status::summarize(snapshot, owner, &daemon_set, classes.missing);
+    let daemon_set = DaemonSetState::of(observed, names::DISKMAKER);
+    let classes = reclaim::summarize(observed, owner, object.classes_last_seen());
+    let mut summary = status::summarize(observed, owner, &daemon_set, classes.missing);
     summary.conditions.extend(classes.condition);
     let previous = stored_conditions(&object.status);
-    let conditions = finish(summary.conditions, &previous, owner.generation, snapshot);
+    let conditions = finish(summary.conditions, &previous, owner.generation, observed);
     let observed_generation = Some(owner.generation);
     let status = match owner.id.kind {
         OwnerKind::LocalVolumeSet => json!(LocalVolumeSetStatus {
             conditions,
             observed_generation,
             storage_classes: classes.statuses,
-            total_provisioned_device_count: i32::try_from(snapshot.volumes_of(owner).count()).ok(),
+            total_provisioned_device_count: i32::try_from(observed.volumes_of(owner).count()).ok(),
         }),
         OwnerKind::LocalVolume => json!(LocalVolumeStatus {
             conditions,
@@ -88,7 +88,7 @@ fn write_status(snapshot: &Snapshot, object: &OwnerObject) -> Sequence {
             generations: Vec::from_iter(daemon_set.generation.map(|generation| Generation {
                 group: "apps".to_owned(),
                 resource: "DaemonSet".to_owned(),
-                namespace: snapshot.namespace.clone(),
+                namespace: observed.namespace.clone(),
                 name: names::DISKMAKER.to_owned(),
                 last_generation: Some(generation),
                 hash: None,
@@ -102,7 +102,7 @@ fn write_status(snapshot: &Snapshot, object: &OwnerObject) -> Sequence {
     let is_news = |message: &str| !previous.iter().any(|condition| condition.message.contains(message));
     let warnings = summary.warnings.into_iter().filter(|warning| is_news(&warning.message));
     let mut steps = vec![Step::WriteOwnerStatus { owner: owner.id.clone(), uid: owner.uid.clone(), status }];
-    steps.extend(warnings.map(|warning| warn(owner.reference(&snapshot.namespace), warning)));
+    steps.extend(warnings.map(|warning| warn(owner.reference(&observed.namespace), warning)));
     steps
 }
 
@@ -114,8 +114,8 @@ pub fn finish(
     mut conditions: Vec<Condition>,
     previous: &[Condition],
     generation: i64,
-    snapshot: &Snapshot,
+    observed: &ClusterState,
 ) -> Vec<Condition> {
-    condition::stamp(&mut conditions, previous, snapshot.now);
+    condition::stamp(&mut conditions, previous, observed.now);
     conditions.into_iter().map(|condition| Condition { observed_generation: Some(generation), ..condition }).collect()
 }

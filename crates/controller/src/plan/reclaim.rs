@@ -13,11 +13,11 @@ use lso_api::text::count;
 use lso_api::volume::Usage;
 use lso_api::{ClassStatus, Finding, Reason, ReclaimPolicy};
 
-use crate::snapshot::{Class, Snapshot};
+use crate::state::{Class, ClusterState};
 
 /// The safest policy that any owner asks for the class. One that is paused or being deleted still has volumes in it.
-pub fn requested(snapshot: &Snapshot, class: &str) -> Option<ReclaimPolicy> {
-    snapshot.owners().filter_map(|owner| requested_by(owner, class)).max()
+pub fn requested(observed: &ClusterState, class: &str) -> Option<ReclaimPolicy> {
+    observed.owners().filter_map(|owner| requested_by(owner, class)).max()
 }
 
 fn requested_by(owner: &Owner, class: &str) -> Option<ReclaimPolicy> {
@@ -29,19 +29,19 @@ fn requested_by(owner: &Owner, class: &str) -> Option<ReclaimPolicy> {
 }
 
 /// Where owners remember it differently, the most careful memory counts.
-pub fn last_seen(snapshot: &Snapshot, class: &str) -> Option<ClassStatus> {
-    let all = snapshot.owners.iter().flat_map(|object| object.classes_last_seen());
+pub fn last_seen(observed: &ClusterState, class: &str) -> Option<ClassStatus> {
+    let all = observed.owners.iter().flat_map(|object| object.classes_last_seen());
     all.filter(|last| last.name == class).max_by_key(|last| (!last.made_by_operator, last.reclaim_policy))
 }
 
-pub fn for_missing_class(snapshot: &Snapshot, class: &str) -> Option<ReclaimPolicy> {
-    let last = last_seen(snapshot, class);
+pub fn for_missing_class(observed: &ClusterState, class: &str) -> Option<ReclaimPolicy> {
+    let last = last_seen(observed, class);
     // Free PVs follow their class. Used ones tell only what it once was, which counts if nothing else is known.
-    let telling = snapshot
+    let telling = observed
         .disk_volumes()
         .filter(|(name, volume)| *name == class && (last.is_none() || volume.usage == Usage::Free));
     let of_volumes = telling.map(|(_, volume)| volume.given_reclaim_policy).max();
-    ReclaimPolicy::for_missing_class(requested(snapshot, class), last.as_ref(), of_volumes)
+    ReclaimPolicy::for_missing_class(requested(observed, class), last.as_ref(), of_volumes)
 }
 
 /// What an owner's status says of its classes.
@@ -54,7 +54,7 @@ pub struct Classes {
     pub missing: Option<Finding>,
 }
 
-pub fn summarize(snapshot: &Snapshot, owner: &Owner, stored: Vec<ClassStatus>) -> Classes {
+pub fn summarize(observed: &ClusterState, owner: &Owner, stored: Vec<ClassStatus>) -> Classes {
     if owner.spec.is_err() {
         return Classes { statuses: stored, ..Classes::default() };
     }
@@ -62,9 +62,9 @@ pub fn summarize(snapshot: &Snapshot, owner: &Owner, stored: Vec<ClassStatus>) -
     let mut classes = Classes::default();
     let mut findings = Vec::new();
     for name in names {
-        let live = snapshot.classes.iter().find(|class| class.name == name);
-        let Some(mut status) = status_of(snapshot, name, live.map(AsRef::as_ref)) else { continue };
-        if live.is_none() && for_missing_class(snapshot, name).is_none() {
+        let live = observed.classes.iter().find(|class| class.name == name);
+        let Some(mut status) = status_of(observed, name, live.map(AsRef::as_ref)) else { continue };
+        if live.is_none() && for_missing_class(observed, name).is_none() {
             classes.missing = Some(Reason::NoStorageClass.because(format!(
                 "your StorageClass {name} was deleted, so no new PVs are made; apply it again, \
                  or change reclaimPolicy here to have the operator make one"
@@ -72,7 +72,7 @@ pub fn summarize(snapshot: &Snapshot, owner: &Owner, stored: Vec<ClassStatus>) -
         }
         let asked = requested_by(owner, name);
         let policy = asked.unwrap_or_default().max(status.reclaim_policy);
-        let used = snapshot.disk_volumes().filter(|(class, volume)| {
+        let used = observed.disk_volumes().filter(|(class, volume)| {
             *class == name
                 && volume.owner.as_ref() == Some(&owner.id)
                 && matches!(volume.usage, Usage::Bound | Usage::Released)
@@ -94,11 +94,11 @@ pub fn summarize(snapshot: &Snapshot, owner: &Owner, stored: Vec<ClassStatus>) -
 }
 
 /// `None` for a class that has never been seen.
-fn status_of(snapshot: &Snapshot, name: &str, live: Option<&Class>) -> Option<ClassStatus> {
-    let requested = requested(snapshot, name);
+fn status_of(observed: &ClusterState, name: &str, live: Option<&Class>) -> Option<ClassStatus> {
+    let requested = requested(observed, name);
     let Some(class) = live else {
-        let last = last_seen(snapshot, name)?;
-        let now = Timestamp::from_second(snapshot.now.as_second()).ok().map(Time);
+        let last = last_seen(observed, name)?;
+        let now = Timestamp::from_second(observed.now.as_second()).ok().map(Time);
         return Some(ClassStatus {
             missing_since: last.missing_since.clone().or(now),
             // A policy that is taken out of the spec counts as new when it is put back.
@@ -106,7 +106,7 @@ fn status_of(snapshot: &Snapshot, name: &str, live: Option<&Class>) -> Option<Cl
             ..last
         });
     };
-    let is_anothers = class.labels.get(CLASS_OWNER_NAMESPACE).is_some_and(|namespace| *namespace != snapshot.namespace);
+    let is_anothers = class.labels.get(CLASS_OWNER_NAMESPACE).is_some_and(|namespace| *namespace != observed.namespace);
     Some(ClassStatus {
         name: name.to_owned(),
         reclaim_policy: class.reclaim_policy,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Sequence, Step, delete};
 use crate::objects::{LEASE, REPORT, VOLUME};
-use crate::snapshot::{OurVolume, WholeReport};
+use crate::state::{OurVolume, WholeReport};
 use crate::view::View;
 
 #[derive(Default)]

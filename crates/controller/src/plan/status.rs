@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 use crate::objects::{DAEMON_SET, MONITORING_GROUP, STORAGE_CLASS};
 use crate::render::disk_agents::DISKMAKER_ACCOUNT;
-use crate::snapshot::Snapshot;
+use crate::state::ClusterState;
 
 pub struct DaemonSetState {
     name: &'static str,
@@ -25,8 +25,8 @@ pub struct DaemonSetState {
 }
 
 impl DaemonSetState {
-    pub fn of(snapshot: &Snapshot, name: &'static str) -> Self {
-        let live = snapshot.objects.get(&DAEMON_SET.named(name));
+    pub fn of(observed: &ClusterState, name: &'static str) -> Self {
+        let live = observed.objects.get(&DAEMON_SET.named(name));
         DaemonSetState {
             name,
             generation: live.and_then(|live| live["metadata"]["generation"].as_i64()),
@@ -60,7 +60,7 @@ pub struct Summary {
 }
 
 pub fn summarize(
-    snapshot: &Snapshot,
+    observed: &ClusterState,
     owner: &Owner,
     daemon_set: &DaemonSetState,
     missing_class: Option<Finding>,
@@ -70,8 +70,8 @@ pub fn summarize(
         warnings.push(Reason::LocalVolumeUpdateFailed.because(message));
         Standing::stopped(reason.because(message), true)
     };
-    let standing = match (&owner.spec, apply_failure(snapshot, owner)) {
-        _ if owner.deleted.is_some() => Standing::stopped(deletion(snapshot, owner), false),
+    let standing = match (&owner.spec, apply_failure(observed, owner)) {
+        _ if owner.deleted.is_some() => Standing::stopped(deletion(observed, owner), false),
         (Err(mistake), _) => failed(Reason::InvalidSpec, mistake),
         _ if owner.is_unmanaged() => {
             Standing::stopped(Reason::Unmanaged.because("nothing is provisioned or erased for this resource"), false)
@@ -82,7 +82,7 @@ pub fn summarize(
             Standing::stopped(missing, true)
         }
         (Ok(spec), None) => {
-            let mut standing = Nodes::of(snapshot, owner, spec).standing(snapshot, owner, &mut warnings);
+            let mut standing = Nodes::of(observed, owner, spec).standing(observed, owner, &mut warnings);
             if let Some(unknown) = spec.rules.iter().find_map(|rule| rule.template.unknown_fs_type()) {
                 warnings.push(unknown.clone());
                 standing.degraded = Some(match standing.degraded {
@@ -115,8 +115,8 @@ impl Standing {
     }
 }
 
-fn apply_failure<'a>(snapshot: &'a Snapshot, owner: &Owner) -> Option<&'a String> {
-    let mut failures = snapshot.failures.iter().filter(|(key, _)| match key.kind {
+fn apply_failure<'a>(observed: &'a ClusterState, owner: &Owner) -> Option<&'a String> {
+    let mut failures = observed.failures.iter().filter(|(key, _)| match key.kind {
         STORAGE_CLASS => owner.names_class(&key.name),
         kind => {
             kind.group != MONITORING_GROUP && (key.name.ends_with(names::DISKMAKER) || key.name == DISKMAKER_ACCOUNT)
@@ -125,8 +125,8 @@ fn apply_failure<'a>(snapshot: &'a Snapshot, owner: &Owner) -> Option<&'a String
     failures.next().map(|(_, message)| message)
 }
 
-fn deletion(snapshot: &Snapshot, owner: &Owner) -> Finding {
-    let waiting = snapshot.volumes_of(owner).filter(|volume| !snapshot.is_lost(&volume.node)).map(|volume| {
+fn deletion(observed: &ClusterState, owner: &Owner) -> Finding {
+    let waiting = observed.volumes_of(owner).filter(|volume| !observed.is_lost(&volume.node)).map(|volume| {
         let state = match (&volume.claim, volume.usage) {
             (_, Usage::Released) if !volume.deleted_on_release => "retained: delete it".to_owned(),
             (Some(claim), Usage::Bound | Usage::Reserved) => format!("bound to {}/{}", claim.namespace, claim.name),
@@ -154,17 +154,17 @@ struct Nodes<'a> {
 }
 
 impl<'a> Nodes<'a> {
-    fn of(snapshot: &'a Snapshot, owner: &Owner, spec: &OwnerSpec) -> Self {
-        let settings = &snapshot.settings.agents;
-        let tolerations = merged_tolerations(snapshot.owners(), &settings.tolerations);
+    fn of(observed: &'a ClusterState, owner: &Owner, spec: &OwnerSpec) -> Self {
+        let settings = &observed.settings.agents;
+        let tolerations = merged_tolerations(observed.owners(), &settings.tolerations);
         let is_selected = |node: &NodeFacts| {
             spec.scheduling.selects(node)
                 && node.untolerated_taints(&tolerations).next().is_none()
                 && node.has_labels(&settings.node_selector)
         };
         let mut nodes = Nodes::default();
-        for node in snapshot.nodes.values().filter(|node| is_selected(node)) {
-            let report = snapshot.reports.get(&node.name);
+        for node in observed.nodes.values().filter(|node| is_selected(node)) {
+            let report = observed.reports.get(&node.name);
             let entry = report.and_then(|report| report.owners.iter().find(|entry| entry.uid == owner.uid));
             let trouble = report.and_then(|report| Some(format!("{} ({})", node.name, report.trouble.as_ref()?)));
             match entry {
@@ -179,10 +179,10 @@ impl<'a> Nodes<'a> {
         nodes
     }
 
-    fn standing(&self, snapshot: &Snapshot, owner: &Owner, warnings: &mut Vec<Finding>) -> Standing {
+    fn standing(&self, observed: &ClusterState, owner: &Owner, warnings: &mut Vec<Finding>) -> Standing {
         let absent_paths = self.absent_paths(owner);
         warnings.extend(absent_paths.clone().map(|message| Reason::ErrorFindingMatchingDisk.because(message)));
-        let degraded = self.faults(snapshot, owner, absent_paths);
+        let degraded = self.faults(observed, owner, absent_paths);
 
         let (available, mut why) = if !self.waiting.is_empty() {
             let message = format!("waiting for {}: {}", count(self.waiting.len(), "node"), sample(&self.waiting, ", "));
@@ -235,11 +235,11 @@ impl<'a> Nodes<'a> {
             .then(|| format!("{}: not found on any node that is up: {}", Reason::PathMissing, sample(&absent, ", ")))
     }
 
-    fn faults(&self, snapshot: &Snapshot, owner: &Owner, absent_paths: Option<String>) -> Option<Finding> {
+    fn faults(&self, observed: &ClusterState, owner: &Owner, absent_paths: Option<String>) -> Option<Finding> {
         let on_nodes = self.acted.iter().flat_map(|(node, entry)| {
             entry.problems.iter().map(move |(subject, problem)| format!("{subject} on {node} ({problem})"))
         });
-        let lost = (snapshot.volumes_of(owner).filter(|volume| volume.flagged_lost))
+        let lost = (observed.volumes_of(owner).filter(|volume| volume.flagged_lost))
             .map(|volume| format!("{} on {} ({})", volume.name, volume.node, Reason::NodeLost));
         let problems: Vec<String> =
             absent_paths.into_iter().chain(self.troubled.iter().cloned()).chain(on_nodes).chain(lost).collect();

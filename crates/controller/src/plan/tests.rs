@@ -13,35 +13,36 @@ use serde_json::{Value, from_value, json};
 use super::{RECONCILERS, Sequence, Step};
 use crate::changes::Changes;
 use crate::objects::{self, DAEMON_SET, STORAGE_CLASS, VOLUME};
-use crate::snapshot::{Class, OurVolume, OwnerObject, Report, Snapshot, VolumeFacts};
+use crate::state::{Class, ClusterState, OurVolume, OwnerObject, Report, VolumeFacts};
 use crate::view::View;
 
-fn cluster(nodes: usize) -> Snapshot {
-    let mut snapshot = Snapshot { namespace: "storage".into(), kinds: objects::RENDERED.into(), ..Snapshot::default() };
-    let agents = &mut snapshot.settings.agents;
+fn cluster(nodes: usize) -> ClusterState {
+    let mut observed =
+        ClusterState { namespace: "storage".into(), kinds: objects::RENDERED.into(), ..ClusterState::default() };
+    let agents = &mut observed.settings.agents;
     (agents.image, agents.link_root, agents.state_dir) =
         ("operator:1".into(), names::DEFAULT_LINK_ROOT.into(), names::DEFAULT_STATE_DIR.into());
     agents.log_format = "text".into();
-    snapshot.settings.node_grace_period = Duration::from_secs(900);
+    observed.settings.node_grace_period = Duration::from_secs(900);
     for name in (0..nodes).map(|number| format!("n{number}")) {
         let labels = [(label::HOSTNAME.to_owned(), name.clone())].into();
-        snapshot.nodes.insert(name.clone(), Arc::new(NodeFacts { name, labels, ready: true, taints: Vec::new() }));
+        observed.nodes.insert(name.clone(), Arc::new(NodeFacts { name, labels, ready: true, taints: Vec::new() }));
     }
-    snapshot
+    observed
 }
 
 fn set_id(name: &str) -> OwnerId {
     OwnerId { kind: OwnerKind::LocalVolumeSet, name: name.into() }
 }
 
-fn add_set(snapshot: &mut Snapshot, name: &str, mut spec: Value) {
+fn add_set(observed: &mut ClusterState, name: &str, mut spec: Value) {
     spec["storageClassName"] = name.into();
     let metadata = json!({ "name": name, "uid": name, "generation": 1, "finalizers": [finalizer::OWNER] });
     let object = from_value(json!({ "metadata": metadata, "spec": spec })).unwrap();
-    snapshot.owners.push(Arc::new(OwnerObject::read(OwnerKind::LocalVolumeSet, object)));
+    observed.owners.push(Arc::new(OwnerObject::read(OwnerKind::LocalVolumeSet, object)));
 }
 
-fn add_volume(snapshot: &mut Snapshot, node: &str, usage: Usage, change: impl FnOnce(&mut OurVolume)) {
+fn add_volume(observed: &mut ClusterState, node: &str, usage: Usage, change: impl FnOnce(&mut OurVolume)) {
     let claim =
         (usage != Usage::Free).then(|| ClaimRef { namespace: "apps".into(), name: "data".into(), uid: "c".into() });
     let mut volume = OurVolume {
@@ -54,14 +55,14 @@ fn add_volume(snapshot: &mut Snapshot, node: &str, usage: Usage, change: impl Fn
         ..OurVolume::default()
     };
     change(&mut volume);
-    snapshot.volumes.push(Arc::new(VolumeFacts {
+    observed.volumes.push(Arc::new(VolumeFacts {
         class: "fast".into(),
         ours: Some(Box::new(volume)),
         directory: None,
     }));
 }
 
-fn report(snapshot: &mut Snapshot, node: &str, skipped: &[(Reason, Option<&str>, usize)]) {
+fn report(observed: &mut ClusterState, node: &str, skipped: &[(Reason, Option<&str>, usize)]) {
     let skipped = skipped.iter().map(|&(reason, signature, count)| SkippedDisks {
         reason,
         signature: signature.map(Into::into),
@@ -76,14 +77,14 @@ fn report(snapshot: &mut Snapshot, node: &str, skipped: &[(Reason, Option<&str>,
         found_paths: Vec::new(),
         problems: [].into(),
     };
-    snapshot
+    observed
         .reports
         .insert(node.into(), Arc::new(Report { node: node.into(), owners: vec![entry], ..Report::default() }));
 }
 
 /// The plan of every object that has one, by its kind and name.
-pub(super) fn plans(snapshot: &Snapshot) -> BTreeMap<(&'static str, String), Vec<Sequence>> {
-    let (nothing, view) = (View::default(), View::of(snapshot.clone()));
+pub(super) fn plans(observed: &ClusterState) -> BTreeMap<(&'static str, String), Vec<Sequence>> {
+    let (nothing, view) = (View::default(), View::of(observed.clone()));
     let mut plans = BTreeMap::new();
     for reconciler in &RECONCILERS {
         for name in (reconciler.watches)(&Changes::between(&nothing, &view)) {
@@ -95,7 +96,7 @@ pub(super) fn plans(snapshot: &Snapshot) -> BTreeMap<(&'static str, String), Vec
 }
 
 /// After each edit, in any combination with the others, every object whose plan differs is among those watched.
-pub(super) fn assert_edits_are_noticed(start: &Snapshot, edits: &[fn(&mut Snapshot)]) {
+pub(super) fn assert_edits_are_noticed(start: &ClusterState, edits: &[fn(&mut ClusterState)]) {
     let mut noticed = vec![false; edits.len()];
     for (made, (number, edit)) in (0..1 << edits.len()).flat_map(|made| repeat(made).zip(edits.iter().enumerate())) {
         if made & (1 << number) != 0 {
@@ -117,12 +118,12 @@ pub(super) fn assert_edits_are_noticed(start: &Snapshot, edits: &[fn(&mut Snapsh
     assert!(noticed.iter().all(|noticed| *noticed), "an edit changes no plan: {noticed:?}");
 }
 
-fn steps(snapshot: &Snapshot) -> Vec<Step> {
-    plans(snapshot).into_values().flatten().flatten().collect()
+fn steps(observed: &ClusterState) -> Vec<Step> {
+    plans(observed).into_values().flatten().flatten().collect()
 }
 
-fn daemon_set(snapshot: &Snapshot) -> Option<Value> {
-    steps(snapshot).into_iter().find_map(|step| match step {
+fn daemon_set(observed: &ClusterState) -> Option<Value> {
+    steps(observed).into_iter().find_map(|step| match step {
         Step::Apply(object) | Step::Replace(object) if object.key == DAEMON_SET.named(names::DISKMAKER) => {
             Some(object.body)
         }
@@ -130,8 +131,8 @@ fn daemon_set(snapshot: &Snapshot) -> Option<Value> {
     })
 }
 
-fn available(snapshot: &Snapshot) -> [String; 3] {
-    let mut statuses = steps(snapshot)
+fn available(observed: &ClusterState) -> [String; 3] {
+    let mut statuses = steps(observed)
         .into_iter()
         .filter_map(|step| if let Step::WriteOwnerStatus { status, .. } = step { Some(status) } else { None });
     let status = statuses.next().unwrap();
@@ -144,81 +145,81 @@ fn in_zone(zone: &str) -> Value {
 
 #[test]
 fn the_diskmakers_daemon_set() {
-    let mut snapshot = cluster(1);
-    add_set(&mut snapshot, "fast", json!({ "tolerations": [{ "key": "storage", "operator": "Exists" }] }));
-    insta::assert_snapshot!(format!("{:#}", daemon_set(&snapshot).unwrap()));
+    let mut observed = cluster(1);
+    add_set(&mut observed, "fast", json!({ "tolerations": [{ "key": "storage", "operator": "Exists" }] }));
+    insta::assert_snapshot!(format!("{:#}", daemon_set(&observed).unwrap()));
 }
 
 #[test]
 fn once_converged_nothing_is_written() {
-    let mut snapshot = cluster(1);
-    add_set(&mut snapshot, "fast", json!({}));
+    let mut observed = cluster(1);
+    add_set(&mut observed, "fast", json!({}));
     for _ in 0..2 {
-        for step in steps(&snapshot) {
+        for step in steps(&observed) {
             match step {
-                Step::Apply(object) => drop(snapshot.objects.insert(object.key, Arc::new(object.body))),
-                Step::CreateClass(class) => snapshot.classes.push(Arc::new(
+                Step::Apply(object) => drop(observed.objects.insert(object.key, Arc::new(object.body))),
+                Step::CreateClass(class) => observed.classes.push(Arc::new(
                     from_value::<k8s_openapi::api::storage::v1::StorageClass>(class.body).unwrap().into(),
                 )),
-                Step::WriteOwnerStatus { status, .. } => Arc::make_mut(&mut snapshot.owners[0]).status = status,
+                Step::WriteOwnerStatus { status, .. } => Arc::make_mut(&mut observed.owners[0]).status = status,
                 other => panic!("{other:?}"),
             }
         }
     }
-    snapshot.now += Duration::from_secs(3600);
-    assert_eq!(steps(&snapshot), []);
+    observed.now += Duration::from_secs(3600);
+    assert_eq!(steps(&observed), []);
 }
 
 #[test]
 fn agents_run_where_any_owner_selects_and_where_volumes_remain() {
-    let terms = |snapshot: &Snapshot| {
-        let affinity = &daemon_set(snapshot)?["spec"]["template"]["spec"]["affinity"];
+    let terms = |observed: &ClusterState| {
+        let affinity = &daemon_set(observed)?["spec"]["template"]["spec"]["affinity"];
         Some(affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"].clone())
     };
     let by_name = json!({ "matchFields": [{ "key": "metadata.name", "operator": "In", "values": ["n0"] }] });
-    let mut snapshot = cluster(2);
-    assert_eq!(terms(&snapshot), None);
-    add_volume(&mut snapshot, "n0", Usage::Bound, |_| {});
-    assert_eq!(terms(&snapshot), Some(json!([by_name])));
+    let mut observed = cluster(2);
+    assert_eq!(terms(&observed), None);
+    add_volume(&mut observed, "n0", Usage::Bound, |_| {});
+    assert_eq!(terms(&observed), Some(json!([by_name])));
     for (name, terms) in [
         ("a", json!([in_zone("a")])),
         ("b", json!([in_zone("a"), in_zone("b")])),
         ("broken", json!([in_zone("no such value!")])),
     ] {
-        add_set(&mut snapshot, name, json!({ "nodeSelector": { "nodeSelectorTerms": terms } }));
+        add_set(&mut observed, name, json!({ "nodeSelector": { "nodeSelectorTerms": terms } }));
     }
-    assert_eq!(terms(&snapshot), Some(json!([in_zone("a"), in_zone("b"), by_name])));
-    add_set(&mut snapshot, "everywhere", json!({}));
-    assert_eq!(terms(&snapshot), Some(Value::Null));
+    assert_eq!(terms(&observed), Some(json!([in_zone("a"), in_zone("b"), by_name])));
+    add_set(&mut observed, "everywhere", json!({}));
+    assert_eq!(terms(&observed), Some(Value::Null));
 }
 
 #[test]
 fn a_taint_is_tolerated_only_to_reach_volumes_and_not_if_it_comes_and_goes() {
-    let mut snapshot = cluster(2);
+    let mut observed = cluster(2);
     for (node, key) in [("n0", "storage"), ("n0", "ToBeDeletedByClusterAutoscaler"), ("n1", "gpu")] {
         let taint = from_value(json!({ "key": key, "effect": "NoSchedule" })).unwrap();
-        Arc::make_mut(snapshot.nodes.get_mut(node).unwrap()).taints.push(taint);
+        Arc::make_mut(observed.nodes.get_mut(node).unwrap()).taints.push(taint);
     }
-    add_volume(&mut snapshot, "n0", Usage::Bound, |_| {});
-    let tolerations = &daemon_set(&snapshot).unwrap()["spec"]["template"]["spec"]["tolerations"];
+    add_volume(&mut observed, "n0", Usage::Bound, |_| {});
+    let tolerations = &daemon_set(&observed).unwrap()["spec"]["template"]["spec"]["tolerations"];
     assert_eq!(*tolerations, json!([{ "key": "storage", "operator": "Exists", "effect": "NoSchedule" }]));
 }
 
 #[test]
 fn a_set_waits_for_its_nodes_and_then_says_why_it_took_nothing() {
-    let mut snapshot = cluster(2);
-    add_set(&mut snapshot, "fast", json!({}));
-    report(&mut snapshot, "n0", &[(Reason::HasSignature, Some("xfs"), 2), (Reason::TooSmall, None, 1)]);
-    assert_eq!(available(&snapshot), ["False", "WaitingForNodes", "waiting for 1 node: n1"]);
-    report(&mut snapshot, "n1", &[(Reason::TooSmall, None, 3)]);
-    assert_eq!(available(&snapshot), ["True", "NoMatchingDisks", "6 disks on 2 nodes: 4 too small, 2 hold xfs"]);
+    let mut observed = cluster(2);
+    add_set(&mut observed, "fast", json!({}));
+    report(&mut observed, "n0", &[(Reason::HasSignature, Some("xfs"), 2), (Reason::TooSmall, None, 1)]);
+    assert_eq!(available(&observed), ["False", "WaitingForNodes", "waiting for 1 node: n1"]);
+    report(&mut observed, "n1", &[(Reason::TooSmall, None, 3)]);
+    assert_eq!(available(&observed), ["True", "NoMatchingDisks", "6 disks on 2 nodes: 4 too small, 2 hold xfs"]);
 }
 
 #[test]
 fn status_does_not_grow_with_the_cluster() {
-    let mut snapshot = cluster(5000);
-    add_set(&mut snapshot, "fast", json!({}));
-    assert_eq!(available(&snapshot)[2], "waiting for 5000 nodes: n0, n1, n10, n100, n1000 and 4995 more");
+    let mut observed = cluster(5000);
+    add_set(&mut observed, "fast", json!({}));
+    assert_eq!(available(&observed)[2], "waiting for 5000 nodes: n0, n1, n10, n100, n1000 and 4995 more");
 }
 
 #[test]
@@ -237,13 +238,13 @@ fn a_class_is_deleted_only_if_it_is_ours_and_unused() {
             json!({ "name": "fast", "labels": { label::CLASS_OWNER_NAMESPACE: "storage" }, "managedFields": fields });
         let class: k8s_openapi::api::storage::v1::StorageClass =
             from_value(json!({ "metadata": metadata, "provisioner": "" })).unwrap();
-        let mut snapshot = cluster(1);
-        snapshot.classes.push(Arc::new(class.into()));
-        snapshot
+        let mut observed = cluster(1);
+        observed.classes.push(Arc::new(class.into()));
+        observed
             .volumes
             .extend(has_volume.then(|| Arc::new(VolumeFacts { class: "fast".into(), ..VolumeFacts::default() })));
         let is_deletion = |step: &Step| matches!(step, Step::Delete { key, .. } if key.kind == STORAGE_CLASS);
-        assert_eq!(steps(&snapshot).iter().any(is_deletion), deleted, "{managers:?}");
+        assert_eq!(steps(&observed).iter().any(is_deletion), deleted, "{managers:?}");
     }
 }
 
@@ -264,19 +265,19 @@ fn h24_a_lost_nodes_used_volumes_and_claims_are_given_up_only_on_the_users_word(
         (Usage::Bound, true, 15, "n0", &[]),
         (Usage::Bound, true, 15, "gone", &["retain", "delete claim"]),
     ] {
-        let mut snapshot = cluster(1);
-        snapshot.classes.push(Arc::new(Class {
+        let mut observed = cluster(1);
+        observed.classes.push(Arc::new(Class {
             name: "fast".into(),
             deletes_lost_claims: opted_in,
             ..Class::default()
         }));
-        add_volume(&mut snapshot, "gone", usage, |volume| {
+        add_volume(&mut observed, "gone", usage, |volume| {
             (volume.flagged_lost, volume.hostname) = (true, Some(hostname.into()))
         });
-        snapshot.absent_since.insert("gone".into(), snapshot.now);
-        snapshot.now += Duration::from_secs(60 * minutes_gone);
+        observed.absent_since.insert("gone".into(), observed.now);
+        observed.now += Duration::from_secs(60 * minutes_gone);
         assert_eq!(
-            Vec::from_iter(steps(&snapshot).iter().filter_map(touches)),
+            Vec::from_iter(steps(&observed).iter().filter_map(touches)),
             expected,
             "{usage:?} {opted_in} {minutes_gone}"
         );
@@ -284,7 +285,7 @@ fn h24_a_lost_nodes_used_volumes_and_claims_are_given_up_only_on_the_users_word(
 }
 
 /// The class `fast`, as we make it or as a user does.
-fn add_class(snapshot: &mut Snapshot, is_ours: bool, policy: &str) {
+fn add_class(observed: &mut ClusterState, is_ours: bool, policy: &str) {
     let manager = if is_ours { names::FIELD_MANAGER } else { "kubectl" };
     let labels = json!({
         label::CLASS_OWNER_KIND: "LocalVolumeSet", label::CLASS_OWNER_NAME: "fast", label::CLASS_OWNER_NAMESPACE: "storage",
@@ -292,15 +293,15 @@ fn add_class(snapshot: &mut Snapshot, is_ours: bool, policy: &str) {
     let fields = json!([{ "manager": manager, "fieldsV1": { "f:provisioner": {} } }]);
     let metadata = json!({ "name": "fast", "labels": labels, "annotations": { "team": "a" }, "managedFields": fields });
     let class = json!({ "metadata": metadata, "provisioner": "", "reclaimPolicy": policy });
-    snapshot.classes.push(Arc::new(from_value::<k8s_openapi::api::storage::v1::StorageClass>(class).unwrap().into()));
+    observed.classes.push(Arc::new(from_value::<k8s_openapi::api::storage::v1::StorageClass>(class).unwrap().into()));
 }
 
 /// Stores the set's new status, and returns the class that is to be made.
-fn pass(snapshot: &mut Snapshot) -> Option<Value> {
+fn pass(observed: &mut ClusterState) -> Option<Value> {
     let mut made = None;
-    for step in steps(snapshot) {
+    for step in steps(observed) {
         match step {
-            Step::WriteOwnerStatus { status, .. } => Arc::make_mut(&mut snapshot.owners[0]).status = status,
+            Step::WriteOwnerStatus { status, .. } => Arc::make_mut(&mut observed.owners[0]).status = status,
             Step::CreateClass(class) => made = Some(class.body),
             _ => {}
         }
@@ -308,23 +309,23 @@ fn pass(snapshot: &mut Snapshot) -> Option<Value> {
     made
 }
 
-fn reason_of(snapshot: &Snapshot, kind: &str) -> Value {
-    let mut conditions = snapshot.owners[0].status["conditions"].as_array().unwrap().iter();
+fn reason_of(observed: &ClusterState, kind: &str) -> Value {
+    let mut conditions = observed.owners[0].status["conditions"].as_array().unwrap().iter();
     conditions.find(|condition| condition["type"] == kind).map_or(Value::Null, |condition| condition["reason"].clone())
 }
 
 #[test]
 fn h34_a_deleted_class_is_made_again_after_a_pause_if_it_was_ours_and_otherwise_waited_for() {
     for (is_ours, remade_with, degraded) in [(true, Some("Retain"), "Reconciled"), (false, None, "NoStorageClass")] {
-        let mut snapshot = cluster(1);
-        add_set(&mut snapshot, "fast", json!({}));
-        add_class(&mut snapshot, is_ours, "Retain");
-        pass(&mut snapshot);
-        snapshot.classes.clear();
-        assert_eq!([pass(&mut snapshot), pass(&mut snapshot)], [None, None]);
-        snapshot.now = super::next_change(&snapshot).unwrap();
-        assert_eq!(pass(&mut snapshot).map(|class| class["reclaimPolicy"].clone()), remade_with.map(Value::from));
-        assert_eq!(reason_of(&snapshot, "Degraded"), degraded);
+        let mut observed = cluster(1);
+        add_set(&mut observed, "fast", json!({}));
+        add_class(&mut observed, is_ours, "Retain");
+        pass(&mut observed);
+        observed.classes.clear();
+        assert_eq!([pass(&mut observed), pass(&mut observed)], [None, None]);
+        observed.now = super::next_change(&observed).unwrap();
+        assert_eq!(pass(&mut observed).map(|class| class["reclaimPolicy"].clone()), remade_with.map(Value::from));
+        assert_eq!(reason_of(&observed, "Degraded"), degraded);
     }
 }
 
@@ -337,16 +338,16 @@ fn the_specs_policy_replaces_our_class_yields_to_a_users_and_counts_the_volumes_
         (false, "Delete", Some("Retain"), false, "ReclaimPolicyConflict".into(), 1.into()),
         (false, "Retain", Some("Delete"), false, "ReclaimPolicyConflict".into(), 1.into()),
     ] {
-        let mut snapshot = cluster(1);
-        add_set(&mut snapshot, "fast", json!({ "reclaimPolicy": requested }));
-        add_class(&mut snapshot, is_ours, of_class);
+        let mut observed = cluster(1);
+        add_set(&mut observed, "fast", json!({ "reclaimPolicy": requested }));
+        add_class(&mut observed, is_ours, of_class);
         for usage in [Usage::Bound, Usage::Free] {
-            add_volume(&mut snapshot, "n0", usage, |volume| volume.deleted_on_release = true);
+            add_volume(&mut observed, "n0", usage, |volume| volume.deleted_on_release = true);
         }
-        let made = pass(&mut snapshot).map(|class| json!([class["reclaimPolicy"], class["metadata"]["annotations"]]));
+        let made = pass(&mut observed).map(|class| json!([class["reclaimPolicy"], class["metadata"]["annotations"]]));
         assert_eq!(made, replaced.then(|| json!([requested, { "team": "a" }])));
-        assert_eq!(reason_of(&snapshot, "ReclaimPolicyApplied"), reason, "{is_ours} {of_class} {requested:?}");
-        assert_eq!(snapshot.owners[0].status["storageClasses"][0]["volumesWithOtherPolicy"], differing);
+        assert_eq!(reason_of(&observed, "ReclaimPolicyApplied"), reason, "{is_ours} {of_class} {requested:?}");
+        assert_eq!(observed.owners[0].status["storageClasses"][0]["volumesWithOtherPolicy"], differing);
     }
 }
 
@@ -358,49 +359,49 @@ fn h56_a_filesystem_that_is_not_known_is_warned_of_where_it_would_be_made() {
         ("xfs", "", "Reconciled"),
         ("xsf", "Block", "Reconciled"),
     ] {
-        let mut snapshot = cluster(1);
-        add_set(&mut snapshot, "fast", json!({ "fsType": fs_type, "volumeMode": mode }));
-        pass(&mut snapshot);
-        assert_eq!(reason_of(&snapshot, "Degraded"), degraded, "{fs_type} {mode}");
+        let mut observed = cluster(1);
+        add_set(&mut observed, "fast", json!({ "fsType": fs_type, "volumeMode": mode }));
+        pass(&mut observed);
+        assert_eq!(reason_of(&observed, "Degraded"), degraded, "{fs_type} {mode}");
     }
 }
 
 #[test]
 fn every_object_is_planned_again_when_something_that_it_depends_on_changes() {
-    let mut snapshot = cluster(2);
-    snapshot.settings.node_grace_period = Duration::ZERO;
-    snapshot.kinds = vec![DAEMON_SET];
-    snapshot.absent_since.insert("n1".into(), snapshot.now);
+    let mut observed = cluster(2);
+    observed.settings.node_grace_period = Duration::ZERO;
+    observed.kinds = vec![DAEMON_SET];
+    observed.absent_since.insert("n1".into(), observed.now);
     assert_edits_are_noticed(
-        &snapshot,
+        &observed,
         &[
-            |snapshot| add_set(snapshot, "fast", json!({ "reclaimPolicy": "Retain" })),
-            |snapshot| add_class(snapshot, true, "Delete"),
-            |snapshot| add_volume(snapshot, "n1", Usage::Bound, |_| {}),
-            |snapshot| report(snapshot, "n0", &[]),
-            |snapshot| drop(snapshot.nodes.remove("n1")),
-            |snapshot| drop(snapshot.failures.insert(STORAGE_CLASS.named("fast"), "denied".into())),
-            |snapshot| drop(snapshot.objects.insert(DAEMON_SET.named(names::DISKMAKER), Arc::new(json!({})))),
+            |observed| add_set(observed, "fast", json!({ "reclaimPolicy": "Retain" })),
+            |observed| add_class(observed, true, "Delete"),
+            |observed| add_volume(observed, "n1", Usage::Bound, |_| {}),
+            |observed| report(observed, "n0", &[]),
+            |observed| drop(observed.nodes.remove("n1")),
+            |observed| drop(observed.failures.insert(STORAGE_CLASS.named("fast"), "denied".into())),
+            |observed| drop(observed.objects.insert(DAEMON_SET.named(names::DISKMAKER), Arc::new(json!({})))),
         ],
     );
 }
 
 #[test]
 fn an_owner_goes_after_its_class_and_rights_after_their_agents_unless_those_cannot_be_deleted() {
-    let mut snapshot = cluster(1);
-    add_set(&mut snapshot, "fast", json!({ "nodeSelector": "invalid" }));
-    Arc::make_mut(&mut snapshot.owners[0]).owner.deleted = Some(snapshot.now);
-    add_class(&mut snapshot, true, "Delete");
+    let mut observed = cluster(1);
+    add_set(&mut observed, "fast", json!({ "nodeSelector": "invalid" }));
+    Arc::make_mut(&mut observed.owners[0]).owner.deleted = Some(observed.now);
+    add_class(&mut observed, true, "Delete");
     let ours = Arc::new(json!({ "metadata": { "labels": { label::MANAGED_BY: names::OPERATOR } } }));
-    snapshot.objects.extend([DAEMON_SET, objects::ROLE].map(|kind| (kind.named("a"), ours.clone())));
-    let planned = |snapshot: &Snapshot| {
-        let names = plans(snapshot).into_keys().filter(|(_, name)| !name.starts_with("Service/"));
+    observed.objects.extend([DAEMON_SET, objects::ROLE].map(|kind| (kind.named("a"), ours.clone())));
+    let planned = |observed: &ClusterState| {
+        let names = plans(observed).into_keys().filter(|(_, name)| !name.starts_with("Service/"));
         Vec::from_iter(names.map(|(kind, name)| format!("{kind} {name}")))
     };
-    assert_eq!(planned(&snapshot), ["Rendered DaemonSet/a", "StorageClass fast"]);
-    snapshot.stuck = [DAEMON_SET.named("a"), STORAGE_CLASS.named("fast")].into();
+    assert_eq!(planned(&observed), ["Rendered DaemonSet/a", "StorageClass fast"]);
+    observed.stuck = [DAEMON_SET.named("a"), STORAGE_CLASS.named("fast")].into();
     assert_eq!(
-        planned(&snapshot),
+        planned(&observed),
         ["LocalVolumeSet fast", "Rendered DaemonSet/a", "Rendered Role/a", "StorageClass fast"]
     );
 }

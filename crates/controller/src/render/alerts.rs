@@ -65,7 +65,7 @@ const UPSTREAMS: [(&str, Alert); 5] = [
             lasting: "10m",
             summary: "A LocalVolume lists a path that a node lacks",
             description: "Paths of the class {{ $labels.storageClass }} lead nowhere on {{ $labels.nodeName }}. \
-                Mend them, or narrow the nodeSelector.",
+                Fix them, or narrow the nodeSelector.",
         },
     ),
 ];
@@ -97,7 +97,7 @@ const OURS: [Alert; 5] = [
     },
     Alert {
         name: "LSOWipeFailing",
-        // The window is shorter than the wait, so one failure that a retry mends never fires.
+        // The window is shorter than the wait, so one failure that a retry fixes never fires.
         expression: "increase(lso_wipe_failures_total[20m]) > 0",
         lasting: "30m",
         summary: "A disk cannot be erased",

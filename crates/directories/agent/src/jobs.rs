@@ -45,8 +45,8 @@ impl Jobs {
         Jobs { agent: agent.clone(), wake: wake.clone(), tasks: JoinSet::new(), attempts: BTreeMap::new() }
     }
 
-    /// Call this before a snapshot, and not between it and [`Jobs::start`]: a job that ends meanwhile is planned again
-    /// from the old snapshot, and must still count as running.
+    /// Call this before observing, and not between it and [`Jobs::start`]: a job that ends meanwhile is planned again
+    /// from the old state, and must still count as running.
     pub fn reap(&mut self) {
         while let Some(ended) = self.tasks.try_join_next() {
             let (name, job, outcome) = ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
@@ -92,7 +92,7 @@ impl Jobs {
         }
     }
 
-    /// Someone has changed the config, perhaps to mend what failed.
+    /// Someone has changed the config, perhaps to fix what failed.
     pub fn retry_now(&mut self) {
         self.attempts.retain(|_, attempt| !matches!(attempt.state, State::RetryAt(_)));
     }
@@ -113,7 +113,7 @@ impl Jobs {
     fn report(&self, name: &str, job: &Job, error: &Error, complaint: &mut Option<String>) {
         let message = error_chain(error);
         if matches!(error, Error::Overtaken) || matches!(error, Error::Cluster(error) if error.is_stale()) {
-            return tracing::debug!(volume = name, error = message, "the snapshot was stale");
+            return tracing::debug!(volume = name, error = message, "the plan was stale");
         }
         self.agent.context.metrics.count_error();
         let (about, reason) = match job {

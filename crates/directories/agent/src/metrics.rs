@@ -3,7 +3,7 @@
 use lso_api::Reason;
 use lso_cluster::{Gauge, Sample};
 
-use crate::snapshot::Snapshot;
+use crate::state::DirectoryState;
 
 const SIZE: Gauge = Gauge { name: "lso_directory_base_size_bytes", help: "Size of a base's filesystem" };
 const AVAILABLE: Gauge =
@@ -13,19 +13,19 @@ const USABLE: Gauge = Gauge { name: "lso_directory_base_usable", help: "1 if a b
 const VOLUMES: Gauge = Gauge { name: "lso_directory_volume_count", help: "Directory PVs" };
 const PROBLEMS: Gauge = Gauge { name: "lso_directory_problem_count", help: "Directory PVs that need a person" };
 
-pub fn samples<'a>(snapshot: &Snapshot, failing: impl Iterator<Item = &'a str>) -> Vec<Sample> {
-    let node = ("nodeName", snapshot.node.as_str());
+pub fn samples<'a>(observed: &DirectoryState, failing: impl Iterator<Item = &'a str>) -> Vec<Sample> {
+    let node = ("nodeName", observed.node.as_str());
     let mut samples = Vec::new();
-    for (base, survey) in &snapshot.surveys {
+    for (base, survey) in &observed.surveys {
         let labels = [node, ("path", base)];
-        samples.push(USABLE.sample(&labels, snapshot.usable(base).is_ok().into()));
-        samples.push(PROMISED.sample(&labels, snapshot.promised(base, &snapshot.drafts)));
+        samples.push(USABLE.sample(&labels, observed.usable(base).is_ok().into()));
+        samples.push(PROMISED.sample(&labels, observed.promised(base, &observed.drafts)));
         if let Ok(survey) = survey {
             samples.extend([SIZE.sample(&labels, survey.size), AVAILABLE.sample(&labels, survey.available)]);
         }
     }
     let (failing, failed_delete) = (Vec::from_iter(failing), Reason::VolumeFailedDelete.to_string());
-    for volume in &snapshot.volumes {
+    for volume in &observed.volumes {
         samples.push(VOLUMES.sample(&[node, ("storageClass", &volume.class)], 1));
         let flagged = volume.problem.as_deref().and_then(|problem| problem.split(':').next());
         let reason = failing.contains(&volume.name.as_str()).then_some(failed_delete.as_str()).or(flagged);

@@ -1,4 +1,4 @@
-//! The agent's watches, and the snapshot that they make. Claims and volumes are selected on the server.
+//! The agent's watches, and the state that they show. Claims and volumes are selected on the server.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use lso_local_path::{Claim, Class, Config, Directory, Order, Published, paths};
 use serde_json::json;
 
 use crate::records::Records;
-use crate::snapshot::Snapshot;
+use crate::state::DirectoryState;
 use crate::surveyor::Surveyor;
 use crate::{Error, Settings};
 
@@ -82,7 +82,7 @@ impl Observer {
     }
 
     /// `None` while we must not act.
-    pub async fn snapshot(&self, records: &Records, surveyor: &Surveyor) -> Result<Option<Snapshot>, Error> {
+    pub async fn observe(&self, records: &Records, surveyor: &Surveyor) -> Result<Option<DirectoryState>, Error> {
         let (Some(mandate), Some(node)) = (self.mandate(), self.node.only()) else { return Ok(None) };
         let classes = self.classes.items();
         let claims = if mandate.provisions { self.claims.items() } else { Vec::new() };
@@ -91,7 +91,7 @@ impl Observer {
             let selected = Some(&node.facts).filter(|node| claim.selected_node() == Some(&node.name));
             Order::new(claim, classes.iter().find(|class| class.name == claim.class)?, &mandate.config, selected).ok()
         });
-        let mut snapshot = Snapshot {
+        let mut observed = DirectoryState {
             node: node.facts.name.clone(),
             replaced_filesystems: node.replaced_filesystems.clone(),
             configured: mandate.config.bases(Some(&node.facts.name)),
@@ -109,17 +109,17 @@ impl Observer {
             neighbours: self.neighbours.items(),
             drafts: records.drafts.all(),
             remembered: records.filesystems.all(),
-            ..Snapshot::default()
+            ..DirectoryState::default()
         };
-        snapshot.surveys = surveyor.survey(|base| directories_of_interest(&snapshot, base)).await?;
-        Ok(Some(snapshot))
+        observed.surveys = surveyor.survey(|base| directories_of_interest(&observed, base)).await?;
+        Ok(Some(observed))
     }
 }
 
 /// Those that may be reused, those that are yet to be adopted, and those that have lost their PV.
-fn directories_of_interest(snapshot: &Snapshot, base: &str) -> BTreeSet<String> {
-    let ordered = snapshot.orders.iter().map(|order| order.directory.as_str());
-    let unsealed = snapshot.volumes.iter().filter(|volume| volume.seal.is_none());
-    let others = unsealed.map(|volume| &volume.path).chain(snapshot.orphans().map(|(_, record)| &record.path));
+fn directories_of_interest(observed: &DirectoryState, base: &str) -> BTreeSet<String> {
+    let ordered = observed.orders.iter().map(|order| order.directory.as_str());
+    let unsealed = observed.volumes.iter().filter(|volume| volume.seal.is_none());
+    let others = unsealed.map(|volume| &volume.path).chain(observed.orphans().map(|(_, record)| &record.path));
     ordered.chain(others.filter_map(|path| paths::beneath(base, path))).map(str::to_owned).collect()
 }

@@ -36,14 +36,14 @@ pub async fn run(context: Context, settings: Settings) -> Result<(), Error> {
         if std::mem::replace(&mut mandate, agent.observer.mandate()) != mandate {
             jobs.retry_now();
         }
-        let snapshot = context.health.watch(agent.snapshot()).await?;
-        jobs.start(snapshot.as_ref().map(plan).unwrap_or_default());
-        context.metrics.publish(snapshot.iter().flat_map(|snapshot| metrics::samples(snapshot, jobs.failing())));
+        let observed = context.health.watch(agent.observe()).await?;
+        jobs.start(observed.as_ref().map(plan).unwrap_or_default());
+        context.metrics.publish(observed.iter().flat_map(|observed| metrics::samples(observed, jobs.failing())));
         context.metrics.observe_pass(started.elapsed());
 
-        let in_trouble = snapshot.is_some_and(|snapshot| {
-            snapshot.surveys.keys().any(|base| snapshot.usable(base).is_err())
-                || (!snapshot.orders.is_empty() && snapshot.leftovers().next().is_some())
+        let in_trouble = observed.is_some_and(|observed| {
+            observed.surveys.keys().any(|base| observed.usable(base).is_err())
+                || (!observed.orders.is_empty() && observed.leftovers().next().is_some())
         });
         let resurvey = Instant::now() + if in_trouble { RESURVEY_IN_TROUBLE } else { RESURVEY };
         let deadline = jobs.next_retry().map_or(resurvey, |retry| retry.min(resurvey));

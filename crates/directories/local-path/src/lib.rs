@@ -1,6 +1,10 @@
 //! What the ConfigMap, classes, claims and volumes of Rancher's local-path-provisioner ("the original") mean.
 //!
 //! The controller and the node agent both decide from these types. Nothing here touches a file or an API server.
+//!
+//! Start at [`Config`], and at [`Order`], which says where a claim's directory goes.
+//!
+//! This crate is internal. Its public items may change in any release.
 
 mod any_case;
 mod claim;

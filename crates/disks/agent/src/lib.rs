@@ -1,6 +1,10 @@
 //! The node agents for disks: the diskmaker, which links, offers and erases them, and discovery, which lists them.
 //!
 //! Both observe and apply. Every decision is `lso-planner`'s.
+//!
+//! Start at `Manager::pass`, in `manager`.
+//!
+//! This crate is internal. Its public items may change in any release.
 
 mod attachments;
 mod discovery;

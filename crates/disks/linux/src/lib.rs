@@ -3,6 +3,8 @@
 //! - [`Monitor`] describes every disk from sysfs and the udev database, and follows changes. It reads no disk.
 //! - [`probe`] reads one disk to learn what it holds.
 //! - [`erase`] is the only way to write to one, and takes a permit.
+//!
+//! This crate is internal. Its public items may change in any release.
 
 mod content;
 mod events;

@@ -82,7 +82,7 @@ pub(crate) fn open(path: &Path, access: OFlags) -> Result<File, Error> {
 
 /// Opens a device exclusively. `None` means that it or one of its partitions is mounted in some namespace, is swap,
 /// or is held by a device or a program.
-pub(crate) fn claim(path: &Path, access: OFlags) -> Result<Option<File>, Error> {
+pub(crate) fn open_exclusively(path: &Path, access: OFlags) -> Result<Option<File>, Error> {
     // udev's helpers hold a device for an instant, and so does a child of ours between its fork and its exec.
     for pause in [0, 5, 20, 75] {
         thread::sleep(Duration::from_millis(pause));

@@ -58,7 +58,7 @@ fn read(roots: &Roots, disk: &Disk, check_busy: bool) -> Result<Probe, ProbeErro
         uuid: found.into_iter().find_map(|signature| signature.uuid),
         table_id: content::partition_table::id(&medium)?,
         ends: content::checksum_ends(&medium)?,
-        busy: check_busy && node::claim(&path, OFlags::RDONLY)?.is_none(),
+        busy: check_busy && node::open_exclusively(&path, OFlags::RDONLY)?.is_none(),
     })
 }
 

@@ -1,4 +1,4 @@
-//! Which owner gets a disk, and what every other owner is told. Claiming and `preview` share this.
+//! Which owner gets a disk, and what every other owner is told. The agent and `preview` share this.
 
 use std::collections::BTreeMap;
 

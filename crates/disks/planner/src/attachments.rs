@@ -9,7 +9,7 @@ use lso_api::{Finding, Reason};
 use lso_disk::{Disk, Transport};
 
 use crate::needs::Needs;
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::survey::Survey;
 
 /// How long a new disk waits for an attachment that matches no device, in case it is that one.

@@ -10,7 +10,7 @@ use lso_disk::{Probe, Use};
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Record, Stage, Wipe};
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::view::View;
 
 /// Part of a record, and so an on-disk format.
@@ -91,7 +91,7 @@ impl Fingerprint {
 impl View<'_> {
     pub fn gap(&self, record: &Record, seen: &Seen) -> Gap {
         let attachment = record.fingerprint.as_ref().map(|known| &known.attachment);
-        match (attachment == Some(&seen.disk.attachment), self.snapshot.watched.contains(&record.id)) {
+        match (attachment == Some(&seen.disk.attachment), self.observed.watched.contains(&record.id)) {
             (true, true) => Gap::None,
             (true, false) if seen.disk.attachment.is_some() => Gap::Unwatched,
             _ => Gap::Detached,
@@ -99,7 +99,7 @@ impl View<'_> {
     }
 
     pub fn contents(&self, record: &Record) -> Contents {
-        let seen = self.whereabouts(record).proven().filter(|_| !self.snapshot.running_wipes.contains(&record.id));
+        let seen = self.whereabouts(record).proven().filter(|_| !self.observed.running_wipes.contains(&record.id));
         let Some((seen, probe)) = seen.and_then(|seen| Some((seen, seen.probe()?))) else { return Contents::Unknown };
         let gap = self.gap(record, seen);
         let (now, has_changed) = match &record.stage {

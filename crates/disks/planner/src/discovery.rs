@@ -1,4 +1,4 @@
-//! The list of a LocalVolumeDiscoveryResult, by the same judgement that claims go by.
+//! The list of a LocalVolumeDiscoveryResult, by the same judgement by which disks are taken.
 //!
 //! Tools such as the wizard of OpenShift Data Foundation count the disks that are `Available`, before and after they
 //! make a set. So that is what a set with no filters would take, and what it has taken and no claim has.
@@ -10,7 +10,7 @@ use lso_disk::{Disk, Use};
 use crate::attachments::Attachments;
 use crate::needs::Needs;
 use crate::report::state_by;
-use crate::snapshot::{Machine, Seen};
+use crate::state::{Machine, Seen};
 use crate::survey::{Survey, is_usable};
 
 /// `managed` is what the node's diskmaker reports, if one runs.

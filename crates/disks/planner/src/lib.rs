@@ -1,4 +1,4 @@
-//! Decides what a node does with its disks: a pure function from a [`Snapshot`] to a [`Plan`].
+//! Decides what a node does with its disks: a pure function from a [`NodeState`] to a [`Plan`].
 //!
 //! The whole node is planned at once, so two resources cannot race for a disk. Each disk of ours has a [`Record`],
 //! whose [`Stage`] moves like this:
@@ -6,7 +6,7 @@
 //! ```text
 //!            +--------------------------------- Wiping <-------+
 //!            v                                     ^           | released under Delete
-//! claim -> Ready <-> Offered <-> Used -------------|-----------+
+//! taken -> Ready <-> Offered <-> Used -------------|-----------+
 //!            ^          |         |                | wipe
 //!            |          +-doubt-> + -----------> Held
 //!            +------------- keep, or erased by hand +
@@ -14,12 +14,16 @@
 //!
 //! A plan may come from a stale cache and may be cut short after any step. So every step that relies on the cluster's
 //! state carries a precondition or follows a live read, and a record is saved before what it announces.
+//!
+//! Start at [`plan`]. `intake` takes a disk, `lifecycle` follows it, and `lifecycle::erase` alone makes a [`Permit`].
+//!
+//! This crate is internal. Its public items may change in any release.
 
 mod assign;
 mod attachments;
-mod claims;
 mod contents;
 mod discovery;
+mod intake;
 mod lifecycle;
 mod links;
 mod manifest;
@@ -31,7 +35,7 @@ mod plan;
 mod preview;
 mod record;
 mod report;
-mod snapshot;
+mod state;
 mod step;
 mod survey;
 mod system_partitions;
@@ -48,5 +52,5 @@ pub use plan::{Plan, plan};
 pub use preview::{preview, report_from_discovery};
 pub use record::{Cause, Content, Hold, Ledger, Placement, Record, Stage, Wipe};
 pub use report::warnings;
-pub use snapshot::{Class, DeviceLink, Machine, Reading, Resolution, Seen, Settings, Snapshot};
+pub use state::{Class, DeviceLink, Machine, NodeState, Reading, Resolution, Seen, Settings};
 pub use step::{Notice, Step, Subject, Task, VolumeRef};

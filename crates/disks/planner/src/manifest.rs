@@ -17,17 +17,17 @@ use crate::view::View;
 const MAX_PROBLEM: usize = 1024;
 
 pub fn volume(view: &View, record: &Record, placement: &Placement, disk: &Disk, by: &Match) -> Value {
-    let snapshot = view.snapshot;
+    let observed = view.observed;
     let template = &by.rule.template;
-    let class = snapshot.classes.get(&placement.class).cloned().unwrap_or_default();
+    let class = observed.classes.get(&placement.class).cloned().unwrap_or_default();
     let mut annotations = annotations(record, Some(disk), None);
     let of_data = record.retained.then_some(ReclaimPolicy::Retain);
     let reclaim_policy = class.reclaim_policy.max(template.reclaim_policy.max(of_data).unwrap_or_default());
     annotations.insert(annotation::RECLAIM_POLICY, Some(reclaim_policy.to_string()));
-    annotations.insert(annotation::PROVISIONED_BY, Some(names::provisioner(&snapshot.node.name)));
+    annotations.insert(annotation::PROVISIONED_BY, Some(names::provisioner(&observed.node.name)));
     annotations.insert(annotation::DEVICE_ID, device_id(placement));
     annotations.retain(|_, value| value.is_some());
-    let on_this_node = json!({ "key": label::HOSTNAME, "operator": "In", "values": [snapshot.node.hostname()] });
+    let on_this_node = json!({ "key": label::HOSTNAME, "operator": "In", "values": [observed.node.hostname()] });
     let mut volume = json!({
         "apiVersion": "v1",
         "kind": "PersistentVolume",
@@ -82,7 +82,7 @@ pub fn patch(
         .entry(annotation::DEVICE_NAME)
         .or_insert(volume.annotation_or_label(annotation::DEVICE_NAME).map(str::to_owned));
     if !volume.annotations.contains_key(annotation::PROVISIONED_BY) {
-        wanted.insert(annotation::PROVISIONED_BY, Some(names::provisioner(&view.snapshot.node.name)));
+        wanted.insert(annotation::PROVISIONED_BY, Some(names::provisioner(&view.observed.node.name)));
     }
     let reclaim_policy = new_reclaim_policy(view, record, volume);
     wanted.extend(reclaim_policy.map(|policy| (annotation::RECLAIM_POLICY, Some(policy.to_string()))));
@@ -122,7 +122,7 @@ pub fn patch(
 fn new_reclaim_policy(view: &View, record: &Record, volume: &Volume) -> Option<ReclaimPolicy> {
     let Stage::Offered { content, .. } = record.stage else { return None };
     let requested = view.own_match(record).filter(|own| !own.owner.is_unmanaged())?.rule.template.reclaim_policy;
-    let of_class = view.snapshot.classes.get(&volume.class).map(|class| class.reclaim_policy);
+    let of_class = view.observed.classes.get(&volume.class).map(|class| class.reclaim_policy);
     let wanted = ReclaimPolicy::for_volume(requested, of_class)?;
     let may_weaken = content != Content::Kept
         && volume.usage == Usage::Free
@@ -142,7 +142,7 @@ pub fn without_finalizer(volume: &Volume) -> Value {
 
 /// Leaves out the policy, which is the user's to set.
 pub fn device_link(view: &View, volume: &str, owner: Option<&Owner>) -> Value {
-    let node = &view.snapshot.node.name;
+    let node = &view.observed.node.name;
     let owner = owner.map(|owner| {
         let api_version = owner.id.kind.resource().api_version;
         let OwnerId { kind, name } = &owner.id;
@@ -174,7 +174,7 @@ fn device_id(placement: &Placement) -> Option<String> {
 }
 
 fn labels(view: &View, record: &Record) -> BTreeMap<&'static str, String> {
-    let (node, namespace) = (&view.snapshot.node, &view.snapshot.settings.namespace);
+    let (node, namespace) = (&view.observed.node, &view.observed.settings.namespace);
     let mut labels = BTreeMap::from([(label::NODE, names::label_value(&node.name))]);
     labels.extend(node.hostname().map(|hostname| (label::HOSTNAME, hostname.to_owned())));
     if let Some(owner) = record.owner.as_ref().filter(|owner| names::is_label_value(&owner.name)) {

@@ -104,7 +104,7 @@ fn record_use(ledger: &mut Ledger, volume: &LeftVolume) {
         })
     };
     let Some(mut record) = by_volume.or_else(by_identity).cloned().or_else(new) else { return };
-    record.stage = Stage::Used { volume: volume.uid.clone(), released: false, signed: false };
+    record.stage = Stage::Used { volume: volume.uid.clone(), released: false, had_signature: false };
     record.last_claim = volume.report.claim.clone().or(record.last_claim);
     ledger.records.insert(record.id.clone(), record);
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use lso_api::WipePolicy;
 
-use crate::snapshot::{Reading, Seen};
+use crate::state::{Reading, Seen};
 
 /// A probe counts as made "at the moment" of a decision for this long.
 const FRESH: Duration = Duration::from_secs(1);

@@ -3,7 +3,7 @@
 use lso_api::{Finding, Reason};
 use lso_disk::{Disk, Use};
 
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::survey::{Survey, unread};
 use crate::system_partitions;
 

@@ -8,7 +8,7 @@ use lso_disk::Identity;
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Content, Record, Stage};
-use crate::snapshot::{Resolution, Seen};
+use crate::state::{Resolution, Seen};
 use crate::survey::{Whereabouts, identity_of};
 use crate::view::View;
 
@@ -20,8 +20,8 @@ pub struct Pin {
     pub path: String,
     pub identity: Identity,
     /// The disk has been blank in our hands. Whatever it holds now is not for a force wipe, nor to be offered.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub spent: bool,
+    #[serde(rename = "spent", default, skip_serializing_if = "is_default")]
+    pub was_blank: bool,
 }
 
 /// What each listed path stands for on this node.
@@ -33,13 +33,13 @@ pub struct Paths<'a> {
 }
 
 pub enum PathState<'a> {
-    Disk { seen: &'a Seen, spent: bool },
+    Disk { seen: &'a Seen, was_blank: bool },
     Unusable(Finding),
 }
 
 impl<'a> Paths<'a> {
     pub fn resolve(view: &View<'a>) -> Self {
-        let old_pins = &view.snapshot.ledger.pins;
+        let old_pins = &view.observed.ledger.pins;
         let mut paths = Paths::default();
         for &owner in &view.owners {
             let old_pins = old_pins.iter().filter(|pin| pin.owner == owner.uid);
@@ -51,9 +51,9 @@ impl<'a> Paths<'a> {
                 let old = old_pins.clone().find(|pin| pin.path == path);
                 let (pin, state) =
                     if view.is_selected_by(owner) { follow(view, owner, path, old) } else { (old.cloned(), None) };
-                let pin = pin.map(|pin| Pin { spent: is_spent(view, &pin, force_wipe), ..pin });
+                let pin = pin.map(|pin| Pin { was_blank: was_blank(view, &pin, force_wipe), ..pin });
                 let state = state.map(|state| match state {
-                    Ok(seen) => PathState::Disk { seen, spent: pin.as_ref().is_some_and(|pin| pin.spent) },
+                    Ok(seen) => PathState::Disk { seen, was_blank: pin.as_ref().is_some_and(|pin| pin.was_blank) },
                     Err(finding) => PathState::Unusable(finding),
                 });
                 paths.states.extend(state.map(|state| ((owner.uid.as_str(), path), state)));
@@ -83,11 +83,11 @@ pub fn force_wipes(owner: &Owner, path: &str) -> bool {
 type State<'a> = Option<Result<&'a Seen, Finding>>;
 
 fn follow<'a>(view: &View<'a>, owner: &Owner, path: &str, old: Option<&Pin>) -> (Option<Pin>, State<'a>) {
-    let new_pin = |identity, spent| Pin { owner: owner.uid.clone(), path: path.to_owned(), identity, spent };
+    let new_pin = |identity, was_blank| Pin { owner: owner.uid.clone(), path: path.to_owned(), identity, was_blank };
     let present = view.survey.disk_at(path);
     let owns = |record: &&Record| record.owner.as_ref() == Some(&owner.id);
     // A record from before there was a pin knows which disk the path meant then.
-    let remembered = (view.snapshot.ledger.records.values().filter(owns))
+    let remembered = (view.observed.ledger.records.values().filter(owns))
         .find(|record| record.path.as_deref() == Some(path) && record.identity != Identity::default())
         .filter(|_| present.is_none_or(|seen| view.record_of(&seen.disk).filter(owns).is_none()))
         .map(|record| new_pin(record.identity.clone(), false));
@@ -132,7 +132,7 @@ fn follow<'a>(view: &View<'a>, owner: &Owner, path: &str, old: Option<&Pin>) -> 
 }
 
 fn first_sight<'a>(view: &View<'a>, path: &str) -> State<'a> {
-    if view.snapshot.machine.paths.get(path) == Some(&Resolution::NotBlockDevice) {
+    if view.observed.machine.paths.get(path) == Some(&Resolution::NotBlockDevice) {
         return Some(Err(Reason::NotABlockDevice.because("it is a file or a directory")));
     }
     let seen = view.survey.disk_at(path)?;
@@ -155,13 +155,13 @@ fn first_sight<'a>(view: &View<'a>, path: &str) -> State<'a> {
 }
 
 fn has_volume(view: &View, pin: &Pin) -> bool {
-    let mut records = view.snapshot.ledger.records.values();
+    let mut records = view.observed.ledger.records.values();
     records.any(|record| record.placement.is_some() && record.identity.matches(&pin.identity))
 }
 
 /// The old disk is gone, its PV is deleted, and a blank one that is nobody's has taken its place.
 fn is_replacement(view: &View, pin: &Pin, seen: &Seen) -> bool {
-    let ledger = &view.snapshot.ledger;
+    let ledger = &view.observed.ledger;
     let is_pinned = ledger.pins.iter().any(|other| {
         view.survey.locate(&other.identity, false).is(&seen.disk)
             && other.owner == pin.owner
@@ -173,12 +173,12 @@ fn is_replacement(view: &View, pin: &Pin, seen: &Seen) -> bool {
 }
 
 /// Pins are saved before any task runs, so this is on record before the record that shows it can be dropped.
-fn is_spent(view: &View, pin: &Pin, force_wipe: bool) -> bool {
-    let ledger = &view.snapshot.ledger;
+fn was_blank(view: &View, pin: &Pin, force_wipe: bool) -> bool {
+    let ledger = &view.observed.ledger;
     let by_alias = ledger
         .pins
         .iter()
-        .any(|other| other.spent && other.owner == pin.owner && other.identity.matches(&pin.identity));
+        .any(|other| other.was_blank && other.owner == pin.owner && other.identity.matches(&pin.identity));
     let mut records = ledger.records.values().filter(|record| record.identity.matches(&pin.identity));
     let is_pinners = |record: &Record| view.owner_of(record).is_some_and(|owner| owner.uid == pin.owner);
     let by_record = records.any(|record| {
@@ -186,5 +186,5 @@ fn is_spent(view: &View, pin: &Pin, force_wipe: bool) -> bool {
         let wiped_by_upstream = force_wipe && matches!(record.stage, Stage::Offered { created_here: false, .. });
         is_pinners(record) && (record.stage.content() != Some(Content::Found) || wiped_by_upstream)
     });
-    pin.spent || by_alias || by_record
+    pin.was_blank || by_alias || by_record
 }

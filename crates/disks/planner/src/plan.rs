@@ -7,12 +7,12 @@ use lso_api::volume::Usage;
 use lso_api::{LocalVolumeNodeStatus, Reason};
 use lso_disk::{Disk, Identity, Probe, Use};
 
-use crate::claims::Claims;
+use crate::intake::Intake;
 use crate::lifecycle::Outcome;
 use crate::needs::Needs;
 use crate::pins::Pin;
 use crate::record::{Content, Record, Stage};
-use crate::snapshot::{Reading, Seen, Snapshot};
+use crate::state::{NodeState, Reading, Seen};
 use crate::step::{Step, Task, save};
 use crate::survey::{identity_of, is_usable};
 use crate::view::View;
@@ -36,21 +36,21 @@ pub struct Plan {
     pub settled: bool,
 }
 
-pub fn plan(snapshot: &Snapshot) -> Plan {
+pub fn plan(observed: &NodeState) -> Plan {
     let mut needs = Needs::default();
-    let view = View::new(snapshot, &mut needs);
-    let mut claims = Claims::new(&view);
+    let view = View::new(observed, &mut needs);
+    let mut intake = Intake::new(&view);
     let mut tasks: BTreeMap<String, Vec<Step>> = BTreeMap::new();
 
-    let records = snapshot.ledger.records.values();
+    let records = observed.ledger.records.values();
     let mut outcomes: Vec<_> =
-        records.map(|record| (record, lifecycle::advance(&view, record, &mut claims, &mut needs))).collect();
+        records.map(|record| (record, lifecycle::advance(&view, record, &mut intake, &mut needs))).collect();
     tasks.extend(outcomes.iter_mut().map(|(record, outcome)| (record.id.clone(), std::mem::take(&mut outcome.steps))));
     // An adoption may take up a record that has no PV, and then comes before anything else that it might do.
     tasks.extend(
         view.unadopted
             .iter()
-            .map(|volume| lifecycle::adopt(&view, volume, &mut claims))
+            .map(|volume| lifecycle::adopt(&view, volume, &mut intake))
             .map(|task| (task.key, task.steps)),
     );
 
@@ -64,32 +64,32 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
             tasks.entry(record.id.clone()).or_insert_with(|| vec![save(record)]);
             continue;
         }
-        let claim = claims.judge(seen, None, &mut needs);
-        tasks.extend(claim.task.clone().map(|task| (task.key, task.steps)));
-        judged.push((seen, claim));
+        let judgement = intake.judge(seen, None, &mut needs);
+        tasks.extend(judgement.task.clone().map(|task| (task.key, task.steps)));
+        judged.push((seen, judgement));
     }
 
     let holds: BTreeSet<&String> =
         outcomes.iter().filter_map(|(_, outcome)| Some(&outcome.hold.as_ref()?.id)).collect();
     let tasks = tasks.into_iter().filter(|(_, steps)| !steps.is_empty());
     let mut tasks: Vec<Task> = tasks.map(|(key, steps)| Task { key, steps }).collect();
-    let busy = tasks.iter().filter(|task| !task.is_chore() && !snapshot.failures.contains_key(&task.key));
+    let busy = tasks.iter().filter(|task| !task.is_chore() && !observed.failures.contains_key(&task.key));
     let busy: BTreeSet<String> = busy.map(|task| task.key.clone()).collect();
     let (report, settled) = report::build(&view, &outcomes, &judged, &busy);
     if settled {
         tasks.extend(
-            leftovers(&view, &claims.locks, &holds).map(|(key, step)| Task { key: key.clone(), steps: vec![step] }),
+            leftovers(&view, &intake.locks, &holds).map(|(key, step)| Task { key: key.clone(), steps: vec![step] }),
         );
     }
     let ids_where = |holds: fn(&Outcome) -> bool| {
         outcomes.iter().filter(|(_, outcome)| holds(outcome)).map(|(record, _)| record.id.clone()).collect()
     };
     Plan {
-        pins: (view.paths.pins != snapshot.ledger.pins).then(|| view.paths.pins.clone()),
+        pins: (view.paths.pins != observed.ledger.pins).then(|| view.paths.pins.clone()),
         tasks,
         wipes: ids_where(|outcome| outcome.may_wipe),
         watched: ids_where(|outcome| outcome.is_watched),
-        orphans: snapshot
+        orphans: observed
             .ledger
             .records
             .values()
@@ -114,7 +114,7 @@ fn request_probe<'a>(view: &View<'a>, seen: &'a Seen, needs: &mut Needs) {
     if is_current
         || !is_usable(disk)
         || !view.survey.is_primary(seen)
-        || record.is_some_and(|record| view.snapshot.running_wipes.contains(&record.id))
+        || record.is_some_and(|record| view.observed.running_wipes.contains(&record.id))
     {
         return;
     }
@@ -152,12 +152,12 @@ fn shelf_life(record: &Record, disk: &Disk, reading: &Reading) -> Option<Duratio
 
 /// A hold for a disk whose record cannot be read, and that nothing else has rebuilt.
 fn damaged_record(view: &View, seen: &Seen) -> Option<Record> {
-    let snapshot = view.snapshot;
-    if snapshot.damaged_records.is_empty() || view.is_adopting() {
+    let observed = view.observed;
+    if observed.damaged_records.is_empty() || view.is_adopting() {
         return None;
     }
     let identity = identity_of(seen, &Identity::default());
-    let id = snapshot.damaged_records.get(&Record::natural_id(&identity))?;
+    let id = observed.damaged_records.get(&Record::natural_id(&identity))?;
     Some(Record::new(id.clone(), identity, Content::Kept).held(Reason::RecordLost, None, view.now))
 }
 
@@ -167,20 +167,20 @@ fn leftovers<'a>(
     locks: &BTreeSet<String>,
     holds: &BTreeSet<&String>,
 ) -> impl Iterator<Item = (&'a String, Step)> {
-    let snapshot = view.snapshot;
+    let observed = view.observed;
     let placed: BTreeSet<_> =
-        snapshot.ledger.records.values().filter_map(|record| Some(&record.placement.as_ref()?.volume)).collect();
-    let locks = snapshot
+        observed.ledger.records.values().filter_map(|record| Some(&record.placement.as_ref()?.volume)).collect();
+    let locks = observed
         .locks
         .iter()
         .filter(|name| !locks.contains(*name))
         .map(|name| (name, Step::Unlock { name: name.clone() }));
-    let device_links = (snapshot
+    let device_links = (observed
         .device_links
         .iter()
-        .filter(move |(name, _)| !placed.contains(name) && !snapshot.volumes.contains_key(*name)))
+        .filter(move |(name, _)| !placed.contains(name) && !observed.volumes.contains_key(*name)))
     .map(|(name, link)| (name, Step::DeleteDeviceLink { name: name.clone(), uid: link.uid.clone() }));
-    let decisions = snapshot
+    let decisions = observed
         .decisions
         .keys()
         .filter(|hold| !holds.contains(hold))

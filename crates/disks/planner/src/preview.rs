@@ -1,4 +1,4 @@
-//! What an owner would take, judged from a node's report by the code that claims.
+//! What an owner would take, judged from a node's report by the code that takes disks.
 
 use std::collections::BTreeMap;
 

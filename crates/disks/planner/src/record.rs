@@ -80,11 +80,12 @@ pub enum Stage {
         volume: String,
         created_here: bool,
     },
-    /// Seen bound. `signed` is whether the tenant left a signature, and is final once `released`.
+    /// Seen bound. `had_signature` is whether the tenant left a signature, and is final once `released`.
     Used {
         volume: String,
         released: bool,
-        signed: bool,
+        #[serde(rename = "signed")]
+        had_signature: bool,
     },
     Wiping(Wipe),
     Held(Hold),
@@ -137,7 +138,8 @@ pub struct Hold {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,
     /// Whether a signature was seen. Only then does a blank disk mean that someone erased it by hand.
-    pub signed: bool,
+    #[serde(rename = "signed")]
+    pub had_signature: bool,
 }
 
 impl Stage {
@@ -215,13 +217,13 @@ impl Record {
     }
 
     pub(crate) fn held(&self, reason: Reason, volume: Option<&str>, now: Timestamp) -> Record {
-        let signed = match &self.stage {
-            Stage::Used { released, signed, .. } => *released && *signed,
-            Stage::Held(hold) => hold.signed,
+        let had_signature = match &self.stage {
+            Stage::Used { released, had_signature, .. } => *released && *had_signature,
+            Stage::Held(hold) => hold.had_signature,
             _ => false,
         };
         let id = names::digest(&format!("{}/{}", self.id, now.as_nanosecond()), 10);
-        let hold = Hold { id, reason, volume: volume.map(Into::into), claim: None, signed };
+        let hold = Hold { id, reason, volume: volume.map(Into::into), claim: None, had_signature };
         Record { reserved_for: None, ..self.with(Stage::Held(hold)) }
     }
 }
@@ -277,8 +279,8 @@ impl Ledger {
             }
             // A wipe may have begun since, so a signature that is gone says nothing.
             Stage::Ready { .. } | Stage::Used { .. } | Stage::Wiping(_) | Stage::Held(_) => {
-                let unsigned = record.with(Stage::Ready { content: Content::Kept, volume: None });
-                unsigned.held(Reason::RecordLost, record.stage.volume(), now)
+                let unknown = record.with(Stage::Ready { content: Content::Kept, volume: None });
+                unknown.held(Reason::RecordLost, record.stage.volume(), now)
             }
         };
         copy.records.values().filter(|record| !is_known(record)).map(restore).collect()

@@ -7,7 +7,7 @@ use lso_api::{Finding, Reason};
 use lso_disk::{Disk, Identity, Likeness, Use};
 
 use crate::needs::Needs;
-use crate::snapshot::{Machine, Seen};
+use crate::state::{Machine, Seen};
 
 /// How long a device may go without a udev record before it is judged without one.
 const UDEV_PATIENCE: Duration = Duration::from_secs(10);
@@ -21,7 +21,7 @@ pub struct Survey<'a> {
     /// For a device that cannot be told from another, that other.
     twins: BTreeMap<&'a str, &'a str>,
     /// For each stable link, the devices that claim it.
-    claimants: BTreeMap<&'a str, Vec<&'a Seen>>,
+    link_sharers: BTreeMap<&'a str, Vec<&'a Seen>>,
     awaiting_udev: BTreeSet<&'a str>,
 }
 
@@ -57,8 +57,8 @@ impl<'a> Whereabouts<'a> {
 
 impl<'a> Survey<'a> {
     pub fn new(machine: &'a Machine, needs: &mut Needs) -> Self {
-        let (by_name, paths, twins, claimants) = Default::default();
-        let mut survey = Survey { machine, by_name, paths, twins, claimants, awaiting_udev: BTreeSet::new() };
+        let (by_name, paths, twins, link_sharers) = Default::default();
+        let mut survey = Survey { machine, by_name, paths, twins, link_sharers, awaiting_udev: BTreeSet::new() };
         for seen in machine.disks.values() {
             seen.disk.identity.names().for_each(|name| survey.by_name.entry(name).or_default().push(seen));
         }
@@ -74,7 +74,7 @@ impl<'a> Survey<'a> {
             paths.sort_by_key(|path| (!is_mapped(&path.disk), !is_usable(&path.disk), kernel_order(&path.disk.name)));
             survey.paths.insert(name, paths);
             for link in seen.disk.by_id.iter().chain(&seen.disk.by_path) {
-                survey.claimants.entry(link).or_default().push(seen);
+                survey.link_sharers.entry(link).or_default().push(seen);
             }
             if machine.has_udev && seen.disk.udev.is_none() && !needs.is_due(seen.since + UDEV_PATIENCE, machine.now) {
                 survey.awaiting_udev.insert(name);
@@ -123,8 +123,8 @@ impl<'a> Survey<'a> {
 
     /// Whether two different disks claim the link. Which of them it leads to may change with any event.
     pub fn is_contested(&self, link: &str) -> bool {
-        let claimants = self.claimants.get(link).into_iter().flatten();
-        claimants.map(|seen| &self.primary(seen).disk.name).collect::<BTreeSet<_>>().len() > 1
+        let link_sharers = self.link_sharers.get(link).into_iter().flatten();
+        link_sharers.map(|seen| &self.primary(seen).disk.name).collect::<BTreeSet<_>>().len() > 1
     }
 
     /// Whether a pod that opens `path` gets this disk. Beneath a multipath device, a single path does not count.

@@ -1,4 +1,4 @@
-//! A snapshot with what every decision needs worked out once: whose disk is where, and who may ask for one.
+//! The node's state, with what every decision needs worked out once: whose disk is where, and who may ask for one.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -14,11 +14,11 @@ use crate::manifest::has_finalizer;
 use crate::needs::Needs;
 use crate::pins::{PathState, Paths};
 use crate::record::{Ledger, Record, Stage};
-use crate::snapshot::Snapshot;
+use crate::state::NodeState;
 use crate::survey::{Survey, Whereabouts};
 
 pub struct View<'a> {
-    pub snapshot: &'a Snapshot,
+    pub observed: &'a NodeState,
     pub now: Timestamp,
     pub survey: Survey<'a>,
     /// In order of precedence.
@@ -27,7 +27,7 @@ pub struct View<'a> {
     /// Our PVs that no record knows yet.
     pub unadopted: Vec<&'a Volume>,
     /// A PV has a record's name without being the one that it knows, so it may be any disk's.
-    has_unmet_volume: bool,
+    has_unknown_volume: bool,
     whereabouts: BTreeMap<&'a str, Whereabouts<'a>>,
     /// By the kernel name of their disk. More than one is a fault that upstream can leave behind.
     records_by_disk: BTreeMap<&'a str, Vec<&'a Record>>,
@@ -36,35 +36,35 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(snapshot: &'a Snapshot, needs: &mut Needs) -> Self {
-        let survey = Survey::new(&snapshot.machine, needs);
-        let mut owners: Vec<&Owner> = snapshot.owners.iter().collect();
+    pub fn new(observed: &'a NodeState, needs: &mut Needs) -> Self {
+        let survey = Survey::new(&observed.machine, needs);
+        let mut owners: Vec<&Owner> = observed.owners.iter().collect();
         owners.sort_by_key(|owner| owner.precedence());
 
         let (mut whereabouts, mut records_by_disk) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
         let mut unadopted: BTreeMap<_, _> =
-            snapshot.volumes.iter().filter(|(_, volume)| snapshot.is_ours(volume) && !is_let_go(volume)).collect();
-        let mut has_unmet_volume = false;
-        for record in snapshot.ledger.records.values() {
+            observed.volumes.iter().filter(|(_, volume)| observed.is_ours(volume) && !is_let_go(volume)).collect();
+        let mut has_unknown_volume = false;
+        for record in observed.ledger.records.values() {
             let found = survey.locate(&record.identity, record.stage.may_be_half_erased());
             if let Some(seen) = found.likely() {
                 records_by_disk.entry(seen.disk.name.as_str()).or_default().push(record);
             }
             whereabouts.insert(record.id.as_str(), found);
             if let Some(volume) = record.placement.as_ref().and_then(|placement| unadopted.remove(&placement.volume)) {
-                has_unmet_volume |= record.stage.volume() != Some(&volume.uid);
+                has_unknown_volume |= record.stage.volume() != Some(&volume.uid);
             }
         }
-        let (now, paths, unadopted) = (snapshot.machine.now, Paths::default(), unadopted.into_values().collect());
+        let (now, paths, unadopted) = (observed.machine.now, Paths::default(), unadopted.into_values().collect());
         let reported = OnceCell::new();
         let mut view = View {
-            snapshot,
+            observed,
             now,
             survey,
             owners,
             paths,
             unadopted,
-            has_unmet_volume,
+            has_unknown_volume,
             whereabouts,
             records_by_disk,
             reported,
@@ -75,7 +75,7 @@ impl<'a> View<'a> {
 
     /// Until every PV has its record, any disk may be a PV's and any PV may be wanted.
     pub fn is_adopting(&self) -> bool {
-        !self.unadopted.is_empty() || self.has_unmet_volume
+        !self.unadopted.is_empty() || self.has_unknown_volume
     }
 
     pub fn awaits_adoption(&self) -> Option<Finding> {
@@ -97,7 +97,7 @@ impl<'a> View<'a> {
     pub fn is_being_erased(&self, identity: &Identity) -> bool {
         !identity.is_strong()
             && self
-                .snapshot
+                .observed
                 .ledger
                 .records
                 .values()
@@ -106,7 +106,7 @@ impl<'a> View<'a> {
 
     /// The PV that has the record's name. It need not be the one that the record knows.
     pub fn volume_of(&self, record: &Record) -> Option<&'a Volume> {
-        self.snapshot.volumes.get(&record.placement.as_ref()?.volume).filter(|volume| self.snapshot.is_ours(volume))
+        self.observed.volumes.get(&record.placement.as_ref()?.volume).filter(|volume| self.observed.is_ours(volume))
     }
 
     pub fn owner_of(&self, record: &Record) -> Option<&'a Owner> {
@@ -114,7 +114,7 @@ impl<'a> View<'a> {
     }
 
     pub fn is_selected_by(&self, owner: &Owner) -> bool {
-        owner.deleted.is_none() && owner.spec.as_ref().is_ok_and(|spec| spec.scheduling.selects(&self.snapshot.node))
+        owner.deleted.is_none() && owner.spec.as_ref().is_ok_and(|spec| spec.scheduling.selects(&self.observed.node))
     }
 
     /// How each owner that selects this node relates to the disk.
@@ -136,9 +136,9 @@ impl<'a> View<'a> {
         selections.into_iter().find(|(owner, _)| record.owner.as_ref() == Some(&owner.id))?.1.ok()
     }
 
-    pub fn is_spent(&self, by: &Match) -> bool {
+    pub fn was_blank(&self, by: &Match) -> bool {
         let state = by.path.and_then(|path| self.paths.states.get(&(by.owner.uid.as_str(), path)));
-        matches!(state, Some(PathState::Disk { spent: true, .. }))
+        matches!(state, Some(PathState::Disk { was_blank: true, .. }))
     }
 
     /// A record of another disk that shares bytes with this one: a parent's, a partition's or a holder's.
@@ -151,7 +151,7 @@ impl<'a> View<'a> {
     /// The record of a PV that has lost its nameless disk just where this one is. It may be the same, reformatted.
     fn lost_from_place_of(&self, disk: &Disk) -> Option<&'a Record> {
         let here = (disk.identity.slot.as_ref()?, disk.identity.size);
-        self.snapshot.ledger.records.values().find(|record| {
+        self.observed.ledger.records.values().find(|record| {
             let was_here = record.identity.slot.as_ref().map(|slot| (slot, record.identity.size)) == Some(here);
             was_here && self.volume_of(record).is_some() && self.whereabouts(record).likely().is_none()
         })
@@ -159,7 +159,7 @@ impl<'a> View<'a> {
 
     /// Says who else has this record's disk, on this node or another.
     pub fn rival_of(&self, record: &Record) -> Option<String> {
-        if let Some(node) = lock_name(&record.identity).and_then(|lock| self.snapshot.foreign_locks.get(&lock)) {
+        if let Some(node) = lock_name(&record.identity).and_then(|lock| self.observed.foreign_locks.get(&lock)) {
             return Some(format!("node {node} also has it"));
         }
         let disk = &self.whereabouts(record).likely()?.disk;
@@ -173,19 +173,19 @@ impl<'a> View<'a> {
 
     /// Whether the cluster would still know enough of the disk if its PV went and the node were then reinstalled.
     pub fn is_safely_reported(&self, record: &Record) -> bool {
-        let reported = || self.reported.get_or_init(|| Ledger::from_report(&self.snapshot.report));
+        let reported = || self.reported.get_or_init(|| Ledger::from_report(&self.observed.report));
         let is_unclean =
             |record: &Record| matches!(record.stage, Stage::Used { .. } | Stage::Wiping(_) | Stage::Held(_));
-        let mut spent = self.paths.pins.iter().filter(|pin| pin.spent && pin.identity.matches(&record.identity));
+        let mut pins = self.paths.pins.iter().filter(|pin| pin.was_blank && pin.identity.matches(&record.identity));
         (!record.is_used()
             || reported().records.get(&record.id).is_some_and(|copy| is_unclean(copy) || copy.stage == record.stage))
-            && spent.all(|pin| reported().pins.contains(pin))
+            && pins.all(|pin| reported().pins.contains(pin))
     }
 
     /// The lock that the disk needs and this node does not hold yet.
     pub fn missing_lock(&self, identity: &Identity) -> Option<String> {
-        let snapshot = self.snapshot;
-        lock_name(identity).filter(|lock| !snapshot.locks.contains(lock) && !snapshot.foreign_locks.contains_key(lock))
+        let observed = self.observed;
+        lock_name(identity).filter(|lock| !observed.locks.contains(lock) && !observed.foreign_locks.contains_key(lock))
     }
 }
 

@@ -21,7 +21,7 @@ use crate::connection::Connection;
 use crate::decide::answers_to;
 use crate::disks::{brief, size};
 use crate::output::{View, line, note, table};
-use crate::snapshot::Snapshot;
+use crate::state::Inventory;
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -65,22 +65,22 @@ pub async fn run(target: &Target, path: &Path) -> anyhow::Result<Preview> {
     let namespaces = BTreeSet::from_iter(manifests.iter().filter_map(|manifest| manifest.namespace.as_deref()));
     ensure!(namespaces.len() <= 1, "the file is for several namespaces; preview one at a time");
     let connection = Connection::open(target, namespaces.first().copied()).await?;
-    let mut snapshot = Snapshot::take(&connection).await?;
+    let mut observed = Inventory::take(&connection).await?;
     let tolerations = standing_tolerations(&connection).await?;
-    for node in snapshot.nodes.values_mut() {
+    for node in observed.nodes.values_mut() {
         node.taints = node.untolerated_taints(&tolerations).cloned().collect();
     }
 
     let mut subjects = Vec::new();
     for manifest in manifests {
         let id = OwnerId { kind: manifest.kind, name: manifest.name.clone() };
-        let exists = snapshot.owners.iter().any(|(owner, _)| owner.id == id);
+        let exists = observed.owners.iter().any(|(owner, _)| owner.id == id);
         let subject = Owner::read(manifest.kind, &manifest.checked(&connection, exists).await?);
         subject.spec.clone().map_err(anyhow::Error::msg).with_context(|| format!("cannot accept {id}"))?;
         subjects.push(subject);
     }
-    snapshot.caveats()?.iter().for_each(|caveat| note(caveat));
-    Ok(foresee(&snapshot, subjects))
+    observed.caveats()?.iter().for_each(|caveat| note(caveat));
+    Ok(foresee(&observed, subjects))
 }
 
 /// What the agents tolerate whatever the resources say. It is a setting of the controller.
@@ -95,8 +95,8 @@ async fn standing_tolerations(connection: &Connection) -> anyhow::Result<Vec<Tol
 }
 
 /// As if all `subjects` were applied now, so that they compete for disks with each other and with what exists.
-fn foresee(snapshot: &Snapshot, subjects: Vec<Owner>) -> Preview {
-    let mut owners = Vec::from_iter(snapshot.owners.iter().map(|(owner, _)| owner.clone()));
+fn foresee(observed: &Inventory, subjects: Vec<Owner>) -> Preview {
+    let mut owners = Vec::from_iter(observed.owners.iter().map(|(owner, _)| owner.clone()));
     let ids = Vec::from_iter(subjects.iter().map(|subject| subject.id.clone()));
     for subject in subjects {
         match owners.iter_mut().find(|owner| owner.id == subject.id) {
@@ -106,12 +106,12 @@ fn foresee(snapshot: &Snapshot, subjects: Vec<Owner>) -> Preview {
         }
     }
     let subjects = ids.iter().filter_map(|id| owners.iter().find(|owner| owner.id == *id));
-    Preview { items: subjects.map(|subject| outlook(snapshot, &owners, subject)).collect() }
+    Preview { items: subjects.map(|subject| outlook(observed, &owners, subject)).collect() }
 }
 
-fn outlook(snapshot: &Snapshot, owners: &[Owner], subject: &Owner) -> Outlook {
+fn outlook(observed: &Inventory, owners: &[Owner], subject: &Owner) -> Outlook {
     let mut disks = Vec::new();
-    for (node, report) in snapshot.nodes.values().filter_map(|node| Some((node, snapshot.reports.get(&node.name)?))) {
+    for (node, report) in observed.nodes.values().filter_map(|node| Some((node, observed.reports.get(&node.name)?))) {
         for (name, verdict) in lso_planner::preview(node, report, owners, &subject.id) {
             let disk = report.disks.iter().find(|disk| answers_to(disk, &name));
             let action = match verdict {
@@ -124,7 +124,7 @@ fn outlook(snapshot: &Snapshot, owners: &[Owner], subject: &Owner) -> Outlook {
         }
     }
     let is_selected = |node| subject.active_spec().is_some_and(|spec| spec.scheduling.selects(node));
-    let unselected_nodes = snapshot.nodes.values().filter(|node| !is_selected(node)).map(|node| node.name.clone());
+    let unselected_nodes = observed.nodes.values().filter(|node| !is_selected(node)).map(|node| node.name.clone());
     Outlook { subject: subject.id.clone(), disks, unselected_nodes: unselected_nodes.collect() }
 }
 
@@ -207,7 +207,7 @@ mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
-    use crate::fixture::snapshot;
+    use crate::fixture::observed;
 
     fn owner(kind: OwnerKind, name: &str, spec: Value) -> Owner {
         Owner::read(kind, &from_value(json!({ "metadata": { "name": name }, "spec": spec })).unwrap())
@@ -220,11 +220,11 @@ mod tests {
     #[test]
     fn an_edit_keeps_its_disks_and_wins_over_a_new_set() {
         let set = |name: &str, spec: Value| owner(OwnerKind::LocalVolumeSet, name, spec);
-        let mut snapshot = snapshot();
+        let mut observed = observed();
         let stored = set("fast", json!({ "storageClassName": "fast", "maxDeviceCount": 0 }));
-        snapshot.owners.push((Owner { created: Some(Default::default()), ..stored }, Vec::new()));
+        observed.owners.push((Owner { created: Some(Default::default()), ..stored }, Vec::new()));
         let subjects = ["another", "fast"].map(|name| set(name, json!({ "storageClassName": name })));
-        let preview = foresee(&snapshot, subjects.into());
+        let preview = foresee(&observed, subjects.into());
         assert_eq!(actions(&preview.items[0], &["sda", "sdb", "sdc"]), [Action::Skip; 3]);
         assert_eq!(actions(&preview.items[1], &["sda", "sdb", "sdc"]), [Action::Take, Action::Skip, Action::Keep]);
     }
@@ -234,7 +234,7 @@ mod tests {
         let selector =
             json!({ "nodeSelectorTerms": [{ "matchExpressions": [{ "key": "ssd", "operator": "Exists" }] }] });
         let set = owner(OwnerKind::LocalVolumeSet, "a", json!({ "storageClassName": "a", "nodeSelector": selector }));
-        let text = foresee(&snapshot(), vec![set]).text(false).unwrap();
+        let text = foresee(&observed(), vec![set]).text(false).unwrap();
         assert!(text.contains("would take no disk. It does not act on n1."), "{text}");
     }
 
@@ -245,7 +245,7 @@ mod tests {
                 "storageClassName": "a", "devicePaths": ["/dev/sdb"], "forceWipeDevicesAndDestroyAllData": force,
             });
             let subject = owner(OwnerKind::LocalVolume, "a", json!({ "storageClassDevices": [entry] }));
-            let text = foresee(&snapshot(), vec![subject]).text(false).unwrap();
+            let text = foresee(&observed(), vec![subject]).text(false).unwrap();
             assert!(text.contains(fate) && text.contains("ERASE 1 disk") == force, "{text}");
         }
     }

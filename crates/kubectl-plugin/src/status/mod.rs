@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use self::problems::Problem;
 use crate::output::{View, line, table};
-use crate::snapshot::Snapshot;
+use crate::state::Inventory;
 
 const BAR_WIDTH: usize = 20;
 
@@ -46,13 +46,13 @@ struct Wipe<'a> {
     progress: &'a WipeReport,
 }
 
-pub fn summarize(snapshot: &Snapshot) -> Status<'_> {
-    let rules = snapshot.owners.iter().flat_map(|(owner, _)| owner.rules());
+pub fn summarize(observed: &Inventory) -> Status<'_> {
+    let rules = observed.owners.iter().flat_map(|(owner, _)| owner.rules());
     let mut classes =
         BTreeMap::from_iter(rules.map(|rule| (rule.template.storage_class_name.as_str(), Class::default())));
     let is_directory = |volume: &Volume| volume.labels.contains_key(lso_local_path::names::SERVED_BY);
-    let is_ours = |volume: &&Volume| is_directory(volume) || volume.diskmaker_node(&snapshot.namespace).is_some();
-    for volume in snapshot.volumes.iter().filter(is_ours) {
+    let is_ours = |volume: &&Volume| is_directory(volume) || volume.diskmaker_node(&observed.namespace).is_some();
+    for volume in observed.volumes.iter().filter(is_ours) {
         let class = classes.entry(&volume.class).or_default();
         class.directories |= is_directory(volume);
         let share = match volume.usage {
@@ -63,10 +63,10 @@ pub fn summarize(snapshot: &Snapshot) -> Status<'_> {
         share.volumes += 1;
         share.bytes = share.bytes.saturating_add(volume.capacity);
     }
-    let wipes = snapshot
+    let wipes = observed
         .disks()
         .filter_map(|(node, disk)| Some(Wipe { node, disk: &disk.name, progress: disk.wipe.as_ref()? }));
-    Status { classes, wipes: wipes.collect(), problems: problems::find(snapshot) }
+    Status { classes, wipes: wipes.collect(), problems: problems::find(observed) }
 }
 
 /// Rounds down, so that only what is wholly used or done looks so.
@@ -107,12 +107,12 @@ impl View for Status<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::{snapshot, volume};
+    use crate::fixture::{observed, volume};
 
     #[test]
     fn capacity_wipes_and_holds_are_shown() {
-        let mut snapshot = snapshot();
-        snapshot.volumes.extend([volume("pv-f", "Available"), volume("pv-g", "Available")]);
+        let mut observed = observed();
+        observed.volumes.extend([volume("pv-f", "Available"), volume("pv-g", "Available")]);
         let expected = "\
 CLASS   FREE        BOUND       OTHER       USAGE
 fast    200Gi (2)   100Gi (1)   100Gi (1)   [#####...............]  25%
@@ -127,7 +127,7 @@ n1     sde      Zero     [########............]  40%
   # This keeps the data, which whoever claims the disk can read. --claim names the one claim that may.
   kubectl local-storage -n storage keep n1 h1
 ";
-        assert_eq!(summarize(&snapshot).text(false).unwrap(), expected);
+        assert_eq!(summarize(&observed).text(false).unwrap(), expected);
     }
 
     #[test]

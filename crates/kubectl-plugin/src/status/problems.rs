@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::decide::consequence;
 use crate::disks::brief;
 use crate::output::{line, quoted};
-use crate::snapshot::Snapshot;
+use crate::state::Inventory;
 
 #[derive(Debug, Serialize)]
 pub struct Problem {
@@ -42,9 +42,9 @@ impl Problem {
     }
 }
 
-pub fn find(snapshot: &Snapshot) -> Vec<Problem> {
-    let namespace = &snapshot.namespace;
-    let nodes = snapshot.reports.iter().flat_map(|(node, report)| {
+pub fn find(observed: &Inventory) -> Vec<Problem> {
+    let namespace = &observed.namespace;
+    let nodes = observed.reports.iter().flat_map(|(node, report)| {
         report.conditions.iter().filter(|condition| !condition.holds()).map(move |condition| {
             match report.is_unattended() {
                 true => of_unattended_node(namespace, node, condition, report),
@@ -52,12 +52,12 @@ pub fn find(snapshot: &Snapshot) -> Vec<Problem> {
             }
         })
     });
-    let disks = snapshot.disks().filter(|(_, disk)| disk.needs_attention || disk.verdict.reason == Reason::Retained);
+    let disks = observed.disks().filter(|(_, disk)| disk.needs_attention || disk.verdict.reason == Reason::Retained);
     let disks = disks.map(|(node, disk)| of_disk(namespace, node, disk));
-    let owners = snapshot.owners.iter().filter_map(|(owner, conditions)| of_owner(namespace, owner, conditions));
-    let present = snapshot.reports.values().filter(|report| !report.is_unattended()).flat_map(|report| &report.disks);
+    let owners = observed.owners.iter().filter_map(|(owner, conditions)| of_owner(namespace, owner, conditions));
+    let present = observed.reports.values().filter(|report| !report.is_unattended()).flat_map(|report| &report.disks);
     let reported = BTreeSet::from_iter(present.filter_map(|disk| Some(&disk.volume.as_ref()?.name)));
-    let volumes = snapshot.volumes.iter().filter(|volume| !reported.contains(&volume.name)).filter_map(of_volume);
+    let volumes = observed.volumes.iter().filter(|volume| !reported.contains(&volume.name)).filter_map(of_volume);
     nodes.chain(disks).chain(volumes).chain(owners).collect()
 }
 
@@ -189,7 +189,7 @@ fn of_owner(namespace: &str, owner: &Owner, conditions: &[Condition]) -> Option<
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::{snapshot, volume};
+    use crate::fixture::{observed, volume};
 
     #[test]
     fn a_lost_volume_is_retained_before_its_claim_is_deleted() {
@@ -210,7 +210,7 @@ mod tests {
             (Reason::DiskMissing, "delete pv pv-c"),
             (Reason::WipeFailed, "get lvnode n1"),
         ] {
-            let disk = DiskReport { verdict: reason.because(""), ..snapshot().reports["n1"].disks[2].clone() };
+            let disk = DiskReport { verdict: reason.because(""), ..observed().reports["n1"].disks[2].clone() };
             let text = of_disk("storage", "n1", &disk).text();
             assert!(text.contains(fix), "{text}");
         }
@@ -219,7 +219,7 @@ mod tests {
     #[test]
     fn a_swapped_disk_is_given_up_only_if_it_is_not_on_the_node() {
         let present =
-            DiskReport { verdict: Reason::DiskSwapped.because(""), ..snapshot().reports["n1"].disks[2].clone() };
+            DiskReport { verdict: Reason::DiskSwapped.because(""), ..observed().reports["n1"].disks[2].clone() };
         let text = of_disk("storage", "n1", &present).text();
         assert!(text.contains("PreferredLinkTarget") && !text.contains("delete"), "{text}");
 

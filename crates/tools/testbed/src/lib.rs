@@ -5,6 +5,8 @@
 //! namespaces. None has a route out, and a node's `/dev` holds no block device but the [`Disk`]s plugged into it.
 //!
 //! All state is in the cluster's directory, so any process can [`Cluster::open`] it. Everything here needs root.
+//!
+//! This crate is internal. Its public items may change in any release.
 
 mod audit;
 mod cgroups;

@@ -10,7 +10,7 @@ pub fn page() -> String {
          Each comes with a message that has the particulars.\n"
     );
     for (topic, reasons) in Reason::MANUAL {
-        page += &format!("\n## {topic}\n\n| Reason | Meaning and mend |\n|---|---|\n");
+        page += &format!("\n## {topic}\n\n| Reason | Meaning and fix |\n|---|---|\n");
         page.extend(reasons.iter().map(|(reason, help)| format!("| `{reason}` | {help} |\n")));
     }
     page

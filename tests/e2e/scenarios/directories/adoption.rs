@@ -70,7 +70,7 @@ fn the_originals_volumes_are_adopted_once_it_has_stopped_and_none_is_deleted_in_
 
     // Even the user's word does not take a volume from a claim that names it.
     s.claim("restored", json!({"volumeName": restored.name()}));
-    mend(&s, &hold);
+    fix(&s, &hold);
     s.await_event(restored.name(), "VolumeFailedDelete", "ClaimStillExists");
     s.await_on(NODE2, &format!("umount {mount_point}"));
     delete_volume(&s, &restored);

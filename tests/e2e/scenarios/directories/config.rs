@@ -129,7 +129,7 @@ fn while_a_bases_disk_is_unmounted_no_volume_is_made_and_none_counts_as_deleted(
 
     s.await_on(NODE1, &format!("umount {base}"));
     claim_on(&s, NODE1, "replaced", "a", json!({}));
-    mend(&s, s.await_event("replaced", "ProvisioningFailed", "FilesystemChanged")["message"].text());
+    fix(&s, s.await_event("replaced", "ProvisioningFailed", "FilesystemChanged")["message"].text());
     s.defer(|s| drop(s.kubectl(&["annotate", "node", NODE1, "local.storage.openshift.io/replaced-filesystems-"])));
     await_volume(&s, "replaced");
 }

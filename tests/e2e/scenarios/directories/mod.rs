@@ -85,7 +85,7 @@ fn await_problem(s: &Scenario, volume: &Value, reason: &str) -> String {
 }
 
 /// Runs the kubectl command with which a message ends.
-fn mend(s: &Scenario, message: &str) {
+fn fix(s: &Scenario, message: &str) {
     s.kubectl(&Vec::from_iter(message.rsplit_once("kubectl ").unwrap().1.split(' ')));
 }
 

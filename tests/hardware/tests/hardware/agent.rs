@@ -12,7 +12,7 @@ use lso_api::volume::{ClaimRef, Usage};
 use lso_api::{DiskReport, LocalVolumeNodeStatus};
 use lso_blockdev::{Census, resolve};
 use lso_disk::Disk;
-use lso_planner::{Attachments, Class, Ledger, Reading, Resolution, Seen, Snapshot, Step, plan};
+use lso_planner::{Attachments, Class, Ledger, NodeState, Reading, Resolution, Seen, Step, plan};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -37,7 +37,7 @@ struct State {
 pub struct Agent {
     pub machine: Machine,
     /// Its time stands still, so that a slow machine cannot make a probe stale.
-    pub snapshot: Snapshot,
+    pub observed: NodeState,
     /// The kernel names of the disks erased in this boot.
     pub wiped: Vec<String>,
     manifests: BTreeMap<String, Value>,
@@ -57,7 +57,7 @@ impl Agent {
         });
         let volumes = manifests.iter().map(|(uid, manifest)| create_volume(manifest, uid.clone()));
         let now = Timestamp::now();
-        let mut snapshot = Snapshot {
+        let mut observed = NodeState {
             owners: vec![owner(OwnerKind::LocalVolumeSet, "set", 1, set)],
             classes: [(CLASS.into(), Class::default())].into(),
             volumes: volumes.map(|volume| (volume.name.clone(), volume)).collect(),
@@ -67,8 +67,8 @@ impl Agent {
             report,
             ..empty_node(LINK_ROOT)
         };
-        snapshot.machine.now = now;
-        let mut agent = Self { machine, snapshot, wiped: Vec::new(), manifests };
+        observed.machine.now = now;
+        let mut agent = Self { machine, observed, wiped: Vec::new(), manifests };
         agent.bind_all();
         agent
     }
@@ -77,52 +77,52 @@ impl Agent {
     pub async fn converge(&mut self) {
         for _ in 0..30 {
             self.observe();
-            let plan = plan(&self.snapshot);
-            let is_reported = self.snapshot.report.ledger == plan.report.ledger;
-            (self.snapshot.report, self.snapshot.watched) = (plan.report, plan.watched);
+            let plan = plan(&self.observed);
+            let is_reported = self.observed.report.ledger == plan.report.ledger;
+            (self.observed.report, self.observed.watched) = (plan.report, plan.watched);
             if is_reported && plan.settled && plan.tasks.is_empty() && plan.needs.probes.is_empty() {
                 return self.save();
             }
             plan.tasks.into_iter().flat_map(|task| task.steps).for_each(|step| self.apply(step));
             for (name, check_busy) in plan.needs.probes {
-                let seen = self.snapshot.machine.disks.get_mut(&name).unwrap();
+                let seen = self.observed.machine.disks.get_mut(&name).unwrap();
                 let outcome = lso_blockdev::probe(&self.machine.roots, &seen.disk, check_busy).await;
                 let outcome = outcome.map_err(|error| error.to_string());
-                seen.reading = Some(Reading { at: self.snapshot.machine.now, outcome });
+                seen.reading = Some(Reading { at: self.observed.machine.now, outcome });
             }
         }
-        panic!("the planner does not come to rest: {:#?}", plan(&self.snapshot));
+        panic!("the planner does not come to rest: {:#?}", plan(&self.observed));
     }
 
     pub fn report_of(&self, disk: &Disk) -> &DiskReport {
-        self.snapshot.report.disks.iter().find(|report| report.name == disk.name).unwrap()
+        self.observed.report.disks.iter().find(|report| report.name == disk.name).unwrap()
     }
 
     /// Each PV's name, with the disk that a pod would get.
     pub fn volumes(&self) -> BTreeMap<String, Disk> {
-        self.snapshot.volumes.iter().map(|(name, volume)| (name.clone(), self.machine.at(&volume.path))).collect()
+        self.observed.volumes.iter().map(|(name, volume)| (name.clone(), self.machine.at(&volume.path))).collect()
     }
 
     pub fn bind_all(&mut self) {
-        for volume in self.snapshot.volumes.values_mut() {
+        for volume in self.observed.volumes.values_mut() {
             volume.claim = Some(ClaimRef { namespace: "tenant".into(), name: volume.name.clone(), uid: "1".into() });
             volume.usage = Usage::Bound;
         }
     }
 
     pub fn release(&mut self, volume: &str) {
-        self.snapshot.volumes.get_mut(volume).unwrap().usage = Usage::Released;
+        self.observed.volumes.get_mut(volume).unwrap().usage = Usage::Released;
     }
 
     /// Takes note that the disk of this kernel name was written to.
     pub fn touch(&mut self, name: &str) {
         self.machine.run("");
-        self.snapshot.machine.disks.get_mut(name).unwrap().reading = None;
+        self.observed.machine.disks.get_mut(name).unwrap().reading = None;
     }
 
     fn observe(&mut self) {
         self.machine.monitor.refresh();
-        let seen = &mut self.snapshot.machine;
+        let seen = &mut self.observed.machine;
         let (mut known, since) = (std::mem::take(&mut seen.disks), seen.now - Duration::from_secs(600));
         for disk in self.machine.disks().cloned() {
             let reading = known.remove(&disk.name).and_then(|old| old.reading);
@@ -133,12 +133,12 @@ impl Agent {
         seen.links = links.map(|link| (text(&link), text(&link.read_link().unwrap()))).collect();
         let resolve =
             |path: String| resolve(&self.machine.roots, path.as_ref()).ok().map(|name| (path, Resolution::Disk(name)));
-        self.snapshot.machine.paths = self.snapshot.paths_of_interest().into_iter().filter_map(resolve).collect();
+        self.observed.machine.paths = self.observed.paths_of_interest().into_iter().filter_map(resolve).collect();
     }
 
     /// Links and wipes are real.
     fn apply(&mut self, step: Step) {
-        perform(&mut self.snapshot, step.clone());
+        perform(&mut self.observed, step.clone());
         match step {
             Step::Link { link, target } => {
                 fs::remove_file(&link).ok();
@@ -146,13 +146,13 @@ impl Agent {
             }
             Step::Unlink { link } => _ = fs::remove_file(link),
             Step::Offer { manifest, record } => {
-                let uid = self.snapshot.ledger.records[&record.id].stage.volume().unwrap();
+                let uid = self.observed.ledger.records[&record.id].stage.volume().unwrap();
                 self.manifests.insert(uid.to_owned(), manifest);
             }
             Step::Wipe(permit) => {
                 let census = Box::new(Census::take(&self.machine.roots).unwrap());
                 lso_blockdev::erase(census, &permit, &mut |_| std::ops::ControlFlow::Continue(())).unwrap();
-                let record = self.snapshot.ledger.records.get_mut(permit.record()).unwrap();
+                let record = self.observed.ledger.records.get_mut(permit.record()).unwrap();
                 *record = record.cleaned();
                 self.wiped.push(permit.device().to_owned());
                 self.touch(permit.device());
@@ -163,7 +163,7 @@ impl Agent {
     }
 
     fn save(&self) {
-        let Snapshot { ledger, locks, report, .. } = self.snapshot.clone();
+        let NodeState { ledger, locks, report, .. } = self.observed.clone();
         let state = State { ledger, manifests: self.manifests.clone(), locks, report };
         fs::write(STATE, serde_json::to_vec(&state).unwrap()).unwrap();
     }

@@ -82,7 +82,7 @@ async fn first_boot_offers_each_free_disk_once() {
 #[tokio::test]
 async fn second_boot_finds_each_volume_under_its_new_name_and_erases_only_the_released() {
     let mut agent = Agent::start();
-    let before = agent.snapshot.report.disks.clone();
+    let before = agent.observed.report.disks.clone();
     agent.converge().await;
     assert_verdicts(&agent, DiskState::Bound);
     let volumes = agent.volumes();
@@ -109,7 +109,7 @@ async fn second_boot_finds_each_volume_under_its_new_name_and_erases_only_the_re
     for (volume, disk) in agent.volumes() {
         let expected =
             if released.contains(&&volume) { (DiskState::Available, false) } else { (DiskState::Bound, true) };
-        let report = report_of_volume(&agent.snapshot.report.disks, &volume);
+        let report = report_of_volume(&agent.observed.report.disks, &volume);
         assert_eq!((report.state, holds_data_of(&disk, &volume)), expected, "{volume} on {}: {report:#?}", disk.name);
     }
 }

@@ -6,9 +6,9 @@ use lso_local_path::{Config, Fallback, Published, paths};
 
 use crate::objects::Rendered;
 use crate::render::directory_agent::{self, Mounts, Nodes};
-use crate::snapshot::Snapshot;
+use crate::state::ClusterState;
 
-pub fn render(snapshot: &Snapshot, published: &Published, config: &Config) -> Vec<Rendered> {
+pub fn render(observed: &ClusterState, published: &Published, config: &Config) -> Vec<Rendered> {
     let listed = config.listed_nodes();
     let mut common = config.bases(None);
     let mut own: BTreeMap<&str, BTreeSet<String>> =
@@ -17,8 +17,8 @@ pub fn render(snapshot: &Snapshot, published: &Published, config: &Config) -> Ve
     // A base that has left the config stays mounted for as long as it has volumes.
     let configured: BTreeMap<Option<&str>, _> =
         own.iter().map(|(node, bases)| (Some(*node), bases.clone())).chain([(None, common.clone())]).collect();
-    for volume in super::volumes(snapshot) {
-        let Some(node) = volume.served_by.as_deref().filter(|node| snapshot.nodes.contains_key(*node)) else {
+    for volume in super::volumes(observed) {
+        let Some(node) = volume.served_by.as_deref().filter(|node| observed.nodes.contains_key(*node)) else {
             continue;
         };
         let entry = listed.get(node).copied();
@@ -48,12 +48,12 @@ pub fn render(snapshot: &Snapshot, published: &Published, config: &Config) -> Ve
     let groups = groups.into_iter().map(|(mounts, nodes)| (Nodes::Only(nodes), mounts));
     let rest = (Nodes::AllBut(own.keys().copied().collect()), Mounts { bases: common, ..Mounts::default() });
     let groups: Vec<_> = [rest].into_iter().chain(groups).filter(|(_, mounts)| !mounts.bases.is_empty()).collect();
-    directory_agent::render(&groups, published, config.needs_helpers(), &snapshot.namespace, &snapshot.settings)
+    directory_agent::render(&groups, published, config.needs_helpers(), &observed.namespace, &observed.settings)
 }
 
 /// Adds what keeps each agent's pod from starting. One base that cannot be mounted must not stop the others.
-pub fn learn_fallbacks(snapshot: &Snapshot, fallbacks: &mut BTreeMap<String, Fallback>) {
-    let directories = &snapshot.directories;
+pub fn learn_fallbacks(observed: &ClusterState, fallbacks: &mut BTreeMap<String, Fallback>) {
+    let directories = &observed.directories;
     for pod in &directories.starting {
         let failed =
             directories.failed_mounts.iter().filter(|failed| failed.0 == pod.uid && failed.1.starts_with("base-"));
@@ -61,5 +61,5 @@ pub fn learn_fallbacks(snapshot: &Snapshot, fallbacks: &mut BTreeMap<String, Fal
         fallback.unmountable.extend(failed.filter_map(|failed| pod.host_paths.get(&failed.1).cloned()));
         fallback.is_private |= pod.needs_private_mounts;
     }
-    fallbacks.retain(|node, fallback| snapshot.nodes.contains_key(node) && *fallback != Fallback::default());
+    fallbacks.retain(|node, fallback| observed.nodes.contains_key(node) && *fallback != Fallback::default());
 }

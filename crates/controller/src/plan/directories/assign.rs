@@ -11,13 +11,13 @@ use super::sharing;
 use crate::objects::VOLUME;
 use crate::plan::{Sequence, Step, announce, warn};
 use crate::render::directory_agent;
-use crate::snapshot::Snapshot;
+use crate::state::ClusterState;
 
-pub fn claim(snapshot: &Snapshot, config: &Config, claim: &Claim) -> Sequence {
-    let Some(class) = snapshot.directories.classes.iter().find(|class| class.name == claim.class) else {
+pub fn claim(observed: &ClusterState, config: &Config, claim: &Claim) -> Sequence {
+    let Some(class) = observed.directories.classes.iter().find(|class| class.name == claim.class) else {
         return Vec::new();
     };
-    let selected = match claim.selected_node().map(|name| (name, snapshot.nodes.get(name))) {
+    let selected = match claim.selected_node().map(|name| (name, observed.nodes.get(name))) {
         Some((_, Some(node))) => Some(node.as_ref()),
         Some((name, None)) => {
             let gone = Reason::ProvisioningFailed
@@ -36,18 +36,18 @@ pub fn claim(snapshot: &Snapshot, config: &Config, claim: &Claim) -> Sequence {
         let failed = |message: String| Reason::ProvisioningFailed.because(message);
         let order = Order::new(claim, class, config, selected).map_err(|refusal| failed(refusal.to_string()))?;
         let node = match order.affinity {
-            Some(_) => selected.filter(|node| has_agent(snapshot, node)),
-            None => any_node(snapshot, is_preferred),
+            Some(_) => selected.filter(|node| has_agent(observed, node)),
+            None => any_node(observed, is_preferred),
         };
         let is_checked = order.affinity.is_none() && !class.allows_unshared();
-        order.bases.iter().filter(|_| is_checked).try_for_each(|base| sharing::check(snapshot, base))?;
+        order.bases.iter().filter(|_| is_checked).try_for_each(|base| sharing::check(observed, base))?;
         node.ok_or_else(|| failed("no agent runs where one is needed; see the operator's AGENT_NODE_SELECTOR".into()))
     };
     let node = serve(selected);
     if let Err(refusal) = &node
         && class.waits_for_consumer
         && refusal.reason == Reason::ProvisioningFailed
-        && snapshot.nodes.values().any(|other| serve(Some(other)).is_ok())
+        && observed.nodes.values().any(|other| serve(Some(other)).is_ok())
     {
         let moved = refusal.reason.because(format!("{}; the scheduler will choose again", refusal.message));
         return vec![Step::MergeClaim(claim.id.clone(), claim.unselect_node()), warn(claim.reference(), moved)];
@@ -82,14 +82,14 @@ pub fn claim(snapshot: &Snapshot, config: &Config, claim: &Claim) -> Sequence {
 }
 
 /// `adopts` is whether to take on the volumes that the original made.
-pub fn volume(snapshot: &Snapshot, volume: &Directory, adopts: bool) -> Option<Step> {
+pub fn volume(observed: &ClusterState, volume: &Directory, adopts: bool) -> Option<Step> {
     if !adopts && !volume.is_adopted {
         return None;
     }
     let current = volume.served_by.as_deref();
     let node = match &volume.affinity {
-        Some(affinity) => home(snapshot, volume, affinity),
-        None => &any_node(snapshot, |node| current.or(volume.made_on.as_deref()) == Some(&node.name))?.name,
+        Some(affinity) => home(observed, volume, affinity),
+        None => &any_node(observed, |node| current.or(volume.made_on.as_deref()) == Some(&node.name))?.name,
     };
     let key = VOLUME.named(&volume.name);
     if current != Some(node) {
@@ -98,7 +98,7 @@ pub fn volume(snapshot: &Snapshot, volume: &Directory, adopts: bool) -> Option<S
         return Some(Step::Merge(key, json!({ "metadata": metadata })));
     }
     // Nobody is left to delete the directory, and nobody wants it. Such PVs would pile up wherever nodes come and go.
-    (volume.is_due() && !volume.deleting && snapshot.is_lost(node)).then(|| Step::Delete {
+    (volume.is_due() && !volume.deleting && observed.is_lost(node)).then(|| Step::Delete {
         key,
         uid: Some(volume.uid.clone()),
         version: Some(volume.version.clone()),
@@ -106,13 +106,13 @@ pub fn volume(snapshot: &Snapshot, volume: &Directory, adopts: bool) -> Option<S
 }
 
 /// The node that has the directory. Affinity names a label, whose value need not be a Node's name, or on one Node only.
-fn home<'a>(snapshot: &'a Snapshot, volume: &'a Directory, affinity: &'a Affinity) -> &'a str {
+fn home<'a>(observed: &'a ClusterState, volume: &'a Directory, affinity: &'a Affinity) -> &'a str {
     let mut known = volume.made_on.iter().chain(&volume.served_by);
     let only_match = || {
-        let mut matches = snapshot.nodes.values().filter(|node| affinity.selects(node));
+        let mut matches = observed.nodes.values().filter(|node| affinity.selects(node));
         matches.next().filter(|_| matches.next().is_none()).map(|node| &node.name)
     };
-    (known.find(|name| snapshot.nodes.get(*name).is_some_and(|node| affinity.selects(node))))
+    (known.find(|name| observed.nodes.get(*name).is_some_and(|node| affinity.selects(node))))
         .or_else(only_match)
         .or(volume.served_by.as_ref())
         .or(volume.made_on.as_ref())
@@ -120,11 +120,11 @@ fn home<'a>(snapshot: &'a Snapshot, volume: &'a Directory, affinity: &'a Affinit
 }
 
 /// A node to work on a shared filesystem. Tainted ones come last, as control planes often do not mount it.
-fn any_node(snapshot: &Snapshot, is_preferred: impl Fn(&NodeFacts) -> bool) -> Option<&NodeFacts> {
-    let nodes = snapshot.nodes.values().map(AsRef::as_ref).filter(|node| has_agent(snapshot, node));
+fn any_node(observed: &ClusterState, is_preferred: impl Fn(&NodeFacts) -> bool) -> Option<&NodeFacts> {
+    let nodes = observed.nodes.values().map(AsRef::as_ref).filter(|node| has_agent(observed, node));
     nodes.min_by_key(|node| (!node.ready, !is_preferred(node), !node.taints.is_empty()))
 }
 
-fn has_agent(snapshot: &Snapshot, node: &NodeFacts) -> bool {
-    directory_agent::may_run_on(node, &snapshot.settings.agents)
+fn has_agent(observed: &ClusterState, node: &NodeFacts) -> bool {
+    directory_agent::may_run_on(node, &observed.settings.agents)
 }

@@ -19,7 +19,7 @@ use crate::changes::Changes;
 use crate::directories::{Source, UnservedClass};
 use crate::objects::{CONFIG_MAP, Rendered, VOLUME};
 use crate::render::directory_agent;
-use crate::snapshot::{Snapshot, VolumeFacts};
+use crate::state::{ClusterState, VolumeFacts};
 use crate::view::View;
 
 /// The claims that have no volume yet, each named as in `namespace/name`.
@@ -43,35 +43,35 @@ pub struct LocalPath {
 }
 
 impl LocalPath {
-    pub fn of(snapshot: &Snapshot) -> Self {
-        let Some(published) = publication(snapshot) else { return LocalPath::default() };
-        let directories = &snapshot.directories;
+    pub fn of(observed: &ClusterState) -> Self {
+        let Some(published) = publication(observed) else { return LocalPath::default() };
+        let directories = &observed.directories;
         let key = |ClaimRef { namespace, name, .. }: &ClaimRef| format!("{namespace}/{name}");
         let named = |volume: &Arc<VolumeFacts>| Some((volume.directory.as_ref()?.name.clone(), volume.clone()));
         LocalPath {
-            config: published.config(snapshot.settings.directories.allow_unsafe_helper),
+            config: published.config(observed.settings.directories.allow_unsafe_helper),
             claims: directories.claims.iter().map(|claim| (key(&claim.id), claim.clone())).collect(),
-            volumes: snapshot.volumes.iter().filter_map(named).collect(),
+            volumes: observed.volumes.iter().filter_map(named).collect(),
             expansions: directories.expansions.iter().map(|wish| (wish.volume.clone(), wish.clone())).collect(),
-            is_assigning: volumes(snapshot).any(|volume| {
-                matches!(assign::volume(snapshot, volume, published.provisions), Some(Step::Merge(key, _)) if !snapshot.stuck.contains(&key))
+            is_assigning: volumes(observed).any(|volume| {
+                matches!(assign::volume(observed, volume, published.provisions), Some(Step::Merge(key, _)) if !observed.stuck.contains(&key))
             }),
             published: Some(published),
         }
     }
 
-    pub fn render(&self, snapshot: &Snapshot) -> Vec<Rendered> {
+    pub fn render(&self, observed: &ClusterState) -> Vec<Rendered> {
         let Some(published) = &self.published else { return Vec::new() };
-        let agents = self.config.iter().flat_map(|config| agents::render(snapshot, published, config));
-        [directory_agent::config_map(published, &snapshot.namespace)].into_iter().chain(agents).collect()
+        let agents = self.config.iter().flat_map(|config| agents::render(observed, published, config));
+        [directory_agent::config_map(published, &observed.namespace)].into_iter().chain(agents).collect()
     }
 
     /// The steps for `object` if it is the agents' copy of the config, and has news. The copy is the memory of what
     /// was said, so a restart repeats nothing.
-    pub fn publish(&self, snapshot: &Snapshot, object: &Rendered) -> Option<Sequence> {
-        let directories = &snapshot.directories;
+    pub fn publish(&self, observed: &ClusterState, object: &Rendered) -> Option<Sequence> {
+        let directories = &observed.directories;
         let published = self.published.as_ref().filter(|_| object.key == CONFIG_MAP.named(AGENT))?;
-        let news = directories.source.iter().flat_map(|source| news(snapshot, source, published));
+        let news = directories.source.iter().flat_map(|source| news(observed, source, published));
         (directories.published != self.published)
             .then(|| [Step::Apply(object.clone())].into_iter().chain(news).collect())
     }
@@ -126,12 +126,12 @@ fn plan_volume(view: &View, name: &str) -> Vec<Sequence> {
 }
 
 /// What the agents are to be told. `None` if nothing calls for agents.
-fn publication(snapshot: &Snapshot) -> Option<Published> {
-    let directories = &snapshot.directories;
+fn publication(observed: &ClusterState) -> Option<Published> {
+    let directories = &observed.directories;
     if !directories.is_complete {
         return directories.published.clone();
     }
-    if directories.source.is_none() && !volumes(snapshot).any(|volume| volume.is_adopted) {
+    if directories.source.is_none() && !volumes(observed).any(|volume| volume.is_adopted) {
         return None;
     }
     let mut published = Published {
@@ -143,9 +143,9 @@ fn publication(snapshot: &Snapshot) -> Option<Published> {
             .collect(),
         ..directories.published.clone().unwrap_or_default()
     };
-    agents::learn_fallbacks(snapshot, &mut published.fallbacks);
+    agents::learn_fallbacks(observed, &mut published.fallbacks);
     let Some(source) = &directories.source else { return Some(published) };
-    match Config::load(&source.files, snapshot.settings.directories.allow_unsafe_helper) {
+    match Config::load(&source.files, observed.settings.directories.allow_unsafe_helper) {
         Err(error) => published.rejected = Some(error.to_string()),
         Ok(config) => {
             // An edit is how an admin has every base tried again.
@@ -161,9 +161,9 @@ fn publication(snapshot: &Snapshot) -> Option<Published> {
     Some(published)
 }
 
-fn news(snapshot: &Snapshot, source: &Source, now: &Published) -> Vec<Step> {
+fn news(observed: &ClusterState, source: &Source, now: &Published) -> Vec<Step> {
     let about = || source.reference.clone();
-    let before = snapshot.directories.published.as_ref().filter(|before| before.provisions);
+    let before = observed.directories.published.as_ref().filter(|before| before.provisions);
     let mut steps = Vec::new();
     if let Some(problem) = now.rejected.as_ref().filter(|_| before.is_none_or(|before| before.rejected != now.rejected))
     {
@@ -181,13 +181,13 @@ fn news(snapshot: &Snapshot, source: &Source, now: &Published) -> Vec<Step> {
     if is_in_force(now) && !before.is_some_and(|before| is_in_force(before) && before.files == now.files) {
         steps.push(announce(about(), false, Reason::ConfigApplied.because("this config is in force")));
     }
-    for UnservedClass { reference, provisioner } in &snapshot.directories.unserved {
+    for UnservedClass { reference, provisioner } in &observed.directories.unserved {
         let name = reference.name.as_deref().unwrap_or_default();
         if !before.is_some_and(|before| before.unserved.contains_key(name)) {
             let finding = Reason::ClassNotServed.because(format!(
                 "the class {name} has the provisioner {provisioner}; to serve it too, set the operator's \
                  PROVISIONER_NAME to {},{provisioner}",
-                snapshot.settings.directories.provisioner
+                observed.settings.directories.provisioner
             ));
             steps.extend([warn(about(), finding.clone()), warn(reference.clone(), finding)]);
         }
@@ -206,8 +206,8 @@ fn news(snapshot: &Snapshot, source: &Source, now: &Published) -> Vec<Step> {
     steps
 }
 
-fn volumes(snapshot: &Snapshot) -> impl Iterator<Item = &Directory> {
-    snapshot.volumes.iter().filter_map(|volume| volume.directory.as_deref())
+fn volumes(observed: &ClusterState) -> impl Iterator<Item = &Directory> {
+    observed.volumes.iter().filter_map(|volume| volume.directory.as_deref())
 }
 
 #[cfg(test)]

@@ -8,18 +8,18 @@ use lso_api::{Finding, Reason};
 use lso_local_path::names::ALLOW_UNSHARED;
 
 use crate::render::directory_agent;
-use crate::snapshot::Snapshot;
+use crate::state::ClusterState;
 
-pub fn check(snapshot: &Snapshot, base: &str) -> Result<(), Finding> {
+pub fn check(observed: &ClusterState, base: &str) -> Result<(), Finding> {
     // Tainted nodes do not count, as control planes often do not mount it.
     let takes_pods = |node: &NodeFacts| {
         node.ready
             && node.untolerated_taints(&[]).next().is_none()
-            && directory_agent::may_run_on(node, &snapshot.settings.agents)
+            && directory_agent::may_run_on(node, &observed.settings.agents)
     };
     let mut nodes_by_id = BTreeMap::<Option<&String>, Vec<&String>>::new();
-    for node in snapshot.nodes.values().filter(|node| takes_pods(node)) {
-        let id = snapshot.directories.shared_bases.get(&node.name).and_then(|ids| ids.get(base));
+    for node in observed.nodes.values().filter(|node| takes_pods(node)) {
+        let id = observed.directories.shared_bases.get(&node.name).and_then(|ids| ids.get(base));
         nodes_by_id.entry(id).or_default().push(&node.name);
     }
     let silent = nodes_by_id.remove(&None);
@@ -33,7 +33,7 @@ pub fn check(snapshot: &Snapshot, base: &str) -> Result<(), Finding> {
     }
     // Once the base has a volume, a node that is only joining holds up no other.
     let is_in_use =
-        || super::volumes(snapshot).any(|volume| volume.seal.as_ref().is_some_and(|seal| seal.base == base));
+        || super::volumes(observed).any(|volume| volume.seal.as_ref().is_some_and(|seal| seal.base == base));
     match silent.filter(|_| !is_in_use()) {
         Some(nodes) => {
             Err(Reason::Provisioning.because(format!("waiting for {} to look at {base}", sample(&nodes, ", "))))

@@ -14,7 +14,7 @@ use crate::plan::tests::{assert_edits_are_noticed, plans};
 const DEFAULT: &str = "DEFAULT_PATH_FOR_NON_LISTED_NODES";
 
 /// Three nodes, each with a hostname label that is not its name, and a config that has been published.
-fn cluster(config: &Value) -> Snapshot {
+fn cluster(config: &Value) -> ClusterState {
     let node = |number: u8| {
         let labels = [(label::HOSTNAME.to_owned(), format!("host{number}")), ("zone".to_owned(), "z".to_owned())];
         (
@@ -24,10 +24,10 @@ fn cluster(config: &Value) -> Snapshot {
     };
     let class = Class { name: "local".to_owned(), ..Class::default() };
     let directories = Directories { is_complete: true, classes: vec![Arc::new(class)], ..Directories::default() };
-    let mut snapshot = Snapshot { nodes: [1, 2, 3].map(node).into(), directories, ..Snapshot::default() };
-    edit(&mut snapshot, config);
-    settle(&mut snapshot);
-    snapshot
+    let mut observed = ClusterState { nodes: [1, 2, 3].map(node).into(), directories, ..ClusterState::default() };
+    edit(&mut observed, config);
+    settle(&mut observed);
+    observed
 }
 
 fn by_node(entries: &[(&str, &[&str])]) -> Value {
@@ -35,39 +35,39 @@ fn by_node(entries: &[(&str, &[&str])]) -> Value {
     json!({ "nodePathMap": Value::from_iter(entries) })
 }
 
-fn edit(snapshot: &mut Snapshot, config: &Value) {
+fn edit(observed: &mut ClusterState, config: &Value) {
     let files = Files { config: Some(config.to_string()), ..Files::default() };
-    snapshot.directories.source = Some(Arc::new(Source { files, ..Source::default() }));
+    observed.directories.source = Some(Arc::new(Source { files, ..Source::default() }));
 }
 
-fn settle(snapshot: &mut Snapshot) {
-    snapshot.directories.published = publication(snapshot);
+fn settle(observed: &mut ClusterState) {
+    observed.directories.published = publication(observed);
 }
 
-fn add_volume(snapshot: &mut Snapshot, path: &str, (key, value): (&str, &str), mut metadata: Value) {
-    metadata["name"] = format!("pv{}", snapshot.volumes.len()).into();
+fn add_volume(observed: &mut ClusterState, path: &str, (key, value): (&str, &str), mut metadata: Value) {
+    metadata["name"] = format!("pv{}", observed.volumes.len()).into();
     metadata["annotations"][annotation::PROVISIONED_BY] = "ours".into();
     let term = json!({ "matchExpressions": [{ "key": key, "operator": "In", "values": [value] }] });
     let spec = json!({ "hostPath": { "path": path }, "nodeAffinity": { "required": { "nodeSelectorTerms": [term] } } });
     let volume = serde_json::from_value(json!({ "metadata": metadata, "spec": spec })).unwrap();
-    snapshot.volumes.extend(VolumeFacts::read(volume, "", "ours").map(Arc::new));
+    observed.volumes.extend(VolumeFacts::read(volume, "", "ours").map(Arc::new));
 }
 
-fn add_served_volume(snapshot: &mut Snapshot, path: &str, number: u8) {
+fn add_served_volume(observed: &mut ClusterState, path: &str, number: u8) {
     let metadata = Directory::assignment(&format!("n{number}"), false);
-    add_volume(snapshot, path, (label::HOSTNAME, &format!("host{number}")), metadata);
+    add_volume(observed, path, (label::HOSTNAME, &format!("host{number}")), metadata);
 }
 
 /// The steps for the config, the volumes and the claims, and the objects to keep.
-fn plan(snapshot: &Snapshot) -> (Vec<Sequence>, Vec<Rendered>) {
-    let local_path = LocalPath::of(snapshot);
-    let objects = local_path.render(snapshot);
-    let publication = objects.iter().find_map(|object| local_path.publish(snapshot, object));
-    let plans = plans(snapshot).into_iter().filter(|((kind, _), _)| kind.starts_with("PersistentVolume"));
+fn plan(observed: &ClusterState) -> (Vec<Sequence>, Vec<Rendered>) {
+    let local_path = LocalPath::of(observed);
+    let objects = local_path.render(observed);
+    let publication = objects.iter().find_map(|object| local_path.publish(observed, object));
+    let plans = plans(observed).into_iter().filter(|((kind, _), _)| kind.starts_with("PersistentVolume"));
     (publication.into_iter().chain(plans.flat_map(|(_, plan)| plan)).collect(), objects)
 }
 
-fn steps(snapshot: &Snapshot) -> Vec<String> {
+fn steps(observed: &ClusterState) -> Vec<String> {
     let describe = |step| match step {
         Step::Apply(_) => "publish".to_owned(),
         Step::Announce(event) => event.reason,
@@ -77,12 +77,12 @@ fn steps(snapshot: &Snapshot) -> Vec<String> {
         },
         other => format!("{other:?}"),
     };
-    plan(snapshot).0.into_iter().flatten().map(describe).collect()
+    plan(observed).0.into_iter().flatten().map(describe).collect()
 }
 
 /// The bases that each node's agents have.
-fn mounts(snapshot: &Snapshot) -> Vec<String> {
-    let objects = plan(snapshot).1;
+fn mounts(observed: &ClusterState) -> Vec<String> {
+    let objects = plan(observed).1;
     let pods = || {
         objects.iter().filter(|object| object.key.kind == DAEMON_SET).map(|set| &set.body["spec"]["template"]["spec"])
     };
@@ -96,52 +96,52 @@ fn mounts(snapshot: &Snapshot) -> Vec<String> {
         let bases = volumes.filter(|volume| volume["name"].as_str().unwrap().starts_with("base-"));
         Vec::from_iter(bases.map(|volume| volume["hostPath"]["path"].as_str().unwrap())).join(" ")
     };
-    snapshot.nodes.values().map(of_node).collect()
+    observed.nodes.values().map(of_node).collect()
 }
 
 #[test]
 fn each_node_has_just_its_bases_and_a_retired_one_while_it_holds_a_volume() {
-    let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/old"]), ("n2", &["/x", "/y"]), ("n3", &[])]));
-    assert_eq!(mounts(&snapshot), ["/old", "/x /y", ""]);
+    let mut observed = cluster(&by_node(&[(DEFAULT, &["/old"]), ("n2", &["/x", "/y"]), ("n3", &[])]));
+    assert_eq!(mounts(&observed), ["/old", "/x /y", ""]);
 
     for (path, node) in [("/old/a", 1), ("/x/a", 2), ("/etc/a", 3)] {
-        add_served_volume(&mut snapshot, path, node);
+        add_served_volume(&mut observed, path, node);
     }
-    edit(&mut snapshot, &by_node(&[(DEFAULT, &["/new"])]));
-    assert_eq!(mounts(&snapshot), ["/new /old", "/new /old /x", "/new /old"]);
-    snapshot.volumes.clear();
-    assert_eq!(mounts(&snapshot), ["/new"; 3]);
+    edit(&mut observed, &by_node(&[(DEFAULT, &["/new"])]));
+    assert_eq!(mounts(&observed), ["/new /old", "/new /old /x", "/new /old"]);
+    observed.volumes.clear();
+    assert_eq!(mounts(&observed), ["/new"; 3]);
 }
 
 #[test]
 fn a_bad_config_is_reported_once_and_the_last_good_one_stays() {
-    let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/good"])]));
-    edit(&mut snapshot, &by_node(&[(DEFAULT, &["bad"])]));
-    assert_eq!(steps(&snapshot), ["publish", "InvalidConfig"]);
-    settle(&mut snapshot);
-    assert_eq!((steps(&snapshot).len(), mounts(&snapshot)[0].as_str()), (0, "/good"));
+    let mut observed = cluster(&by_node(&[(DEFAULT, &["/good"])]));
+    edit(&mut observed, &by_node(&[(DEFAULT, &["bad"])]));
+    assert_eq!(steps(&observed), ["publish", "InvalidConfig"]);
+    settle(&mut observed);
+    assert_eq!((steps(&observed).len(), mounts(&observed)[0].as_str()), (0, "/good"));
 }
 
 #[test]
 fn without_a_config_the_agents_stay_for_our_volumes_and_adopt_no_others() {
-    let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/a"])]));
-    snapshot.directories.source = None;
-    add_volume(&mut snapshot, "/a/theirs", (label::HOSTNAME, "host1"), json!({}));
-    assert_eq!(plan(&snapshot), Default::default());
+    let mut observed = cluster(&by_node(&[(DEFAULT, &["/a"])]));
+    observed.directories.source = None;
+    add_volume(&mut observed, "/a/theirs", (label::HOSTNAME, "host1"), json!({}));
+    assert_eq!(plan(&observed), Default::default());
 
-    add_served_volume(&mut snapshot, "/a/ours", 1);
-    assert_eq!((steps(&snapshot), mounts(&snapshot)[0].as_str()), (vec!["publish".to_owned()], "/a"));
-    assert_eq!((snapshot.our_volumes().count(), snapshot.disk_volumes().count()), (1, 0));
+    add_served_volume(&mut observed, "/a/ours", 1);
+    assert_eq!((steps(&observed), mounts(&observed)[0].as_str()), (vec!["publish".to_owned()], "/a"));
+    assert_eq!((observed.our_volumes().count(), observed.disk_volumes().count()), (1, 0));
 }
 
 #[test]
 fn nothing_is_assigned_while_the_original_runs_or_may() {
-    let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/a"])]));
-    add_volume(&mut snapshot, "/a/theirs", (label::HOSTNAME, "host1"), json!({}));
-    snapshot.directories.original = Some("kube-system/provisioner".to_owned());
-    assert_eq!(steps(&snapshot), ["publish", "OriginalProvisionerRunning"]);
-    (snapshot.directories.original, snapshot.directories.is_complete) = (None, false);
-    assert_eq!((steps(&snapshot).len(), mounts(&snapshot)[0].as_str()), (0, "/a"));
+    let mut observed = cluster(&by_node(&[(DEFAULT, &["/a"])]));
+    add_volume(&mut observed, "/a/theirs", (label::HOSTNAME, "host1"), json!({}));
+    observed.directories.original = Some("kube-system/provisioner".to_owned());
+    assert_eq!(steps(&observed), ["publish", "OriginalProvisionerRunning"]);
+    (observed.directories.original, observed.directories.is_complete) = (None, false);
+    assert_eq!((steps(&observed).len(), mounts(&observed)[0].as_str()), (0, "/a"));
 }
 
 #[test]
@@ -154,22 +154,22 @@ fn a_volume_goes_to_the_node_that_has_its_label() {
         (("zone", "z"), "gone", "gone"),
         (("absent", "n1"), "", "n1"),
     ] {
-        let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/a"])]));
-        add_volume(&mut snapshot, "/a/x", affinity, json!({ "annotations": { MADE_ON: made_on } }));
-        assert_eq!(steps(&snapshot), [format!("assign {node}")], "{affinity:?} {made_on}");
+        let mut observed = cluster(&by_node(&[(DEFAULT, &["/a"])]));
+        add_volume(&mut observed, "/a/x", affinity, json!({ "annotations": { MADE_ON: made_on } }));
+        assert_eq!(steps(&observed), [format!("assign {node}")], "{affinity:?} {made_on}");
     }
 }
 
 #[test]
 fn a_shared_volume_is_lost_with_no_node_and_leaves_one_that_is_down() {
-    let mut snapshot = cluster(&json!({ "sharedFileSystemPath": "/nfs" }));
+    let mut observed = cluster(&json!({ "sharedFileSystemPath": "/nfs" }));
     let mut volume =
         json!({ "metadata": Directory::assignment("n1", true), "spec": { "hostPath": { "path": "/nfs/a" } } });
     volume["metadata"]["annotations"][annotation::PROVISIONED_BY] = "ours".into();
-    snapshot.volumes.extend(VolumeFacts::read(serde_json::from_value(volume).unwrap(), "", "ours").map(Arc::new));
-    assert_eq!((steps(&snapshot).len(), snapshot.our_volumes().count()), (0, 0));
-    Arc::make_mut(snapshot.nodes.get_mut("n1").unwrap()).ready = false;
-    assert_eq!(steps(&snapshot), ["assign n2"]);
+    observed.volumes.extend(VolumeFacts::read(serde_json::from_value(volume).unwrap(), "", "ours").map(Arc::new));
+    assert_eq!((steps(&observed).len(), observed.our_volumes().count()), (0, 0));
+    Arc::make_mut(observed.nodes.get_mut("n1").unwrap()).ready = false;
+    assert_eq!(steps(&observed), ["assign n2"]);
 }
 
 #[test]
@@ -185,15 +185,15 @@ fn a_claim_goes_to_its_node_or_is_told_why_not() {
         (&shared, "", "", &["assign n1", "Provisioning"]),
         (&shared, "", "n2", &[]),
     ] {
-        let mut snapshot = cluster(config);
-        tell_shared_ids(&mut snapshot, &["x", "x", "x"]);
-        add_claim(&mut snapshot, selected, label);
-        assert_eq!(steps(&snapshot), expected, "{config} {selected} {label}");
+        let mut observed = cluster(config);
+        tell_shared_ids(&mut observed, &["x", "x", "x"]);
+        add_claim(&mut observed, selected, label);
+        assert_eq!(steps(&observed), expected, "{config} {selected} {label}");
     }
 }
 
-fn add_claim(snapshot: &mut Snapshot, selected: &str, label: &str) {
-    snapshot.directories.claims.push(Arc::new(Claim {
+fn add_claim(observed: &mut ClusterState, selected: &str, label: &str) {
+    observed.directories.claims.push(Arc::new(Claim {
         class: "local".to_owned(),
         annotations: [(SELECTED_NODE.to_owned(), selected.to_owned())].into(),
         labels: [(SERVED_BY.to_owned(), label.to_owned())].into(),
@@ -201,9 +201,9 @@ fn add_claim(snapshot: &mut Snapshot, selected: &str, label: &str) {
     }));
 }
 
-fn tell_shared_ids(snapshot: &mut Snapshot, ids: &[&str]) {
+fn tell_shared_ids(observed: &mut ClusterState, ids: &[&str]) {
     let told = ids.iter().map(|id| [("/nfs".to_owned(), (*id).to_owned())].into());
-    snapshot.directories.shared_bases = snapshot.nodes.keys().cloned().zip(told).collect();
+    observed.directories.shared_bases = observed.nodes.keys().cloned().zip(told).collect();
 }
 
 #[test]
@@ -213,34 +213,34 @@ fn h42_a_shared_base_gets_no_volume_until_all_nodes_that_take_pods_find_one_id_i
         (&["x", "x", "y"], false, ["annotate", "ProvisioningFailed"]),
         (&["x", "x", "y"], true, ["assign n1", "Provisioning"]),
     ] {
-        let mut snapshot = cluster(&json!({ "sharedFileSystemPath": "/nfs" }));
+        let mut observed = cluster(&json!({ "sharedFileSystemPath": "/nfs" }));
         let taint = serde_json::from_value(json!({ "key": "control-plane", "effect": "NoSchedule" })).unwrap();
-        Arc::make_mut(snapshot.nodes.get_mut("n3").unwrap()).taints.extend(is_third_tainted.then_some(taint));
-        tell_shared_ids(&mut snapshot, ids);
-        add_claim(&mut snapshot, "", "");
-        assert_eq!(steps(&snapshot), expected, "{ids:?} {is_third_tainted}");
+        Arc::make_mut(observed.nodes.get_mut("n3").unwrap()).taints.extend(is_third_tainted.then_some(taint));
+        tell_shared_ids(&mut observed, ids);
+        add_claim(&mut observed, "", "");
+        assert_eq!(steps(&observed), expected, "{ids:?} {is_third_tainted}");
     }
 }
 
 #[test]
 fn h48_a_claim_goes_back_to_the_scheduler_only_if_another_node_could_serve_it() {
     for (other_paths, is_sent_back) in [(&["/a"][..], true), (&[], false)] {
-        let mut snapshot = cluster(&by_node(&[("n1", &[]), (DEFAULT, other_paths)]));
-        Arc::make_mut(&mut snapshot.directories.classes[0]).waits_for_consumer = true;
-        add_claim(&mut snapshot, "n1", "");
+        let mut observed = cluster(&by_node(&[("n1", &[]), (DEFAULT, other_paths)]));
+        Arc::make_mut(&mut observed.directories.classes[0]).waits_for_consumer = true;
+        add_claim(&mut observed, "n1", "");
         let unselect = Step::MergeClaim(Default::default(), Claim::default().unselect_node());
-        assert_eq!(plan(&snapshot).0.concat().contains(&unselect), is_sent_back);
+        assert_eq!(plan(&observed).0.concat().contains(&unselect), is_sent_back);
     }
 }
 
 #[test]
 fn a_claim_waits_until_the_agents_know_of_every_volume() {
-    let mut snapshot = cluster(&by_node(&[(DEFAULT, &["/a"])]));
-    add_claim(&mut snapshot, "n2", "");
-    add_volume(&mut snapshot, "/a/theirs", (label::HOSTNAME, "host1"), json!({}));
-    assert_eq!(steps(&snapshot), ["assign n1"]);
-    snapshot.stuck.insert(VOLUME.named("pv0"));
-    assert_eq!(steps(&snapshot), ["assign n1", "assign n2", "Provisioning"]);
+    let mut observed = cluster(&by_node(&[(DEFAULT, &["/a"])]));
+    add_claim(&mut observed, "n2", "");
+    add_volume(&mut observed, "/a/theirs", (label::HOSTNAME, "host1"), json!({}));
+    assert_eq!(steps(&observed), ["assign n1"]);
+    observed.stuck.insert(VOLUME.named("pv0"));
+    assert_eq!(steps(&observed), ["assign n1", "assign n2", "Provisioning"]);
 }
 
 #[test]
@@ -248,11 +248,11 @@ fn every_claim_and_volume_is_planned_again_when_something_that_it_depends_on_cha
     assert_edits_are_noticed(
         &cluster(&by_node(&[(DEFAULT, &["/a"])])),
         &[
-            |snapshot| add_claim(snapshot, "n2", ""),
-            |snapshot| add_volume(snapshot, "/a/theirs", (label::HOSTNAME, "host2"), json!({})),
-            |snapshot| _ = snapshot.stuck.insert(VOLUME.named("pv0")),
-            |snapshot| drop(snapshot.nodes.remove("n2")),
-            |snapshot| edit(snapshot, &by_node(&[(DEFAULT, &[])])),
+            |observed| add_claim(observed, "n2", ""),
+            |observed| add_volume(observed, "/a/theirs", (label::HOSTNAME, "host2"), json!({})),
+            |observed| _ = observed.stuck.insert(VOLUME.named("pv0")),
+            |observed| drop(observed.nodes.remove("n2")),
+            |observed| edit(observed, &by_node(&[(DEFAULT, &[])])),
         ],
     );
 }

@@ -22,7 +22,7 @@ use tokio::sync::Semaphore;
 use crate::observe::Observer;
 use crate::plan::Job;
 use crate::records::Records;
-use crate::snapshot::Snapshot;
+use crate::state::DirectoryState;
 use crate::surveyor::Surveyor;
 use crate::{Error, Settings};
 
@@ -42,7 +42,7 @@ pub struct Agent {
     marking: Mutex<()>,
     /// Keeps an empty parent from being removed while a directory is made in it.
     parents: RwLock<()>,
-    /// See [`Snapshot::told`].
+    /// See [`DirectoryState::told`].
     told: Mutex<BTreeMap<String, String>>,
 }
 
@@ -68,10 +68,10 @@ impl Agent {
     }
 
     /// `None` while we must not act.
-    pub async fn snapshot(&self) -> Result<Option<Snapshot>, Error> {
-        let snapshot = self.observer.snapshot(&self.records, &self.surveyor).await?;
+    pub async fn observe(&self) -> Result<Option<DirectoryState>, Error> {
+        let observed = self.observer.observe(&self.records, &self.surveyor).await?;
         let told = self.told.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Ok(snapshot.map(|snapshot| Snapshot { told, ..snapshot }))
+        Ok(observed.map(|observed| DirectoryState { told, ..observed }))
     }
 
     pub async fn perform(self: &Arc<Self>, name: &str, job: &Job) -> Result<(), Error> {

@@ -10,33 +10,33 @@ use lso_local_path::{Directory, Order, paths};
 use super::{Job, Plan, check_alone};
 use crate::files::Survey;
 use crate::records::{Content, Draft};
-use crate::snapshot::Snapshot;
+use crate::state::DirectoryState;
 
 type Drafts = BTreeMap<String, Draft>;
 
-pub fn plan(snapshot: &Snapshot) -> Plan {
+pub fn plan(observed: &DirectoryState) -> Plan {
     let mut plan = Plan::new();
-    let made: BTreeMap<&str, &str> = snapshot.all_volumes().map(|volume| (&*volume.name, &*volume.path)).collect();
+    let made: BTreeMap<&str, &str> = observed.all_volumes().map(|volume| (&*volume.name, &*volume.path)).collect();
     let mut continued = BTreeSet::new();
     // Grows as we go, so that two claims of one pass get neither one directory nor the same room.
-    let mut drafts = snapshot.drafts.clone();
-    for order in &snapshot.orders {
+    let mut drafts = observed.drafts.clone();
+    for order in &observed.orders {
         let name = order.claim.volume_name();
-        let awaits_new_pod = order.bases.iter().any(|base| !snapshot.surveys.contains_key(base));
+        let awaits_new_pod = order.bases.iter().any(|base| !observed.surveys.contains_key(base));
         if made.contains_key(name.as_str()) {
             continue;
         }
         let draft = match drafts.get(&name) {
-            Some(draft) => match snapshot.usable(&draft.base) {
+            Some(draft) => match observed.usable(&draft.base) {
                 Ok(survey) if order.bases.contains(&draft.base) && order.directory == draft.directory => {
                     Ok(resume(draft, survey))
                 }
-                Err(finding) if snapshot.surveys.contains_key(&draft.base) => Err(finding),
+                Err(finding) if observed.surveys.contains_key(&draft.base) => Err(finding),
                 // The claim has its turn again once the draft is undone.
                 _ => continue,
             },
             None if awaits_new_pod => continue,
-            None => place(snapshot, &drafts, order),
+            None => place(observed, &drafts, order),
         };
         let claim = || order.claim.clone();
         let job = match draft {
@@ -53,12 +53,12 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         plan.insert(name, job);
     }
 
-    for (name, draft) in &snapshot.drafts {
+    for (name, draft) in &observed.drafts {
         let has_volume = made.get(name.as_str()).is_some_and(|path| *path == draft.path());
-        let is_handed_over = || snapshot.neighbours.iter().any(|volume| volume.name == *name);
-        if (has_volume && is_handed_over()) || (!has_volume && !snapshot.surveys.contains_key(&draft.base)) {
+        let is_handed_over = || observed.neighbours.iter().any(|volume| volume.name == *name);
+        if (has_volume && is_handed_over()) || (!has_volume && !observed.surveys.contains_key(&draft.base)) {
             plan.insert(name.clone(), Job::Forget);
-        } else if !has_volume && !continued.contains(name) && snapshot.usable(&draft.base).is_ok() {
+        } else if !has_volume && !continued.contains(name) && observed.usable(&draft.base).is_ok() {
             plan.insert(name.clone(), Job::Abandon(draft.clone()));
         }
     }
@@ -78,15 +78,15 @@ fn resume(draft: &Draft, survey: &Survey) -> Draft {
     Draft { filesystem: survey.filesystem.clone(), content, ..draft.clone() }
 }
 
-fn place(snapshot: &Snapshot, drafts: &Drafts, order: &Order) -> Result<Draft, Finding> {
+fn place(observed: &DirectoryState, drafts: &Drafts, order: &Order) -> Result<Draft, Finding> {
     let (usable, unusable): (Vec<_>, Vec<_>) =
-        order.bases.iter().map(|base| snapshot.usable(base).map(|survey| (base, survey))).partition(Result::is_ok);
+        order.bases.iter().map(|base| observed.usable(base).map(|survey| (base, survey))).partition(Result::is_ok);
     // The claim's data may be on the very base that we cannot see, and an empty directory would hide that.
     if let Some(Err(finding)) = unusable.into_iter().next().filter(|_| usable.is_empty() || order.may_reuse()) {
         return Err(finding);
     }
     let candidates = usable.into_iter().flatten().map(|(base, survey)| {
-        let promised = snapshot.promised_beside(survey, drafts);
+        let promised = observed.promised_beside(survey, drafts);
         let unpromised = if order.must_fit { survey.size.saturating_sub(promised) } else { u64::MAX };
         (survey.existing.contains(&order.directory), survey.available.min(unpromised), Reverse(promised), base, survey)
     });
@@ -97,7 +97,7 @@ fn place(snapshot: &Snapshot, drafts: &Drafts, order: &Order) -> Result<Draft, F
     if order.must_fit && !exists && room < claim.size {
         let (size, room) = (quantity::approximate(claim.size), quantity::approximate(room));
         return Err(
-            Reason::NoRoom.because(format!("{size} does not fit on {}, where {base} has {room}", snapshot.node))
+            Reason::NoRoom.because(format!("{size} does not fit on {}, where {base} has {room}", observed.node))
         );
     }
     let draft = Draft {
@@ -108,19 +108,19 @@ fn place(snapshot: &Snapshot, drafts: &Drafts, order: &Order) -> Result<Draft, F
         filesystem: survey.filesystem.clone(),
         size: claim.size,
         shared: order.affinity.is_none(),
-        content: match (exists, snapshot.has_setup_script) {
+        content: match (exists, observed.has_setup_script) {
             (true, _) => Content::Inherited,
             (false, true) => Content::Scripted,
             (false, false) => Content::Offered,
         },
     };
     let path = draft.path();
-    let others = snapshot.all_volumes().filter(|other| !is_predecessor(other, order, &path));
-    check_alone(snapshot, &path, others, drafts.iter())?;
-    if let Some((name, old)) = snapshot.leftovers().find(|(_, old)| paths::overlap(&path, &old.path)) {
+    let others = observed.all_volumes().filter(|other| !is_predecessor(other, order, &path));
+    check_alone(observed, &path, others, drafts.iter())?;
+    if let Some((name, old)) = observed.leftovers().find(|(_, old)| paths::overlap(&path, &old.path)) {
         return Err(Reason::VolumeVanished.because(format!(
             "{} on {} still holds the data of {name}, whose PV is gone; remove or rename that directory",
-            old.path, snapshot.node
+            old.path, observed.node
         )));
     }
     Ok(draft)

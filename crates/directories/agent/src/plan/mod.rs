@@ -1,4 +1,4 @@
-//! From a snapshot to jobs. Nothing here touches a file or talks to the cluster.
+//! From the observed state to jobs. Nothing here touches a file or talks to the cluster.
 
 mod claims;
 mod expansion;
@@ -11,7 +11,7 @@ use lso_api::{Finding, Reason};
 use lso_local_path::{Claim, Directory, Order, Seal, paths};
 
 use crate::records::{Draft, Record};
-use crate::snapshot::Snapshot;
+use crate::state::DirectoryState;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Job {
@@ -51,41 +51,41 @@ pub type Plan = BTreeMap<String, Job>;
 /// The key of the one job that is for no volume. No PV can have this name.
 const SHARED_BASES: &str = "shared bases";
 
-pub fn plan(snapshot: &Snapshot) -> Plan {
-    let mut plan: Plan = volumes::spent_records(snapshot).map(|name| (name.clone(), Job::DropRecord)).collect();
+pub fn plan(observed: &DirectoryState) -> Plan {
+    let mut plan: Plan = volumes::obsolete_records(observed).map(|name| (name.clone(), Job::DropRecord)).collect();
     let mut is_expanding = false;
-    for volume in &snapshot.volumes {
-        let job = volumes::plan(snapshot, volume);
+    for volume in &observed.volumes {
+        let job = volumes::plan(observed, volume);
         // Where room is counted, each expansion must see the one before it.
-        let is_counted = matches!(job, Some(Job::Expand(_))) && snapshot.strict.contains(&volume.class);
+        let is_counted = matches!(job, Some(Job::Expand(_))) && observed.strict.contains(&volume.class);
         plan.extend(job.filter(|_| !(is_counted && is_expanding)).map(|job| (volume.name.clone(), job)));
         is_expanding |= is_counted;
     }
-    plan.extend(claims::plan(snapshot));
-    plan.extend(tell(snapshot).map(|job| (SHARED_BASES.to_owned(), job)));
+    plan.extend(claims::plan(observed));
+    plan.extend(tell(observed).map(|job| (SHARED_BASES.to_owned(), job)));
     plan
 }
 
 /// Nodes that truly share a base all find the same id in it.
-fn tell(snapshot: &Snapshot) -> Option<Job> {
+fn tell(observed: &DirectoryState) -> Option<Job> {
     let id_in = |base: &String| {
-        let found = snapshot.survey(base).ok()?.filesystem.clone();
-        Some((base.clone(), found.or_else(|| snapshot.usable(base).is_err().then(|| "no id".to_owned()))))
+        let found = observed.survey(base).ok()?.filesystem.clone();
+        Some((base.clone(), found.or_else(|| observed.usable(base).is_err().then(|| "no id".to_owned()))))
     };
-    let ids = BTreeMap::from_iter(snapshot.shared.iter().filter_map(id_in));
+    let ids = BTreeMap::from_iter(observed.shared.iter().filter_map(id_in));
     let is_told =
-        ids.iter().map(|(base, id)| (base, id.as_ref())).eq(snapshot.told.iter().map(|(base, id)| (base, Some(id))));
+        ids.iter().map(|(base, id)| (base, id.as_ref())).eq(observed.told.iter().map(|(base, id)| (base, Some(id))));
     (!is_told).then_some(Job::Tell(ids))
 }
 
 /// Fails if deleting `path`, or one of the `others`, would take something of the other with it.
 fn check_alone<'a>(
-    snapshot: &Snapshot,
+    observed: &DirectoryState,
     path: &str,
     others: impl Iterator<Item = &'a Directory>,
     mut drafts: impl Iterator<Item = (&'a String, &'a Draft)>,
 ) -> Result<(), Finding> {
-    let mut bases = snapshot.surveys.keys().chain(&snapshot.configured);
+    let mut bases = observed.surveys.keys().chain(&observed.configured);
     let other = (others.filter(|other| paths::overlap(path, &other.path)).map(|other| &other.name).next())
         .or_else(|| drafts.find(|(_, draft)| paths::overlap(path, &draft.path())).map(|(name, _)| name))
         .map(|name| format!("the directory of {name}"))

@@ -14,18 +14,23 @@ const BY_ANNOTATION: [(&str, &str); 2] =
     [("pathPattern", "{{ .PVC.Annotations.dir }}"), ("allowUnsafePathPattern", "true")];
 
 /// A node whose base `/a` has 50 of 100 bytes free, and `/b` has 70.
-fn node() -> Snapshot {
+fn node() -> DirectoryState {
     let survey = |base: &str, device, available| {
         let survey =
             Survey { filesystem: Some(format!("id{base}")), device, size: 100, available, ..Survey::default() };
         (base.to_owned(), Ok(survey))
     };
     let surveys = BTreeMap::from([survey("/a", 1, 50), survey("/b", 2, 70)]);
-    Snapshot { node: "n1".to_owned(), configured: surveys.keys().cloned().collect(), surveys, ..Snapshot::default() }
+    DirectoryState {
+        node: "n1".to_owned(),
+        configured: surveys.keys().cloned().collect(),
+        surveys,
+        ..DirectoryState::default()
+    }
 }
 
-fn survey<'a>(snapshot: &'a mut Snapshot, base: &str) -> &'a mut Survey {
-    snapshot.surveys.get_mut(base).unwrap().as_mut().unwrap()
+fn survey<'a>(observed: &'a mut DirectoryState, base: &str) -> &'a mut Survey {
+    observed.surveys.get_mut(base).unwrap().as_mut().unwrap()
 }
 
 fn claim_id(uid: &str) -> ClaimRef {
@@ -56,14 +61,14 @@ fn sealed(path: &str, usage: Usage) -> Directory {
     Directory { seal: Some(seal), finalizers: vec![FINALIZER.to_owned()], ..volume(path, usage) }
 }
 
-fn with_volume(volume: Directory) -> Snapshot {
-    let mut snapshot = node();
-    survey(&mut snapshot, "/a").existing.extend(paths::beneath("/a", &volume.path).map(str::to_owned));
-    snapshot.records.extend(volume.seal.as_ref().map(|seal| (volume.name.clone(), Record::of(&volume, seal))));
-    Snapshot { volumes: vec![Arc::new(volume)], ..snapshot }
+fn with_volume(volume: Directory) -> DirectoryState {
+    let mut observed = node();
+    survey(&mut observed, "/a").existing.extend(paths::beneath("/a", &volume.path).map(str::to_owned));
+    observed.records.extend(volume.seal.as_ref().map(|seal| (volume.name.clone(), Record::of(&volume, seal))));
+    DirectoryState { volumes: vec![Arc::new(volume)], ..observed }
 }
 
-fn summary(snapshot: &Snapshot) -> Vec<String> {
+fn summary(observed: &DirectoryState) -> Vec<String> {
     let describe = |job: Job| match job {
         Job::Provision { draft, .. } => format!("provision {} {:?}", draft.path(), draft.content),
         Job::Refuse { finding, .. } => format!("refuse {}", finding.reason),
@@ -80,30 +85,30 @@ fn summary(snapshot: &Snapshot) -> Vec<String> {
         Job::Tell(ids) => format!("tell {ids:?}"),
         Job::Delete { volume, .. } => format!("delete {}", volume.path),
     };
-    plan(snapshot).into_values().map(describe).collect()
+    plan(observed).into_values().map(describe).collect()
 }
 
 #[test]
 fn a_claim_goes_where_its_directory_is_or_else_where_most_room_is() {
-    let mut snapshot = Snapshot { orders: vec![order("1", "x", &BY_ANNOTATION)], ..node() };
-    assert_eq!(summary(&snapshot), ["provision /b/x Offered"]);
-    snapshot.has_setup_script = true;
-    assert_eq!(summary(&snapshot), ["provision /b/x Scripted"]);
-    survey(&mut snapshot, "/a").existing.insert("x".to_owned());
-    assert_eq!(summary(&snapshot), ["provision /a/x Inherited"]);
+    let mut observed = DirectoryState { orders: vec![order("1", "x", &BY_ANNOTATION)], ..node() };
+    assert_eq!(summary(&observed), ["provision /b/x Offered"]);
+    observed.has_setup_script = true;
+    assert_eq!(summary(&observed), ["provision /b/x Scripted"]);
+    survey(&mut observed, "/a").existing.insert("x".to_owned());
+    assert_eq!(summary(&observed), ["provision /a/x Inherited"]);
 }
 
 #[test]
 fn only_a_class_that_opts_in_runs_out_of_room() {
-    let five = |parameters| Snapshot {
+    let five = |parameters| DirectoryState {
         orders: ["1", "2", "3", "4", "5"].map(|uid| order(uid, "", parameters)).into(),
         ..node()
     };
     assert!(summary(&five(&[])).iter().all(|job| job.starts_with("provision /b/")));
 
     let mut strict = five(&[(REFUSE_OVERCOMMIT, "true")]);
-    let bases = |snapshot: &Snapshot| {
-        Vec::from_iter(summary(snapshot).iter().map(|job| job.replace("provision ", "")[..2].to_owned()))
+    let bases = |observed: &DirectoryState| {
+        Vec::from_iter(summary(observed).iter().map(|job| job.replace("provision ", "")[..2].to_owned()))
     };
     assert_eq!(bases(&strict), ["/b", "/b", "/a", "/a", "re"]);
     survey(&mut strict, "/a").device = 2;
@@ -112,25 +117,25 @@ fn only_a_class_that_opts_in_runs_out_of_room() {
 
 #[test]
 fn no_volume_is_made_on_a_filesystem_that_has_taken_anothers_place() {
-    let mut snapshot = Snapshot { orders: vec![order("1", "", &[("nodePath", "/b")])], ..node() };
-    snapshot.remembered.insert("/b".to_owned(), "id/b".to_owned());
-    survey(&mut snapshot, "/b").filesystem = None;
-    assert_eq!(summary(&snapshot), ["refuse FilesystemChanged"]);
+    let mut observed = DirectoryState { orders: vec![order("1", "", &[("nodePath", "/b")])], ..node() };
+    observed.remembered.insert("/b".to_owned(), "id/b".to_owned());
+    survey(&mut observed, "/b").filesystem = None;
+    assert_eq!(summary(&observed), ["refuse FilesystemChanged"]);
 
-    snapshot.orders = vec![order("1", "", &[]), order("2", "may-be-on-b", &BY_ANNOTATION)];
-    assert_eq!(summary(&snapshot), ["provision /a/pvc-1_shop_db Offered", "refuse FilesystemChanged"]);
-    snapshot.replaced_filesystems.push("id/b".to_owned());
-    assert_eq!(summary(&snapshot), ["provision /b/pvc-1_shop_db Offered", "provision /b/may-be-on-b Offered"]);
+    observed.orders = vec![order("1", "", &[]), order("2", "may-be-on-b", &BY_ANNOTATION)];
+    assert_eq!(summary(&observed), ["provision /a/pvc-1_shop_db Offered", "refuse FilesystemChanged"]);
+    observed.replaced_filesystems.push("id/b".to_owned());
+    assert_eq!(summary(&observed), ["provision /b/pvc-1_shop_db Offered", "provision /b/may-be-on-b Offered"]);
 }
 
 #[test]
 fn seals_know_the_filesystem_when_the_records_are_lost_and_no_deletion_is_called_done() {
-    let mut snapshot = Snapshot {
+    let mut observed = DirectoryState {
         orders: vec![order("1", "", &[("nodePath", "/a")])],
         ..with_volume(sealed("/a/x", Usage::Released))
     };
-    survey(&mut snapshot, "/a").filesystem = None;
-    assert_eq!(summary(&snapshot), ["refuse FilesystemChanged", "flag FilesystemChanged"]);
+    survey(&mut observed, "/a").filesystem = None;
+    assert_eq!(summary(&observed), ["refuse FilesystemChanged", "flag FilesystemChanged"]);
 }
 
 #[test]
@@ -145,8 +150,8 @@ fn a_directory_passes_only_from_a_retained_volume_to_a_claim_of_the_same_name() 
         (sealed("/b/x/y", Usage::Bound), "x/y", "refuse DirectoryOverlap"),
         (sealed("/b/x/y", Usage::Released), "x/y", "refuse DirectoryOverlap"),
     ] {
-        let snapshot = Snapshot { orders: vec![order("1", directory, &BY_ANNOTATION)], ..with_volume(old) };
-        assert_eq!(summary(&snapshot)[0], expected, "{directory}");
+        let observed = DirectoryState { orders: vec![order("1", directory, &BY_ANNOTATION)], ..with_volume(old) };
+        assert_eq!(summary(&observed)[0], expected, "{directory}");
     }
 }
 
@@ -171,7 +176,7 @@ fn each_volume_is_sealed_deleted_or_held() {
         (Directory { path: "/etc".to_owned(), ..sealed("/a/x", Released) }, &["flag OutsideBases"]),
         (Directory { deleted_on_release: false, ..sealed("/a/x", Released) }, &[]),
         (Directory { deleting: true, finalizers: Vec::new(), ..sealed("/a/x", Released) }, &[]),
-        (Directory { problem: Some("mended".to_owned()), ..sealed("/a/x", Bound) }, &["unflag"]),
+        (Directory { problem: Some("fixed".to_owned()), ..sealed("/a/x", Bound) }, &["unflag"]),
     ] {
         assert_eq!(summary(&with_volume(volume.clone())), expected, "{volume:?}");
     }
@@ -179,7 +184,7 @@ fn each_volume_is_sealed_deleted_or_held() {
 
 #[test]
 fn a_base_that_has_left_the_config_still_has_its_volumes_deleted_but_adopts_none() {
-    let retired = |volume| Snapshot { configured: ["/b".to_owned()].into(), ..with_volume(volume) };
+    let retired = |volume| DirectoryState { configured: ["/b".to_owned()].into(), ..with_volume(volume) };
     assert_eq!(summary(&retired(sealed("/a/x", Usage::Released))), ["delete /a/x"]);
     assert_eq!(summary(&retired(volume("/a/pvc-old", Usage::Bound))), ["flag OutsideBases"]);
 }
@@ -190,19 +195,19 @@ fn a_directory_that_holds_another_volume_or_a_base_is_kept_and_that_is_said_once
     with_base.configured.insert("/a/x/base".to_owned());
     assert_eq!(summary(&with_base), ["flag DirectoryOverlap"]);
 
-    let mut snapshot = with_volume(sealed("/a/x", Usage::Released));
-    snapshot.neighbours.push(Arc::new(Directory { name: "inner".to_owned(), ..sealed("/a/x/y", Usage::Bound) }));
-    let Job::Flag { finding: Some(finding), .. } = &plan(&snapshot)["pvc-old"] else { panic!("no flag") };
-    Arc::make_mut(&mut snapshot.volumes[0]).problem = Some(finding.to_string());
-    assert_eq!(plan(&snapshot), Plan::new());
+    let mut observed = with_volume(sealed("/a/x", Usage::Released));
+    observed.neighbours.push(Arc::new(Directory { name: "inner".to_owned(), ..sealed("/a/x/y", Usage::Bound) }));
+    let Job::Flag { finding: Some(finding), .. } = &plan(&observed)["pvc-old"] else { panic!("no flag") };
+    Arc::make_mut(&mut observed.volumes[0]).problem = Some(finding.to_string());
+    assert_eq!(plan(&observed), Plan::new());
 }
 
 #[test]
 fn a_draft_leads_on_from_a_crash_at_any_step() {
     let draft =
         Draft { base: "/a".to_owned(), directory: "x".to_owned(), content: Content::Offered, ..Draft::default() };
-    let wanting = |directory| Snapshot { orders: vec![order("old", directory, &BY_ANNOTATION)], ..node() };
-    for (snapshot, expected) in [
+    let wanting = |directory| DirectoryState { orders: vec![order("old", directory, &BY_ANNOTATION)], ..node() };
+    for (observed, expected) in [
         (wanting("x"), &["provision /a/x Offered"][..]),
         (wanting("y"), &["abandon /a/x"]),
         (node(), &["abandon /a/x"]),
@@ -211,10 +216,10 @@ fn a_draft_leads_on_from_a_crash_at_any_step() {
         (with_volume(volume("/a/x", Usage::Released)), &["seal /a"]),
         (with_volume(sealed("/a/x", Usage::Released)), &["forget"]),
         (with_volume(sealed("/b/x", Usage::Bound)), &["abandon /a/x"]),
-        (Snapshot { neighbours: vec![Arc::new(volume("/a/x", Usage::Bound))], ..node() }, &["forget"]),
+        (DirectoryState { neighbours: vec![Arc::new(volume("/a/x", Usage::Bound))], ..node() }, &["forget"]),
     ] {
-        let snapshot = Snapshot { drafts: [("pvc-old".to_owned(), draft.clone())].into(), ..snapshot };
-        assert_eq!(summary(&snapshot), expected, "{snapshot:?}");
+        let observed = DirectoryState { drafts: [("pvc-old".to_owned(), draft.clone())].into(), ..observed };
+        assert_eq!(summary(&observed), expected, "{observed:?}");
     }
 }
 
@@ -226,9 +231,9 @@ proptest! {
         wishes in prop::collection::vec("[xy](/[xy]){0,2}/?", 1..8),
     ) {
         let orders = wishes.iter().enumerate().map(|(uid, wish)| order(&uid.to_string(), wish, &BY_ANNOTATION));
-        let snapshot = Snapshot { orders: orders.collect(), ..with_volume(sealed("/b/x/y", Usage::Bound)) };
+        let observed = DirectoryState { orders: orders.collect(), ..with_volume(sealed("/b/x/y", Usage::Bound)) };
         let mut taken = vec!["/b/x/y".to_owned()];
-        for job in plan(&snapshot).into_values() {
+        for job in plan(&observed).into_values() {
             if let Job::Provision { draft, .. } = job {
                 prop_assert!(taken.iter().all(|path| !paths::overlap(path, &draft.path())));
                 taken.push(draft.path());
@@ -249,7 +254,7 @@ fn h38_a_volume_that_is_deleted_before_its_claim_is_deleted_with_it_or_keeps_the
     assert_eq!(summary(&unmounted), ["let go"]);
 
     let orders = || vec![order("new", "shop/db", &BY_ANNOTATION)];
-    let after = |volume| Snapshot { volumes: Vec::new(), orders: orders(), ..with_volume(volume) };
+    let after = |volume| DirectoryState { volumes: Vec::new(), orders: orders(), ..with_volume(volume) };
     assert_eq!(summary(&after(retained)), ["provision /a/shop/db Inherited", "drop record"]);
     let mut vanished = after(deleting(Usage::Bound));
     assert_eq!(summary(&vanished), ["refuse VolumeVanished"]);
@@ -261,7 +266,7 @@ fn h38_a_volume_that_is_deleted_before_its_claim_is_deleted_with_it_or_keeps_the
 fn h54_a_seal_and_a_record_restore_each_other() {
     let whole = Directory { provisioner: Some("ours".to_owned()), ..sealed("/a/photos", Usage::Bound) };
     let stored = with_volume(whole.clone());
-    let now = |volume| summary(&Snapshot { volumes: vec![Arc::new(volume)], ..stored.clone() });
+    let now = |volume| summary(&DirectoryState { volumes: vec![Arc::new(volume)], ..stored.clone() });
     for stripped in [
         Directory { seal: None, provisioner: None, ..whole.clone() },
         Directory { provisioner: None, ..whole.clone() },
@@ -270,7 +275,7 @@ fn h54_a_seal_and_a_record_restore_each_other() {
         assert_eq!(now(stripped), [r#"restore Some("ours")"#]);
     }
     assert_eq!(now(Directory { seal: None, uid: "restored".to_owned(), ..whole }), ["flag ForeignDirectory"]);
-    assert_eq!(summary(&Snapshot { records: BTreeMap::new(), ..stored }), ["remember"]);
+    assert_eq!(summary(&DirectoryState { records: BTreeMap::new(), ..stored }), ["remember"]);
 }
 
 #[test]
@@ -280,16 +285,16 @@ fn h52_a_volume_grows_unless_its_class_refuses_to_overcommit_and_it_does_not_fit
     {
         let volume = Directory { capacity: 40, requested_size: Some(size.to_owned()), ..sealed("/a/x", Usage::Bound) };
         let strict = is_strict.then(String::new).into_iter().collect();
-        assert_eq!(summary(&Snapshot { strict, ..with_volume(volume) }), [expected], "{size}");
+        assert_eq!(summary(&DirectoryState { strict, ..with_volume(volume) }), [expected], "{size}");
     }
 }
 
 #[test]
 fn h42_each_shared_base_is_marked_and_its_id_told_once() {
-    let mut snapshot = Snapshot { shared: ["/a".to_owned(), "/b".to_owned()].into(), ..node() };
-    survey(&mut snapshot, "/b").filesystem = None;
-    assert_eq!(summary(&snapshot), [r#"tell {"/a": Some("id/a"), "/b": None}"#]);
-    snapshot.shared.remove("/b");
-    snapshot.told.insert("/a".to_owned(), "id/a".to_owned());
-    assert_eq!(summary(&snapshot), [""; 0]);
+    let mut observed = DirectoryState { shared: ["/a".to_owned(), "/b".to_owned()].into(), ..node() };
+    survey(&mut observed, "/b").filesystem = None;
+    assert_eq!(summary(&observed), [r#"tell {"/a": Some("id/a"), "/b": None}"#]);
+    observed.shared.remove("/b");
+    observed.told.insert("/a".to_owned(), "id/a".to_owned());
+    assert_eq!(summary(&observed), [""; 0]);
 }

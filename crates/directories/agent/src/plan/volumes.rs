@@ -10,13 +10,13 @@ use lso_local_path::{Directory, Seal, paths};
 
 use super::{Job, check_alone, expansion};
 use crate::records::Record;
-use crate::snapshot::{Snapshot, innermost};
+use crate::state::{DirectoryState, innermost};
 
-pub fn plan(snapshot: &Snapshot, volume: &Arc<Directory>) -> Option<Job> {
+pub fn plan(observed: &DirectoryState, volume: &Arc<Directory>) -> Option<Job> {
     // A tool has stripped its annotations. The controller gives it back to this node first.
     volume.served_by.as_ref()?;
-    let draft = snapshot.drafts.get(&volume.name).filter(|draft| draft.path() == volume.path);
-    let record = snapshot.records.get(&volume.name).filter(|record| record.seal.uid == volume.uid);
+    let draft = observed.drafts.get(&volume.name).filter(|draft| draft.path() == volume.path);
+    let record = observed.records.get(&volume.name).filter(|record| record.seal.uid == volume.uid);
     let next = match (&volume.seal, draft, record) {
         (Some(_), Some(_), _) => Ok(Some(Job::Forget)),
         (None, Some(_), _) if volume.deleting && !volume.has_finalizer() => Ok(Some(Job::Forget)),
@@ -28,10 +28,10 @@ pub fn plan(snapshot: &Snapshot, volume: &Arc<Directory>) -> Option<Job> {
             filesystem: draft.filesystem.clone(),
         })),
         (None, None, Some(record)) => Ok(Some(Job::Restore { volume: volume.clone(), record: record.clone() })),
-        (None, None, None) => adopt(snapshot, volume),
+        (None, None, None) => adopt(observed, volume),
         (Some(seal), None, _) => match upkeep(volume, seal, record) {
             Some(job) => Ok(Some(job)),
-            None => tend(snapshot, volume, seal),
+            None => tend(observed, volume, seal),
         },
     };
     // Deleting a PV by hand is the way out of whatever keeps its directory from being deleted.
@@ -61,27 +61,27 @@ fn upkeep(volume: &Arc<Directory>, seal: &Seal, record: Option<&Record>) -> Opti
 }
 
 /// The records that no longer restore a PV, nor keep a later claim from an earlier one's data.
-pub fn spent_records(snapshot: &Snapshot) -> impl Iterator<Item = &String> {
-    let with_volumes = snapshot.volumes.iter().map(|volume| &volume.name);
-    let needed = BTreeSet::from_iter(snapshot.leftovers().map(|(name, _)| name).chain(with_volumes));
-    snapshot.records.keys().filter(move |name| !needed.contains(name))
+pub fn obsolete_records(observed: &DirectoryState) -> impl Iterator<Item = &String> {
+    let with_volumes = observed.volumes.iter().map(|volume| &volume.name);
+    let needed = BTreeSet::from_iter(observed.leftovers().map(|(name, _)| name).chain(with_volumes));
+    observed.records.keys().filter(move |name| !needed.contains(name))
 }
 
 /// For a PV that the original made, or that was restored from a backup.
-fn adopt(snapshot: &Snapshot, volume: &Arc<Directory>) -> Result<Option<Job>, Finding> {
+fn adopt(observed: &DirectoryState, volume: &Arc<Directory>) -> Result<Option<Job>, Finding> {
     if volume.deleting || (volume.usage != Usage::Bound && !volume.is_due()) {
         return Ok(None);
     }
-    let (path, node) = (&volume.path, &snapshot.node);
-    let base = innermost(&snapshot.configured, path).ok_or_else(|| {
+    let (path, node) = (&volume.path, &observed.node);
+    let base = innermost(&observed.configured, path).ok_or_else(|| {
         Reason::OutsideBases
             .because(format!("{path} is beneath none of the paths of node {node}; add its base to the config"))
     })?;
-    if !snapshot.surveys.contains_key(base) {
+    if !observed.surveys.contains_key(base) {
         // The pod that has it mounted is on its way.
         return Ok(None);
     }
-    let (survey, directory) = (snapshot.usable(base)?, paths::beneath(base, path).unwrap_or_default());
+    let (survey, directory) = (observed.usable(base)?, paths::beneath(base, path).unwrap_or_default());
     if !survey.existing.contains(directory) {
         return Err(Reason::DirectoryMissing.because(format!(
             "{path} on {node} is absent, or behind a link; if its disk is not just unmounted, delete this PV by hand"
@@ -90,7 +90,7 @@ fn adopt(snapshot: &Snapshot, volume: &Arc<Directory>) -> Result<Option<Job>, Fi
     let doubt = if volume.is_due() {
         Some(Reason::UnknownRelease.because("it was never seen bound, as after a restore"))
     } else {
-        let is_its_own = is_named_after(volume, directory) || snapshot.patterned.contains(&volume.class);
+        let is_its_own = is_named_after(volume, directory) || observed.patterned.contains(&volume.class);
         (!is_its_own).then(|| Reason::ForeignDirectory.because("its directory is named after neither it nor its claim"))
     };
     match doubt.filter(|_| !volume.deletion_confirmed) {
@@ -114,12 +114,12 @@ fn is_named_after(volume: &Directory, directory: &str) -> bool {
             .is_some_and(|claim| paths::contains(&format!("{}/{}", claim.namespace, claim.name), directory))
 }
 
-fn tend(snapshot: &Snapshot, volume: &Arc<Directory>, seal: &Seal) -> Result<Option<Job>, Finding> {
+fn tend(observed: &DirectoryState, volume: &Arc<Directory>, seal: &Seal) -> Result<Option<Job>, Finding> {
     let (path, base) = (&volume.path, &seal.base);
     if paths::beneath(base, path).is_none() {
         return Err(Reason::OutsideBases.because(format!("{path} is not beneath {base}")));
     }
-    let survey = match snapshot.survey(base) {
+    let survey = match observed.survey(base) {
         // One slow answer must not put a warning on every volume in use.
         Err(_) if !volume.is_due() => return Ok(None),
         other => other?,
@@ -128,14 +128,14 @@ fn tend(snapshot: &Snapshot, volume: &Arc<Directory>, seal: &Seal) -> Result<Opt
         return Err(Reason::FilesystemChanged.because(format!(
             "{base} on {} is not the filesystem that holds this volume. Mount that again or, if it is gone for good, \
              delete this PV by hand",
-            snapshot.node
+            observed.node
         )));
     }
     if !volume.is_due() {
-        return expansion::plan(snapshot, volume, survey);
+        return expansion::plan(observed, volume, survey);
     }
-    let others = snapshot.all_volumes().filter(|other| other.name != volume.name);
-    check_alone(snapshot, path, others, snapshot.drafts.iter()).map_err(|Finding { reason, message }| {
+    let others = observed.all_volumes().filter(|other| other.name != volume.name);
+    check_alone(observed, path, others, observed.drafts.iter()).map_err(|Finding { reason, message }| {
         reason.because(format!("{message}, and is kept while it does. Deleting this PV by hand leaves the data"))
     })?;
     Ok(Some(Job::Delete { volume: volume.clone(), seal: seal.clone() }))

@@ -5,7 +5,7 @@ use kube::Resource;
 use lso_api::owner::OwnerKind;
 use lso_api::{LocalVolumeNode, LocalVolumeNodeSpec, volume};
 use lso_cluster::{Context, Event, Events};
-use lso_planner::{Notice, Snapshot, Subject};
+use lso_planner::{NodeState, Notice, Subject};
 
 #[derive(Clone)]
 pub struct Announcer {
@@ -18,9 +18,9 @@ impl Announcer {
         Announcer { node: node.to_owned(), events: Events::start(context.client.clone(), Some(node.to_owned())) }
     }
 
-    pub fn announce(&self, snapshot: &Snapshot, Notice { about, warning, finding }: &Notice) {
-        let namespace = &snapshot.settings.namespace;
-        let owner = snapshot.owners.iter().find(|owner| matches!(about, Subject::Owner(id) if *id == owner.id));
+    pub fn announce(&self, observed: &NodeState, Notice { about, warning, finding }: &Notice) {
+        let namespace = &observed.settings.namespace;
+        let owner = observed.owners.iter().find(|owner| matches!(about, Subject::Owner(id) if *id == owner.id));
         let (about, kind) = match (about, owner) {
             (Subject::Volume { name, uid, owner_kind }, _) => (volume::reference(name, uid), *owner_kind),
             (_, Some(owner)) => (owner.reference(namespace), Some(owner.id.kind)),

@@ -10,7 +10,7 @@ use lso_api::text::error_chain;
 use lso_api::volume::Volume;
 use lso_api::{Finding, Reason};
 use lso_cluster::{self as cluster, Context, StateError};
-use lso_planner::{Record, Snapshot, Step, Task, VolumeRef};
+use lso_planner::{NodeState, Record, Step, Task, VolumeRef};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -59,7 +59,7 @@ pub struct Applier<'a> {
     pub store: &'a Store,
     pub link_root: &'a LinkRoot,
     pub announcer: &'a Announcer,
-    pub snapshot: RefCell<&'a mut Snapshot>,
+    pub observed: RefCell<&'a mut NodeState>,
     pub wipes: RefCell<&'a mut Wipes>,
     /// For each PV of this node that a claim names, that claim. One live list serves all releases of a pass.
     pub claims: OnceCell<BTreeMap<String, String>>,
@@ -81,7 +81,7 @@ impl Applier<'_> {
             Step::Save(record) => self.save(record).await?,
             Step::Drop { record } => {
                 self.store.remove(record).await?;
-                self.snapshot.borrow_mut().ledger.records.remove(record);
+                self.observed.borrow_mut().ledger.records.remove(record);
             }
             Step::Link { link, target } => self.link_root.link(link, target)?,
             Step::Unlink { link } => self.link_root.unlink(link)?,
@@ -123,27 +123,27 @@ impl Applier<'_> {
                 let patch = json!({ "metadata": { "annotations": { key: null } } });
                 observer.report.put(cluster::merge(observer.report.api(), &self.node(), &patch).await?);
             }
-            Step::Announce(notice) => self.announcer.announce(&self.snapshot.borrow(), notice),
+            Step::Announce(notice) => self.announcer.announce(&self.observed.borrow(), notice),
         }
         Ok(())
     }
 
     fn node(&self) -> String {
-        self.snapshot.borrow().node.name.clone()
+        self.observed.borrow().node.name.clone()
     }
 
     async fn save(&self, record: &Record) -> Result<(), StateError> {
         self.store.save(record.clone()).await?;
-        super::note_saved(&mut self.snapshot.borrow_mut(), record.clone());
+        super::note_saved(&mut self.observed.borrow_mut(), record.clone());
         Ok(())
     }
 
     /// A live read, which also puts the cache right. A PV of another node is noted, and counts as absent.
     async fn read_volume(&self, name: &str) -> Result<Option<String>, StepError> {
         let mut live = cluster::get(self.observer.volumes.api(), name).await?;
-        let mut snapshot = self.snapshot.borrow_mut();
-        if live.take_if(|live| !snapshot.is_ours(&Volume::from(live.clone()))).is_some() {
-            snapshot.foreign_names.insert(name.to_owned());
+        let mut observed = self.observed.borrow_mut();
+        if live.take_if(|live| !observed.is_ours(&Volume::from(live.clone()))).is_some() {
+            observed.foreign_names.insert(name.to_owned());
             return Ok(None);
         }
         let version = live.as_ref().and_then(ResourceExt::resource_version);
@@ -185,7 +185,7 @@ impl Applier<'_> {
         let naming_ours = |claim: PersistentVolumeClaim| {
             let name = format!("{}/{}", claim.namespace()?, claim.name_any());
             let volume = claim.spec?.volume_name?;
-            self.snapshot.borrow().volumes.contains_key(&volume).then_some((volume, name))
+            self.observed.borrow().volumes.contains_key(&volume).then_some((volume, name))
         };
         Ok(cluster::list_all(&Api::all(self.context.client.clone()), naming_ours).await?.into_iter().collect())
     }
@@ -203,7 +203,7 @@ impl Applier<'_> {
         };
         let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.clone()).unwrap_or_default();
         if holder != node {
-            self.snapshot.borrow_mut().foreign_locks.insert(name.to_owned(), holder);
+            self.observed.borrow_mut().foreign_locks.insert(name.to_owned(), holder);
             return Err(StepError::Stale);
         }
         leases.put(lease);

@@ -12,7 +12,7 @@ use super::Manager;
 use super::apply::Applier;
 
 /// No task starts later than this. A slow API server must neither keep the agent from looking at its disks again, nor
-/// have it claim one on an old probe.
+/// have it take one on an old probe.
 const SHELF_LIFE: Duration = Duration::from_secs(2);
 /// Few enough that a disk or a release that comes meanwhile hardly waits.
 const CHORES_PER_PASS: usize = 32;
@@ -29,7 +29,7 @@ impl Manager {
         let failures_before = self.retries.findings();
         if plan.needs.probes.is_empty() {
             self.retries.retain(|key| {
-                plan.tasks.iter().any(|task| task.key == key) || self.snapshot.running_wipes.contains(key)
+                plan.tasks.iter().any(|task| task.key == key) || self.observed.running_wipes.contains(key)
             });
         }
         let can_run = |step: &Step| match step {
@@ -63,7 +63,7 @@ impl Manager {
             store,
             link_root: &self.node.link_root,
             announcer: &self.announcer,
-            snapshot: RefCell::new(&mut self.snapshot),
+            observed: RefCell::new(&mut self.observed),
             wipes: RefCell::new(&mut self.wipes),
             claims: tokio::sync::OnceCell::new(),
         };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use lso_api::owner::{Owner, Selection};
 use lso_api::{DiskState, OwnerReport, Reason};
 use lso_cluster::{Gauge, Sample};
-use lso_planner::{Plan, Snapshot};
+use lso_planner::{NodeState, Plan};
 
 const fn gauge(name: &'static str, help: &'static str) -> Gauge {
     Gauge { name, help }
@@ -26,8 +26,8 @@ const HELD: Gauge = gauge("lso_held_disk_count", "Disks that wait for a decision
 const MISSING: Gauge = gauge("lso_missing_disk_count", "PVs that do not lead to their disk");
 const WIPE_PROGRESS: Gauge = gauge("lso_wipe_progress_percent", "How much of a wipe is done");
 
-pub fn samples(snapshot: &Snapshot, plan: &Plan) -> Vec<Sample> {
-    let node = ("nodeName", snapshot.node.name.as_str());
+pub fn samples(observed: &NodeState, plan: &Plan) -> Vec<Sample> {
+    let node = ("nodeName", observed.node.name.as_str());
     let mut samples = vec![HELD.sample(&[node], 0), MISSING.sample(&[node], 0)];
     for disk in &plan.report.disks {
         samples.push(HELD.sample(&[node], (disk.state == DiskState::Held).into()));
@@ -45,12 +45,12 @@ pub fn samples(snapshot: &Snapshot, plan: &Plan) -> Vec<Sample> {
             samples.push(CAPACITY.sample(&labels, volume.capacity));
         }
     }
-    for owner in &snapshot.owners {
+    for owner in &observed.owners {
         if let Some(report) = plan.report.owners.iter().find(|report| report.uid == owner.uid) {
-            samples.extend(of_owner(snapshot, plan, owner, report));
+            samples.extend(of_owner(observed, plan, owner, report));
         }
     }
-    for (name, link) in &snapshot.device_links {
+    for (name, link) in &observed.device_links {
         let Some(status) = &link.status else { continue };
         let labels = [("name", name.as_str()), ("persistent_volume", name), ("policy", &format!("{:?}", link.policy))];
         let is_mismatched =
@@ -61,9 +61,9 @@ pub fn samples(snapshot: &Snapshot, plan: &Plan) -> Vec<Sample> {
     samples
 }
 
-fn of_owner(snapshot: &Snapshot, plan: &Plan, owner: &Owner, report: &OwnerReport) -> Vec<Sample> {
+fn of_owner(observed: &NodeState, plan: &Plan, owner: &Owner, report: &OwnerReport) -> Vec<Sample> {
     let sample = |gauge: Gauge, class: &str, value: usize| {
-        gauge.sample(&[("nodeName", &snapshot.node.name), ("storageClass", class)], value as u64)
+        gauge.sample(&[("nodeName", &observed.node.name), ("storageClass", class)], value as u64)
     };
     let is_set = owner.id.kind == lso_api::owner::OwnerKind::LocalVolumeSet;
     let (provisioned, orphaned) = if is_set { (SET_PROVISIONED, SET_ORPHANED) } else { (PROVISIONED, ORPHANED) };
@@ -87,9 +87,9 @@ fn of_owner(snapshot: &Snapshot, plan: &Plan, owner: &Owner, report: &OwnerRepor
             }
         });
     }
-    for record in snapshot.ledger.records.values().filter(|record| record.owner.as_ref() == Some(&owner.id)) {
+    for record in observed.ledger.records.values().filter(|record| record.owner.as_ref() == Some(&owner.id)) {
         let Some(placement) = &record.placement else { continue };
-        samples.push(sample(provisioned, &placement.class, snapshot.machine.disk_at(&placement.link).is_some().into()));
+        samples.push(sample(provisioned, &placement.class, observed.machine.disk_at(&placement.link).is_some().into()));
         samples.push(sample(orphaned, &placement.class, plan.orphans.contains(&record.id).into()));
     }
     let deleted = owner.deleted.filter(|_| is_set).and_then(|time| u64::try_from(time.as_second()).ok());

@@ -20,7 +20,7 @@ use k8s_openapi::jiff::Timestamp;
 use lso_api::text::error_chain;
 use lso_api::{Finding, LogLevel, Reason};
 use lso_cluster::{Context, Counter, StateError, Wake};
-use lso_planner::{Attachments, Plan, Record, Snapshot};
+use lso_planner::{Attachments, NodeState, Plan, Record};
 
 use self::announcer::Announcer;
 use self::observe::Observer;
@@ -58,7 +58,7 @@ pub async fn manage_host(context: Context, settings: Settings, host: Box<dyn Hos
         announcer,
         wipes: Wipes::new(node.host.roots().clone(), wake.clone()),
         wipe_failures: context.metrics.counter("lso_wipe_failures", "Wipes that failed"),
-        snapshot: Snapshot { settings: planner_settings, ..Snapshot::default() },
+        observed: NodeState { settings: planner_settings, ..NodeState::default() },
         store: None,
         retries: Retries::default(),
         ended: BTreeSet::new(),
@@ -96,7 +96,7 @@ struct Manager {
     announcer: Announcer,
     /// `None` until the records are loaded.
     store: Option<Store>,
-    snapshot: Snapshot,
+    observed: NodeState,
     wipes: Wipes,
     wipe_failures: Counter,
     retries: Retries,
@@ -109,44 +109,44 @@ struct Manager {
 }
 
 /// The ledger in memory is never ahead of the one on disk.
-async fn save(store: &Store, snapshot: &mut Snapshot, record: Record) -> Result<(), StateError> {
+async fn save(store: &Store, observed: &mut NodeState, record: Record) -> Result<(), StateError> {
     store.save(record.clone()).await?;
-    note_saved(snapshot, record);
+    note_saved(observed, record);
     Ok(())
 }
 
-fn note_saved(snapshot: &mut Snapshot, record: Record) {
-    snapshot.damaged_records.remove(&record.id);
-    snapshot.ledger.records.insert(record.id.clone(), record);
+fn note_saved(observed: &mut NodeState, record: Record) {
+    observed.damaged_records.remove(&record.id);
+    observed.ledger.records.insert(record.id.clone(), record);
 }
 
 impl Manager {
     /// Returns when the next pass is due, if nothing changes before then.
     async fn pass(&mut self) -> Option<Timestamp> {
         self.take_wipe_news().await;
-        self.node.update(&mut self.snapshot.machine);
-        let now = self.snapshot.machine.now;
+        self.node.update(&mut self.observed.machine);
+        let now = self.observed.machine.now;
         // A pass that makes no plan may miss a disk's absence.
-        let watched = std::mem::take(&mut self.snapshot.watched);
-        if !self.observer.update(&mut self.snapshot) {
+        let watched = std::mem::take(&mut self.observed.watched);
+        if !self.observer.update(&mut self.observed) {
             return Some(now + POLL);
         }
         self.follow_log_level();
         if let Err(trouble) = self.ensure_preconditions().await {
             self.wipes.stop_unless(|_| false);
             // The rest of the report stays as it is: it may be the only copy of the records.
-            let report = self.snapshot.report.clone();
-            self.reporter.publish(&self.observer.report, &self.snapshot, report, Some(trouble), true).await;
+            let report = self.observed.report.clone();
+            self.reporter.publish(&self.observer.report, &self.observed, report, Some(trouble), true).await;
             return Some(now + POLL);
         }
         self.clear_ended().await;
 
-        self.snapshot.watched = watched;
+        self.observed.watched = watched;
         let mut plan = self.plan();
-        self.snapshot.watched = std::mem::take(&mut plan.watched);
-        self.node.start_probes(&self.snapshot.machine, &plan.needs);
+        self.observed.watched = std::mem::take(&mut plan.watched);
+        self.node.start_probes(&self.observed.machine, &plan.needs);
         self.wipes.stop_unless(|record| plan.wipes.contains(record));
-        self.context.metrics.publish(metrics::samples(&self.snapshot, &plan));
+        self.context.metrics.publish(metrics::samples(&self.observed, &plan));
         let pins_failure = self.save_pins(&plan).await.err();
         let has_acted = self.do_work(&plan, pins_failure.is_none()).await;
         self.attachments_failure = None;
@@ -155,7 +155,7 @@ impl Manager {
         let trouble = self.trouble().or(pins_failure.clone());
         let is_settled = plan.settled && !has_acted && plan.needs.probes.is_empty();
         let report = std::mem::take(&mut plan.report);
-        self.reporter.publish(&self.observer.report, &self.snapshot, report, trouble, is_settled).await;
+        self.reporter.publish(&self.observer.report, &self.observed, report, trouble, is_settled).await;
         let has_acted = has_acted || self.do_chores(&plan).await;
 
         let pins_due = pins_failure.map(|_| now + POLL);
@@ -171,22 +171,22 @@ impl Manager {
     }
 
     fn plan(&mut self) -> Plan {
-        let snapshot = &mut self.snapshot;
-        let now = snapshot.machine.now;
+        let observed = &mut self.observed;
+        let now = observed.machine.now;
         if self.foreign_locks_expire.take_if(|expiry| *expiry <= now).is_some() {
-            snapshot.foreign_locks.clear();
-        } else if !snapshot.foreign_locks.is_empty() {
+            observed.foreign_locks.clear();
+        } else if !observed.foreign_locks.is_empty() {
             self.foreign_locks_expire.get_or_insert(now + FOREIGN_LOCK_MEMORY);
         }
-        let records = &snapshot.ledger.records;
-        snapshot.withdrawn_volumes.retain(|uid| records.values().any(|record| record.stage.volume() == Some(uid)));
-        snapshot.running_wipes = self.wipes.running().cloned().collect();
-        snapshot.failures = self.retries.findings();
-        let paths = snapshot.paths_of_interest();
-        self.node.resolve(&mut snapshot.machine, paths);
-        let plan = lso_planner::plan(snapshot);
+        let records = &observed.ledger.records;
+        observed.withdrawn_volumes.retain(|uid| records.values().any(|record| record.stage.volume() == Some(uid)));
+        observed.running_wipes = self.wipes.running().cloned().collect();
+        observed.failures = self.retries.findings();
+        let paths = observed.paths_of_interest();
+        self.node.resolve(&mut observed.machine, paths);
+        let plan = lso_planner::plan(observed);
         tracing::debug!(
-            disks = snapshot.machine.disks.len(),
+            disks = observed.machine.disks.len(),
             tasks = plan.tasks.len(),
             settled = plan.settled,
             "planned"
@@ -203,7 +203,7 @@ impl Manager {
         });
         let is_of_records = |failure: &&Finding| failure.reason == Reason::RecordsUnusable;
         link_root
-            .or_else(|| self.snapshot.failures.values().find(is_of_records).cloned())
+            .or_else(|| self.observed.failures.values().find(is_of_records).cloned())
             .or_else(|| self.store.as_ref()?.check_writable().err().map(records_unusable))
             .or_else(|| self.attachments_failure.clone())
     }
@@ -211,7 +211,7 @@ impl Manager {
     async fn save_pins(&mut self, plan: &Plan) -> Result<(), Finding> {
         if let (Some(store), Some(pins)) = (&self.store, &plan.pins) {
             store.save_pins(pins.clone()).await.map_err(records_unusable)?;
-            self.snapshot.ledger.pins.clone_from(pins);
+            self.observed.ledger.pins.clone_from(pins);
         }
         Ok(())
     }
@@ -219,7 +219,7 @@ impl Manager {
     /// Returns when to plan again.
     async fn read_attachments(&mut self) -> Timestamp {
         match attachments::read(&self.context.client, &self.settings.node).await {
-            Ok(list) => self.snapshot.attachments.insert(Attachments { read_at: self.node.clock.now(), list }).read_at,
+            Ok(list) => self.observed.attachments.insert(Attachments { read_at: self.node.clock.now(), list }).read_at,
             Err(error) => {
                 let error = error_chain(&error);
                 tracing::warn!(error, "no disk is taken or erased until the VolumeAttachments are read");
@@ -231,8 +231,8 @@ impl Manager {
     }
 
     fn follow_log_level(&mut self) {
-        let specs = self.snapshot.owners.iter().filter_map(|owner| owner.spec.as_ref().ok());
-        let levels = specs.filter(|spec| spec.scheduling.selects(&self.snapshot.node)).map(|spec| spec.log_level);
+        let specs = self.observed.owners.iter().filter_map(|owner| owner.spec.as_ref().ok());
+        let levels = specs.filter(|spec| spec.scheduling.selects(&self.observed.node)).map(|spec| spec.log_level);
         let level = levels.max().unwrap_or_default();
         if level != self.log_level {
             self.log_level = level;

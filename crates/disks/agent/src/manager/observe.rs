@@ -13,7 +13,7 @@ use lso_api::scheduling::NodeFacts;
 use lso_api::volume::Volume;
 use lso_api::{Decision, LocalVolumeDeviceLink, LocalVolumeNode, LocalVolumeNodeStatus, ReclaimPolicy};
 use lso_cluster::{Context, Mirror, Wake, everything, labelled, named};
-use lso_planner::{Class, DeviceLink, Snapshot};
+use lso_planner::{Class, DeviceLink, NodeState};
 use serde::Deserialize;
 
 /// This node's LocalVolumeNode.
@@ -94,7 +94,7 @@ impl Observer {
     }
 
     /// Returns false while the cluster's side is not known whole. An absent Node must not read as an unlabelled one.
-    pub fn update(&mut self, snapshot: &mut Snapshot) -> bool {
+    pub fn update(&mut self, observed: &mut NodeState) -> bool {
         let Some(node) = self.node.only() else { return false };
         if node.hostname() != self.unlabelled_volumes.as_ref().map(|(hostname, _)| hostname.as_str()) {
             self.unlabelled_volumes = node.hostname().map(|hostname| {
@@ -108,25 +108,25 @@ impl Observer {
             return false;
         }
 
-        snapshot.node = (*node).clone();
-        snapshot.owners = self.owners.iter().flat_map(Mirror::cloned).collect();
-        snapshot.classes = self.classes.cloned().collect();
-        snapshot.device_links = self.device_links.cloned().collect();
+        observed.node = (*node).clone();
+        observed.owners = self.owners.iter().flat_map(Mirror::cloned).collect();
+        observed.classes = self.classes.cloned().collect();
+        observed.device_links = self.device_links.cloned().collect();
         let volumes = unlabelled.into_iter().chain([&self.volumes]).flat_map(Mirror::cloned);
-        snapshot.volumes = volumes.map(|volume| (volume.name.clone(), volume)).collect();
+        observed.volumes = volumes.map(|volume| (volume.name.clone(), volume)).collect();
         let report = self.report.cloned().next();
-        (snapshot.report, snapshot.decisions) =
+        (observed.report, observed.decisions) =
             report.map(|report| (report.status, report.decisions)).unwrap_or_default();
 
         let went_unused = self.volumes.take_departed().into_iter().filter(Volume::is_unused);
-        snapshot.withdrawn_volumes.extend(went_unused.map(|volume| volume.uid));
+        observed.withdrawn_volumes.extend(went_unused.map(|volume| volume.uid));
         // A PV also leaves the watch when its label is removed, and may be bound after that.
-        snapshot.volumes.values().for_each(|volume| _ = snapshot.withdrawn_volumes.remove(&volume.uid));
-        snapshot.locks.clear();
+        observed.volumes.values().for_each(|volume| _ = observed.withdrawn_volumes.remove(&volume.uid));
+        observed.locks.clear();
         for lease in self.leases.items() {
             match &*lease {
-                NodeLease::Lock(name) => _ = snapshot.locks.insert(name.clone()),
-                NodeLease::Farewell(uids) => snapshot.withdrawn_volumes.extend(uids.iter().cloned()),
+                NodeLease::Lock(name) => _ = observed.locks.insert(name.clone()),
+                NodeLease::Farewell(uids) => observed.withdrawn_volumes.extend(uids.iter().cloned()),
             }
         }
         true

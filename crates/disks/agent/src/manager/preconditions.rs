@@ -28,18 +28,18 @@ impl Manager {
             return Ok(());
         }
         let (store, loaded) = Store::open(&self.settings.state_dir).await.map_err(records_unusable)?;
-        let snapshot = &mut self.snapshot;
-        (snapshot.ledger, snapshot.damaged_records) = (loaded.ledger, loaded.damaged);
-        let mut copy = Ledger::from_report(&snapshot.report);
+        let observed = &mut self.observed;
+        (observed.ledger, observed.damaged_records) = (loaded.ledger, loaded.damaged);
+        let mut copy = Ledger::from_report(&observed.report);
         copy.records.retain(|id, _| !loaded.ended.contains(id));
         self.ended = loaded.ended;
-        for record in snapshot.ledger.lost_records(&copy, snapshot.machine.now) {
+        for record in observed.ledger.lost_records(&copy, observed.machine.now) {
             tracing::warn!(record = record.id, disk = %record.identity, "rebuilding a record from the report");
-            save(&store, snapshot, record).await.map_err(records_unusable)?;
+            save(&store, observed, record).await.map_err(records_unusable)?;
         }
         if !loaded.has_pins && !copy.pins.is_empty() {
             store.save_pins(copy.pins.clone()).await.map_err(records_unusable)?;
-            snapshot.ledger.pins = copy.pins;
+            observed.ledger.pins = copy.pins;
         }
         self.store = Some(store);
         Ok(())
@@ -48,7 +48,7 @@ impl Manager {
     /// The mark of an ended record is needed only while the report has a copy of that record.
     pub(super) async fn clear_ended(&mut self) {
         let Some(store) = self.store.as_ref().filter(|_| !self.ended.is_empty()) else { return };
-        let (records, copy) = (&self.snapshot.ledger.records, Ledger::from_report(&self.snapshot.report));
+        let (records, copy) = (&self.observed.ledger.records, Ledger::from_report(&self.observed.report));
         for id in std::mem::take(&mut self.ended).into_iter().filter(|id| !records.contains_key(id)) {
             // A failure is tried again in the next pass.
             if copy.records.contains_key(&id) || store.clear_ended(&id).await.is_err() {

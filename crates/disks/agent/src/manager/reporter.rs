@@ -9,7 +9,7 @@ use lso_api::condition::{self, Condition, READY, UDEV_AVAILABLE};
 use lso_api::text::error_chain;
 use lso_api::{Finding, LocalVolumeNode, LocalVolumeNodeSpec, LocalVolumeNodeStatus, Reason};
 use lso_cluster::{self as cluster, Mirror};
-use lso_planner::Snapshot;
+use lso_planner::NodeState;
 use serde_json::json;
 
 use super::announcer::Announcer;
@@ -37,13 +37,13 @@ impl Reporter {
     pub async fn publish(
         &mut self,
         mirror: &Mirror<DynamicObject, StoredReport>,
-        snapshot: &Snapshot,
+        observed: &NodeState,
         mut status: LocalVolumeNodeStatus,
         trouble: Option<Finding>,
         settled: bool,
     ) {
-        let now = snapshot.machine.now;
-        let udev = match snapshot.machine.has_udev {
+        let now = observed.machine.now;
+        let udev = match observed.machine.has_udev {
             true => Reason::UdevFound.because("disks are followed through udev"),
             false => Reason::NoUdev
                 .because("/run/udev/data is missing, so disks have no stable names and writes to them go unnoticed"),
@@ -54,10 +54,10 @@ impl Reporter {
                 trouble.is_none(),
                 &trouble.unwrap_or_else(|| Reason::AgentReady.because("the agent is at work")),
             ),
-            Condition::new(UDEV_AVAILABLE, snapshot.machine.has_udev, &udev),
+            Condition::new(UDEV_AVAILABLE, observed.machine.has_udev, &udev),
         ];
-        condition::stamp(&mut status.conditions, &snapshot.report.conditions, now);
-        if status == snapshot.report {
+        condition::stamp(&mut status.conditions, &observed.report.conditions, now);
+        if status == observed.report {
             self.pacing.rest();
             return;
         }
@@ -67,8 +67,8 @@ impl Reporter {
         match self.write(mirror, &status).await {
             Ok(()) => {
                 self.pacing.succeed(now, status.disks.len());
-                for notice in lso_planner::warnings(snapshot, &status) {
-                    self.announcer.announce(snapshot, &notice);
+                for notice in lso_planner::warnings(observed, &status) {
+                    self.announcer.announce(observed, &notice);
                 }
             }
             Err(error) => {

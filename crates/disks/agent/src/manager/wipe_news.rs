@@ -12,7 +12,7 @@ impl Manager {
     pub(super) async fn take_wipe_news(&mut self) {
         while let Some((permit, news)) = self.wipes.take_news() {
             if matches!(news, News::Finished(_)) {
-                self.node.disk_written(&mut self.snapshot.machine, permit.device());
+                self.node.disk_written(&mut self.observed.machine, permit.device());
             }
             if let Err(finding) = self.record_wipe_news(&permit, news).await {
                 if let Some(finding) = &finding {
@@ -31,13 +31,13 @@ impl Manager {
 
     /// An error with no finding is one that the next plan will explain better.
     async fn record_wipe_news(&mut self, permit: &Permit, news: News) -> Result<(), Option<Finding>> {
-        let (Some(store), Some(record)) = (&self.store, self.snapshot.ledger.records.get(permit.record()).cloned())
+        let (Some(store), Some(record)) = (&self.store, self.observed.ledger.records.get(permit.record()).cloned())
         else {
             return Ok(());
         };
         // The record has moved on, so this wipe must not be credited to it.
         let Stage::Wiping(wipe) = &record.stage else { return Ok(()) };
-        let mut save = async |record| save(store, &mut self.snapshot, record).await.map_err(records_unusable);
+        let mut save = async |record| save(store, &mut self.observed, record).await.map_err(records_unusable);
         let at = |position| record.with(Stage::Wiping(Wipe { position, ..wipe.clone() }));
         match news {
             // Progress is no success: a wipe that fails at its end must still back off.
@@ -47,7 +47,7 @@ impl Manager {
                 save(record.cleaned()).await?;
                 let finding = Reason::DiskErased.because(wipes::describe(permit, how));
                 let erased = Notice { about: Subject::owner_of(&record), warning: false, finding };
-                self.announcer.announce(&self.snapshot, &erased);
+                self.announcer.announce(&self.observed, &erased);
             }
             News::Finished(Err(Failure::Wipe(WipeError::Stopped))) => {}
             News::Finished(Err(Failure::Wipe(WipeError::Open(OpenError::InUse(_) | OpenError::Missing)))) => {

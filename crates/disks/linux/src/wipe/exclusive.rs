@@ -86,7 +86,7 @@ impl Exclusive {
         let other_paths = others.filter_map(|path| hold(roots, path, target).transpose()).collect::<Result<_, _>>()?;
 
         let path = roots.dev.join(name);
-        let file = node::claim(&path, OFlags::RDWR)?.ok_or_else(|| busy(name))?;
+        let file = node::open_exclusively(&path, OFlags::RDWR)?.ok_or_else(|| busy(name))?;
         // The name may have passed to another disk since the scan. The descriptor cannot.
         let opened = describe_open(roots, name, &file).ok_or(OpenError::Missing)?;
         check(&opened.disk, expected)?;
@@ -176,8 +176,8 @@ fn hold(roots: &Roots, path: &Device, target: &Disk) -> Result<Option<OtherPath>
     let file = if target.parents.contains(&disk.name) {
         node::open(&node, OFlags::RDONLY).ok()
     } else {
-        match node::claim(&node, OFlags::RDONLY) {
-            Ok(claimed) => Some(claimed.ok_or_else(|| busy(&disk.name))?),
+        match node::open_exclusively(&node, OFlags::RDONLY) {
+            Ok(file) => Some(file.ok_or_else(|| busy(&disk.name))?),
             Err(_) if disk.suspended => None,
             Err(error) => return Err(error.into()),
         }

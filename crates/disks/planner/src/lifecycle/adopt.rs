@@ -6,18 +6,18 @@ use lso_api::volume::{Usage, Volume};
 use lso_api::{DiskState, Reason, WipePolicy};
 use lso_disk::Identity;
 
-use super::{Case, Outcome, unlink, vacate};
-use crate::claims::Claims;
+use super::{ManagedDisk, Outcome, unlink, vacate};
+use crate::intake::Intake;
 use crate::manifest;
 use crate::record::{Content, Hold, Placement, Record, Stage, Wipe};
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::step::{Step, Task, save};
 use crate::survey::identity_of;
 use crate::view::View;
 
 /// Gives a PV its record, in place: the PV is not recreated, and its disk is not touched.
-pub fn adopt(view: &View, volume: &Volume, claims: &mut Claims) -> Task {
-    let snapshot = view.snapshot;
+pub fn adopt(view: &View, volume: &Volume, intake: &mut Intake) -> Task {
+    let observed = view.observed;
     let seen = disk_of(view, volume, None);
     let identity = manifest::identity(volume).or_else(|| seen.map(|seen| identity_of(seen, &Identity::default())));
     let identity = identity.unwrap_or_default();
@@ -28,13 +28,13 @@ pub fn adopt(view: &View, volume: &Volume, claims: &mut Claims) -> Task {
     let is_same_disk = |record: &Record| {
         record.identity.matches(&identity) || disk.is_some_and(|seen| view.whereabouts(record).is(&seen.disk))
     };
-    let known = snapshot.ledger.records.values().find(|record| record.placement.is_none() && is_same_disk(record));
+    let known = observed.ledger.records.values().find(|record| record.placement.is_none() && is_same_disk(record));
     let mut record = known.cloned().unwrap_or_else(|| {
         let content = if is_listed || !volume.is_deleted_on_release() { Content::Found } else { Content::Blank };
-        Record { adopted: true, ..Record::new(claims.unique_id(&identity), identity.clone(), content) }
+        Record { adopted: true, ..Record::new(intake.unique_id(&identity), identity.clone(), content) }
     });
-    let recorded_target = || snapshot.leads_to_disk_of(volume).into_iter().nth(1);
-    let target = snapshot.machine.links.get(&volume.path).cloned().or_else(recorded_target).unwrap_or_default();
+    let recorded_target = || observed.leads_to_disk_of(volume).into_iter().nth(1);
+    let target = observed.machine.links.get(&volume.path).cloned().or_else(recorded_target).unwrap_or_default();
     record.placement =
         Some(Placement { volume: volume.name.clone(), class: volume.class.clone(), link: volume.path.clone(), target });
     record.owner = owner;
@@ -50,7 +50,7 @@ pub fn adopt(view: &View, volume: &Volume, claims: &mut Claims) -> Task {
 
 /// The disk of a PV that records no identity: the one that its link resolves to.
 pub fn disk_of<'a>(view: &View<'a>, volume: &Volume, placement: Option<&Placement>) -> Option<&'a Seen> {
-    let mut paths = view.snapshot.leads_to_disk_of(volume);
+    let mut paths = view.observed.leads_to_disk_of(volume);
     paths.extend(placement.map(|placement| placement.target.clone()).filter(|target| crate::links::is_by_id(target)));
     paths.iter().find_map(|path| view.survey.disk_at(path))
 }
@@ -61,7 +61,7 @@ fn join(view: &View, record: &Record, volume: &Volume) -> Vec<Step> {
     let offered = |content| record.with(Stage::Offered { content, volume: uid.clone(), created_here: false });
     let hold = |reason| record.held(reason, Some(&uid), view.now);
     let next = match (volume.usage, record.stage.content()) {
-        (Usage::Bound, _) => record.with(Stage::Used { volume: uid.clone(), released: false, signed: false }),
+        (Usage::Bound, _) => record.with(Stage::Used { volume: uid.clone(), released: false, had_signature: false }),
         (Usage::Released, _) => hold(Reason::UnknownRelease),
         // Someone has set it aside for a claim, as one does to get at the data.
         (Usage::Reserved, None) => offered(Content::Kept),
@@ -80,9 +80,9 @@ fn join(view: &View, record: &Record, volume: &Volume) -> Vec<Step> {
     vec![Step::Confirm(volume.into()), save(next)]
 }
 
-impl<'a> Case<'_, 'a> {
+impl<'a> ManagedDisk<'_, 'a> {
     /// A PV has the record's name, and is not the one that the record knows.
-    pub(super) fn meet(&self, volume: &Volume) -> Outcome<'a> {
+    pub(super) fn other_volume_appeared(&self, volume: &Volume) -> Outcome<'a> {
         let is_for_this_disk = manifest::identity(volume).is_none_or(|identity| {
             identity.matches(&self.stored.identity)
                 || self
@@ -102,9 +102,9 @@ impl<'a> Case<'_, 'a> {
     }
 
     /// The PV that the record knows is gone.
-    pub(super) fn part(&self) -> Outcome<'a> {
+    pub(super) fn volume_gone(&self) -> Outcome<'a> {
         let named =
-            self.stored.placement.as_ref().and_then(|placement| self.view.snapshot.volumes.get(&placement.volume));
+            self.stored.placement.as_ref().and_then(|placement| self.view.observed.volumes.get(&placement.volume));
         if let Some(volume) = named.filter(|volume| self.stored.stage.volume() == Some(&volume.uid)) {
             let message =
                 format!("{} was made under another node name or namespace, so it is left as it is", volume.name);
@@ -126,7 +126,7 @@ impl<'a> Case<'_, 'a> {
         match &record.stage {
             Stage::Ready { content, .. } => record.with(Stage::Ready { content: *content, volume: None }),
             Stage::Offered { content: content @ (Content::Blank | Content::Found), volume, .. }
-                if self.view.snapshot.withdrawn_volumes.contains(volume) =>
+                if self.view.observed.withdrawn_volumes.contains(volume) =>
             {
                 record.with(Stage::Ready { content: *content, volume: None })
             }

@@ -6,11 +6,11 @@ use lso_api::volume::{Usage, Volume};
 use lso_api::{DiskState, Finding, Reason, WipePolicy};
 use lso_disk::Identity;
 
-use super::{Case, Outcome, unlink};
+use super::{ManagedDisk, Outcome, unlink};
 use crate::contents::Fingerprint;
 use crate::needs::Needs;
 use crate::record::{Cause, Hold, Record, Stage, Wipe};
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::step::{Step, Subject, save};
 use crate::survey::{Whereabouts, is_usable, unread};
 use crate::view::View;
@@ -80,7 +80,7 @@ fn begin(view: &View, record: &Record, seen: &Seen, cause: Cause) -> Vec<Step> {
     [save(wiping)].into_iter().chain(start(view, record, seen, &wipe)).collect()
 }
 
-/// For a disk that a fresh probe has found idle, that has no PV, and whose pin is not spent.
+/// For a disk that a fresh probe has found idle, that has no PV, and that has never been blank in our hands.
 pub fn force_wipe(view: &View, record: &Record, seen: &Seen) -> Vec<Step> {
     begin(view, record, seen, Cause::ForceWipe)
 }
@@ -92,7 +92,7 @@ fn erasing<'a>(steps: Vec<Step>) -> Outcome<'a> {
     }
 }
 
-impl<'a> Case<'_, 'a> {
+impl<'a> ManagedDisk<'_, 'a> {
     /// Why the disk cannot be erased at this moment.
     fn hindrance(&self, seen: &Seen, needs: &mut Needs) -> Option<Finding> {
         if let Some(why) = self.view.awaits_adoption() {
@@ -121,14 +121,14 @@ impl<'a> Case<'_, 'a> {
     }
 
     fn awaits_attachments(&self, seen: &Seen, needs: &mut Needs) -> Option<Finding> {
-        let is_fresh = needs.fresh_attachments(self.view.snapshot.attachments.as_ref(), seen, self.view.now);
+        let is_fresh = needs.fresh_attachments(self.view.observed.attachments.as_ref(), seen, self.view.now);
         (!is_fresh).then(|| Reason::Probing.because("the node's VolumeAttachments are being read"))
     }
 
     /// The same, at the start of a wipe, which takes a fresh look at the disk.
     fn hindrance_to_begin(&self, seen: &Seen, needs: &mut Needs) -> Option<Finding> {
         // After a failure, the retry must not wait on a probe that would only have gone stale again.
-        let is_retry = self.view.snapshot.failures.contains_key(&self.stored.id) && seen.reading.is_some();
+        let is_retry = self.view.observed.failures.contains_key(&self.stored.id) && seen.reading.is_some();
         if let Some(why) = self.hindrance(seen, needs).or_else(|| self.await_turn(needs).filter(|_| !is_retry)) {
             return Some(why);
         }
@@ -139,8 +139,8 @@ impl<'a> Case<'_, 'a> {
 
     /// A disk that could not be erased yet is not probed: the reading would be stale when its turn came.
     fn await_turn(&self, needs: &mut Needs) -> Option<Finding> {
-        let (snapshot, policy) = (self.view.snapshot, self.record.wipe_policy);
-        let running = snapshot.running_wipes.iter().filter_map(|id| match &snapshot.ledger.records.get(id)?.stage {
+        let (observed, policy) = (self.view.observed, self.record.wipe_policy);
+        let running = observed.running_wipes.iter().filter_map(|id| match &observed.ledger.records.get(id)?.stage {
             Stage::Wiping(wipe) => Some(&wipe.policy),
             _ => None,
         });
@@ -192,7 +192,7 @@ impl<'a> Case<'_, 'a> {
         let shared = self.view.rival_of(self.stored).map(|rival| Reason::SharedDisk.because(rival));
         let foreign = self.other_drivers();
         if foreign.is_some() {
-            needs.poll_attachments(self.view.snapshot.attachments.as_ref(), seen, self.view.now);
+            needs.poll_attachments(self.view.observed.attachments.as_ref(), seen, self.view.now);
         }
         match shared.or(foreign).or_else(|| self.hindrance_to_begin(seen, needs)) {
             Some(why) => Err(why),
@@ -225,7 +225,7 @@ impl<'a> Case<'_, 'a> {
         if wipe.cause == Cause::ForceWipe && !self.view.own_match(self.stored).is_some_and(|by| by.force_wipes()) {
             return interrupt();
         }
-        if self.view.snapshot.running_wipes.contains(&self.stored.id) {
+        if self.view.observed.running_wipes.contains(&self.stored.id) {
             return erasing(Vec::new());
         }
         let hindrance = self.hindrance(seen, needs).or_else(|| unread(seen).filter(|_| seen.reading.is_none()));

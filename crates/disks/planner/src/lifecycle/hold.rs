@@ -4,15 +4,15 @@ use lso_api::volume::{Usage, Volume};
 use lso_api::{ClaimName, Decision, DiskState, HoldReport, Reason, WipePolicy, names};
 use lso_disk::Identity;
 
-use super::{Case, Outcome};
+use super::{ManagedDisk, Outcome};
 use crate::contents::Contents;
 use crate::needs::Needs;
 use crate::record::{Content, Hold, Record, Stage};
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::step::{Step, save};
 use crate::survey::{Whereabouts, identity_of};
 
-impl<'a> Case<'_, 'a> {
+impl<'a> ManagedDisk<'_, 'a> {
     pub(super) fn held(&self, hold: &Hold, needs: &mut Needs) -> Outcome<'a> {
         if let Some(volume) = self.volume {
             let claim = volume.claim.as_ref().map(|claim| claim.uid.clone());
@@ -34,13 +34,15 @@ impl<'a> Case<'_, 'a> {
                 Usage::Released => {}
             }
         } else if self.record.placement.is_some() {
-            return self.part();
+            return self.volume_gone();
         }
         if let Some(renewed) = self.renewed(hold) {
             return Outcome::changing(vec![save(renewed)]);
         }
-        if !hold.signed && self.has_signature() == Some(true) {
-            return Outcome::changing(vec![save(self.record.with(Stage::Held(Hold { signed: true, ..hold.clone() })))]);
+        if !hold.had_signature && self.has_signature() == Some(true) {
+            return Outcome::changing(vec![save(
+                self.record.with(Stage::Held(Hold { had_signature: true, ..hold.clone() })),
+            )]);
         }
 
         let decisions = match self.whereabouts {
@@ -111,7 +113,7 @@ impl<'a> Case<'_, 'a> {
     /// A raw volume may hold data and no signature, so only a signature that was there and has gone counts.
     fn is_erased_by_hand(&self, hold: &Hold, seen: &Seen) -> bool {
         let is_blank = self.has_signature() == Some(false) && seen.probe().is_some_and(|probe| !probe.busy);
-        hold.signed && is_blank && self.view.survey.uses(&seen.disk).is_empty()
+        hold.had_signature && is_blank && self.view.survey.uses(&seen.disk).is_empty()
     }
 
     fn describe(&self, hold: &Hold, report: &HoldReport) -> Outcome<'a> {
@@ -184,17 +186,17 @@ impl<'a> Case<'_, 'a> {
 
     /// A volume that has lost its disk keeps its claim, so only a disk that is there can be kept for another.
     fn decision(&self, report: &HoldReport) -> Option<(Decision, Option<ClaimName>)> {
-        Decision::parse_with_claim(self.view.snapshot.decisions.get(&report.id)?).filter(|(decision, claim)| {
+        Decision::parse_with_claim(self.view.observed.decisions.get(&report.id)?).filter(|(decision, claim)| {
             report.decisions.contains(decision) && (claim.is_none() || self.disk().is_some())
         })
     }
 
     fn instructions(&self, report: &HoldReport) -> String {
-        let snapshot = self.view.snapshot;
-        let mistake = snapshot.decisions.get(&report.id).filter(|_| self.decision(report).is_none());
+        let observed = self.view.observed;
+        let mistake = observed.decisions.get(&report.id).filter(|_| self.decision(report).is_none());
         let mut text = mistake.map(|value| format!(". The decision {value:?} does not apply")).unwrap_or_default();
         for decision in &report.decisions {
-            let command = decision.command(&snapshot.settings.namespace, &snapshot.node.name, &report.id);
+            let command = decision.command(&observed.settings.namespace, &observed.node.name, &report.id);
             text += &match decision {
                 Decision::Wipe => format!(". To erase it: {command}"),
                 Decision::Keep if self.disk().is_some() => {

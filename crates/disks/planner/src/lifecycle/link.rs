@@ -4,29 +4,29 @@ use lso_api::condition::{self, Condition, SYMLINK_RECREATE_ERROR};
 use lso_api::volume::Volume;
 use lso_api::{Finding, LinkPolicy, LocalVolumeDeviceLinkStatus, Reason};
 
-use super::Case;
+use super::ManagedDisk;
 use crate::record::Placement;
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::step::{Step, Subject};
 use crate::{links, manifest};
 
-impl Case<'_, '_> {
+impl ManagedDisk<'_, '_> {
     /// The placement, if its link is where we may write.
     fn placement(&self) -> Option<&Placement> {
         self.record
             .placement
             .as_ref()
-            .filter(|placement| links::class_of(&placement.link, &self.view.snapshot.settings.link_root).is_some())
+            .filter(|placement| links::class_of(&placement.link, &self.view.observed.settings.link_root).is_some())
     }
 
     fn policy(&self, volume: &Volume) -> LinkPolicy {
-        self.view.snapshot.device_links.get(&volume.name).map(|link| link.policy).unwrap_or_default()
+        self.view.observed.device_links.get(&volume.name).map(|link| link.policy).unwrap_or_default()
     }
 
     /// A link that leads to another disk, or that would lead to whichever disk next takes the name of a missing one.
     pub(super) fn misleading_link(&self) -> Option<String> {
         let (survey, link) = (&self.view.survey, &self.placement()?.link);
-        self.view.snapshot.machine.links.get(link)?;
+        self.view.observed.machine.links.get(link)?;
         let misleads = match self.whereabouts.likely() {
             Some(own) => survey.disk_at(link).is_some_and(|there| there.disk.name != own.disk.name),
             // An adopted PV whose disk we have yet to identify has only its link to go by.
@@ -36,27 +36,28 @@ impl Case<'_, '_> {
     }
 
     /// The steps that restore or retarget the link, or else why it does not lead to the disk.
-    pub(super) fn mend_link(&self, volume: &Volume) -> (Vec<Step>, Option<Finding>) {
+    pub(super) fn restore_link(&self, volume: &Volume) -> (Vec<Step>, Option<Finding>) {
         let (Some(placement), Some(seen)) = (self.placement(), self.disk()) else { return (Vec::new(), None) };
-        if self.view.snapshot.running_wipes.contains(&self.stored.id) {
+        if self.view.observed.running_wipes.contains(&self.stored.id) {
             return (Vec::new(), None);
         }
         let (link, recorded) = (&placement.link, &placement.target);
-        let present = self.view.snapshot.machine.links.get(link);
+        let present = self.view.observed.machine.links.get(link);
         let Some(target) = self.target(placement, seen, self.policy(volume)) else {
             let (name, identity) = (&seen.disk.name, &self.record.identity);
-            let mend = format!(
+            let fix = format!(
                 "The disk is {name} now; to follow it, set the policy of LocalVolumeDeviceLink {} \
                  to PreferredLinkTarget",
                 volume.name
             );
             let problem = match self.stranger() {
                 Some(other) => Reason::DiskSwapped.because(format!(
-                    "expected the disk with {identity} at {recorded}, but found {} ({}). {mend}",
+                    "expected the disk with {identity} at {recorded}, but found {} ({}). {fix}",
                     other.disk.name, other.disk.identity
                 )),
-                None => Reason::LinkBroken
-                    .because(format!("{recorded} no longer leads to the disk with {identity}. {mend}")),
+                None => {
+                    Reason::LinkBroken.because(format!("{recorded} no longer leads to the disk with {identity}. {fix}"))
+                }
             };
             return (Vec::new(), Some(problem));
         };
@@ -77,7 +78,7 @@ impl Case<'_, '_> {
     fn target(&self, placement: &Placement, seen: &Seen, policy: LinkPolicy) -> Option<String> {
         let (survey, disk, recorded) = (&self.view.survey, &seen.disk, &placement.target);
         let best = || Some(survey.best_target(disk, self.record.path.as_deref()));
-        let link_works = self.view.snapshot.machine.links.get(&placement.link) == Some(recorded)
+        let link_works = self.view.observed.machine.links.get(&placement.link) == Some(recorded)
             && survey.leads_to(&placement.link, disk);
         let leads_here = link_works || survey.leads_to(recorded, disk);
         match survey.stable_paths(disk).first() {
@@ -92,7 +93,7 @@ impl Case<'_, '_> {
     pub(super) fn tend_device_link(&self, volume: &Volume) -> Option<Step> {
         let (view, placement) = (self.view, self.record.placement.as_ref()?);
         let owner = view.owner_of(&self.record);
-        let known = view.snapshot.device_links.get(&volume.name);
+        let known = view.observed.device_links.get(&volume.name);
         // The garbage collector would remove it again at once.
         if known.is_none() && owner.is_none_or(|owner| owner.deleted.is_some()) {
             return None;
@@ -112,7 +113,7 @@ impl Case<'_, '_> {
         let preferred = valid.first().cloned();
         valid.sort();
         let failure =
-            view.snapshot.failures.get(&self.stored.id).filter(|_| preferred.as_ref() != Some(&placement.target));
+            view.observed.failures.get(&self.stored.id).filter(|_| preferred.as_ref() != Some(&placement.target));
         let error = match (&preferred, failure) {
             _ if known.policy != LinkPolicy::PreferredLinkTarget => None,
             (None, _) if seen.disk.by_id.iter().any(|path| view.survey.is_contested(path)) => {

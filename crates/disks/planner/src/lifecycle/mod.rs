@@ -15,11 +15,11 @@ use lso_api::volume::Volume;
 use lso_api::{DiskState, Finding, HoldReport, Reason};
 use lso_disk::Identity;
 
-use crate::claims::{Claim, Claims};
 use crate::contents::{Contents, Gap};
+use crate::intake::{Intake, Judgement};
 use crate::needs::Needs;
 use crate::record::{Record, Stage};
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::step::{Step, save};
 use crate::survey::{Whereabouts, identity_of, unread};
 use crate::view::View;
@@ -37,7 +37,7 @@ pub struct Outcome<'a> {
     /// Whether the disk has been in sight ever since its record's fingerprint was found true.
     pub is_watched: bool,
     /// Set when the disk was judged as one without a PV.
-    pub claim: Option<Claim<'a>>,
+    pub judgement: Option<Judgement<'a>>,
 }
 
 impl Outcome<'_> {
@@ -50,7 +50,7 @@ impl Outcome<'_> {
             hold: None,
             may_wipe: false,
             is_watched: false,
-            claim: None,
+            judgement: None,
         }
     }
 
@@ -69,7 +69,7 @@ impl Outcome<'_> {
 }
 
 /// One record, with what is known of its disk and its PV.
-struct Case<'v, 'a> {
+struct ManagedDisk<'v, 'a> {
     view: &'v View<'a>,
     stored: &'a Record,
     /// The stored record, brought up to date. Whatever saves a new stage starts from this.
@@ -79,9 +79,9 @@ struct Case<'v, 'a> {
     contents: Contents,
 }
 
-pub fn advance<'a>(view: &View<'a>, stored: &'a Record, claims: &mut Claims<'_, 'a>, needs: &mut Needs) -> Outcome<'a> {
+pub fn advance<'a>(view: &View<'a>, stored: &'a Record, intake: &mut Intake<'_, 'a>, needs: &mut Needs) -> Outcome<'a> {
     let contents = view.contents(stored);
-    let case = Case {
+    let managed = ManagedDisk {
         view,
         stored,
         record: refresh::refreshed(view, stored, &contents),
@@ -89,23 +89,25 @@ pub fn advance<'a>(view: &View<'a>, stored: &'a Record, claims: &mut Claims<'_, 
         volume: view.volume_of(stored),
         contents,
     };
-    let mut outcome = match (case.volume, &stored.stage) {
-        (Some(volume), stage) if stage.volume() != Some(&volume.uid) => case.meet(volume),
-        (None, stage) if stage.volume().is_some() => case.part(),
+    let mut outcome = match (managed.volume, &stored.stage) {
+        (Some(volume), stage) if stage.volume() != Some(&volume.uid) => managed.other_volume_appeared(volume),
+        (None, stage) if stage.volume().is_some() => managed.volume_gone(),
         (Some(volume), Stage::Offered { content, created_here, .. }) => {
-            case.offered(volume, *content, *created_here, needs)
+            managed.offered(volume, *content, *created_here, needs)
         }
-        (Some(volume), Stage::Used { released, signed, .. }) => case.used(volume, *released, *signed, needs),
-        (_, Stage::Wiping(_)) => case.wiping(needs),
-        (_, Stage::Held(hold)) => case.held(hold, needs),
-        _ => case.ready(claims, needs),
+        (Some(volume), Stage::Used { released, had_signature, .. }) => {
+            managed.used(volume, *released, *had_signature, needs)
+        }
+        (_, Stage::Wiping(_)) => managed.wiping(needs),
+        (_, Stage::Held(hold)) => managed.held(hold, needs),
+        _ => managed.ready(intake, needs),
     };
-    outcome.is_watched = case.is_watched();
+    outcome.is_watched = managed.is_watched();
     // Alone and first, so that no failure of another step can leave a pod a way to the wrong disk.
-    if let Some(link) = case.misleading_link() {
+    if let Some(link) = managed.misleading_link() {
         outcome.steps = vec![Step::Unlink { link }];
-    } else if outcome.steps.is_empty() && case.record != *stored {
-        outcome.steps.push(save(case.record));
+    } else if outcome.steps.is_empty() && managed.record != *stored {
+        outcome.steps.push(save(managed.record));
     }
     outcome
 }
@@ -113,21 +115,21 @@ pub fn advance<'a>(view: &View<'a>, stored: &'a Record, claims: &mut Claims<'_, 
 /// Gives up a placement that has no PV. The live read guards against a PV that we made and have not seen yet.
 pub fn vacate(view: &View, record: &Record) -> Vec<Step> {
     let Some(placement) = &record.placement else { return Vec::new() };
-    let snapshot = view.snapshot;
-    let is_foreign = snapshot.foreign_names.contains(&placement.volume)
-        || snapshot.volumes.get(&placement.volume).is_some_and(|volume| !snapshot.is_ours(volume));
+    let observed = view.observed;
+    let is_foreign = observed.foreign_names.contains(&placement.volume)
+        || observed.volumes.get(&placement.volume).is_some_and(|volume| !observed.is_ours(volume));
     let confirm = (!is_foreign).then(|| Step::ConfirmAbsent { volume: placement.volume.clone() });
     confirm.into_iter().chain(unlink(view, record)).collect()
 }
 
 fn unlink(view: &View, record: &Record) -> Option<Step> {
     let link = &record.placement.as_ref()?.link;
-    let is_there = view.snapshot.machine.links.contains_key(link);
-    (is_there && links::class_of(link, &view.snapshot.settings.link_root).is_some())
+    let is_there = view.observed.machine.links.contains_key(link);
+    (is_there && links::class_of(link, &view.observed.settings.link_root).is_some())
         .then(|| Step::Unlink { link: link.clone() })
 }
 
-impl<'a> Case<'_, 'a> {
+impl<'a> ManagedDisk<'_, 'a> {
     fn disk(&self) -> Option<&'a Seen> {
         self.whereabouts.proven()
     }
@@ -156,13 +158,13 @@ impl<'a> Case<'_, 'a> {
         let mut held = Record { fingerprint: Some(now.clone()), ..self.hold(Reason::ChangedWhileAway) };
         // Whoever took its signature away elsewhere did not ask for anything to be erased.
         if let Stage::Held(hold) = &mut held.stage {
-            hold.signed = false;
+            hold.had_signature = false;
         }
         Some(held)
     }
 
     fn other_drivers(&self) -> Option<Finding> {
-        self.view.survey.other_drivers(self.disk()?, self.view.snapshot.attachments.as_ref())
+        self.view.survey.other_drivers(self.disk()?, self.view.observed.attachments.as_ref())
     }
 
     /// Why nothing may be offered, withdrawn or erased for the record's owner.
@@ -186,7 +188,7 @@ impl<'a> Case<'_, 'a> {
     }
 
     fn bound(&self, volume: &Volume) -> Record {
-        self.record.with(Stage::Used { volume: volume.uid.clone(), released: false, signed: false })
+        self.record.with(Stage::Used { volume: volume.uid.clone(), released: false, had_signature: false })
     }
 
     /// Lets go of a deleted PV that the record no longer depends on.
@@ -204,7 +206,7 @@ impl<'a> Case<'_, 'a> {
 
     /// Keeps the link, the record, the PV's metadata, the lock and the device link of a standing PV in order.
     fn upkeep(&self, volume: &Volume, mut outcome: Outcome<'a>) -> Outcome<'a> {
-        let (link_steps, link_problem) = self.mend_link(volume);
+        let (link_steps, link_problem) = self.restore_link(volume);
         let problem = self
             .absence()
             .or(link_problem)

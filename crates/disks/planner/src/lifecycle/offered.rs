@@ -4,16 +4,16 @@ use lso_api::names::annotation;
 use lso_api::volume::{Usage, Volume};
 use lso_api::{DiskState, Finding, Reason};
 
-use super::{Case, Outcome, unlink};
+use super::{ManagedDisk, Outcome, unlink};
 use crate::contents::Contents;
 use crate::manifest;
 use crate::needs::Needs;
 use crate::record::{Content, Record, Stage};
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::step::{Step, Subject, save};
 use crate::survey::unread;
 
-impl<'a> Case<'_, 'a> {
+impl<'a> ManagedDisk<'_, 'a> {
     pub(super) fn offered(
         &self,
         volume: &Volume,
@@ -43,7 +43,7 @@ impl<'a> Case<'_, 'a> {
             return Outcome::changing(vec![save(now_holding(Content::Blank))]);
         }
         if let Some(seen) = self.disk() {
-            needs.attachments_since(self.view.snapshot.attachments.as_ref(), seen);
+            needs.attachments_since(self.view.observed.attachments.as_ref(), seen);
         }
         // Without our finalizer the PV would vanish before the record could say why.
         let objection = || match volume.usage {
@@ -135,7 +135,7 @@ impl<'a> Case<'_, 'a> {
         if volume.class != template.storage_class_name || volume.mode != template.volume_mode {
             Some("its class or volume mode has changed".to_owned())
         } else if view
-            .snapshot
+            .observed
             .node
             .hostname()
             .is_some_and(|hostname| volume.hostname.as_deref().is_some_and(|old| old != hostname))
@@ -143,7 +143,7 @@ impl<'a> Case<'_, 'a> {
             Some("the node's hostname label has changed".to_owned())
         } else if created_here && volume.fs_type != manifest::fs_type(own) {
             Some("its fsType has changed".to_owned())
-        } else if crate::links::class_of(&volume.path, &view.snapshot.settings.link_root).is_none() {
+        } else if crate::links::class_of(&volume.path, &view.observed.settings.link_root).is_none() {
             Some("the link root has changed".to_owned())
         } else {
             named_by.filter(|_| created_here).map(|first| format!("{} names it by its path", first.owner.id))

@@ -3,15 +3,15 @@
 use lso_api::volume::Usage;
 use lso_api::{DiskState, Reason};
 
-use super::{Case, Outcome, vacate};
-use crate::claims::Claims;
+use super::{ManagedDisk, Outcome, vacate};
+use crate::intake::Intake;
 use crate::needs::Needs;
 use crate::record::{Content, Record};
 use crate::step::{Step, save};
 use crate::survey::Whereabouts;
 
-impl<'a> Case<'_, 'a> {
-    pub(super) fn ready(&self, claims: &mut Claims<'_, 'a>, needs: &mut Needs) -> Outcome<'a> {
+impl<'a> ManagedDisk<'_, 'a> {
+    pub(super) fn ready(&self, intake: &mut Intake<'_, 'a>, needs: &mut Needs) -> Outcome<'a> {
         match (self.volume, self.whereabouts) {
             // A claim that was set aside for it got in just before the deletion.
             (Some(volume), _) if volume.usage == Usage::Bound => self.confirmed(volume, self.bound(volume)),
@@ -19,10 +19,10 @@ impl<'a> Case<'_, 'a> {
             // Only a cache that is behind, or a restore, shows our deletion undone.
             (Some(volume), _) => self.confirmed(volume, self.hold(Reason::UnknownRelease)),
             (None, Whereabouts::Unconfirmed(_, why)) => Outcome::new(DiskState::Provisioning, why.clone()),
-            (None, Whereabouts::At(_)) if self.view.snapshot.running_wipes.contains(&self.stored.id) => {
+            (None, Whereabouts::At(_)) if self.view.observed.running_wipes.contains(&self.stored.id) => {
                 Outcome::changing(Vec::new())
             }
-            (None, Whereabouts::At(_)) => self.offer(claims, needs),
+            (None, Whereabouts::At(_)) => self.offer(intake, needs),
             (None, _) => self.await_return(),
         }
     }
@@ -51,7 +51,7 @@ impl<'a> Case<'_, 'a> {
         }
     }
 
-    fn offer(&self, claims: &mut Claims<'_, 'a>, needs: &mut Needs) -> Outcome<'a> {
+    fn offer(&self, intake: &mut Intake<'_, 'a>, needs: &mut Needs) -> Outcome<'a> {
         let Some(seen) = self.disk() else { return self.await_return() };
         if let Some(why) =
             self.paused().filter(|_| self.view.owner_of(&self.record).is_some_and(|owner| owner.deleted.is_none()))
@@ -64,15 +64,15 @@ impl<'a> Case<'_, 'a> {
         if let Some(held) = self.hold_if_changed().filter(|_| self.is_kept()) {
             return self.give_up(Some(held));
         }
-        let mut claim = claims.judge(seen, Some(self.stored), needs);
-        let refusal = claim.assignment.refused.first().map(|(by, why)| (*by, why.clone()));
+        let mut judgement = intake.judge(seen, Some(self.stored), needs);
+        let refusal = judgement.assignment.refused.first().map(|(by, why)| (*by, why.clone()));
         // Leave to offer a tenant's data was given for one owner. Only a decision on a hold gives it for any.
-        let asker = claim.assignment.winner.or(refusal.as_ref().map(|(by, _)| *by)).map(|by| &by.owner.id);
+        let asker = judgement.assignment.winner.or(refusal.as_ref().map(|(by, _)| *by)).map(|by| &by.owner.id);
         if self.is_kept() && self.record.owner.is_some() && asker != self.record.owner.as_ref() {
             return self.give_up(Some(self.hold(Reason::RetainedData)));
         }
-        let outcome = match (claim.assignment.winner, refusal) {
-            (Some(_), _) => Outcome::changing(claim.task.take().map(|task| task.steps).unwrap_or_default()),
+        let outcome = match (judgement.assignment.winner, refusal) {
+            (Some(_), _) => Outcome::changing(judgement.task.take().map(|task| task.steps).unwrap_or_default()),
             (None, Some((_, why))) if why.reason.is_brief() => Outcome::new(DiskState::Provisioning, why),
             (None, Some((_, why))) if self.is_kept() => Outcome::new(DiskState::InUse, why),
             (None, None) if self.is_kept() => Outcome::new(
@@ -81,6 +81,6 @@ impl<'a> Case<'_, 'a> {
             ),
             (None, _) => self.give_up(None),
         };
-        Outcome { claim: Some(claim), ..outcome }
+        Outcome { judgement: Some(judgement), ..outcome }
     }
 }

@@ -8,7 +8,7 @@ use lso_disk::Identity;
 use super::adopt;
 use crate::contents::{Contents, Fingerprint, Gap};
 use crate::record::{Record, Stage};
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::survey::identity_of;
 use crate::view::View;
 
@@ -35,7 +35,7 @@ pub fn refreshed(view: &View, stored: &Record, contents: &Contents) -> Record {
 fn follow_disk(view: &View, record: &mut Record, seen: &Seen, contents: &Contents) {
     record.identity = record.identity.updated(identity_of(seen, &record.identity));
     if let Some(placement) = &mut record.placement
-        && let Some(target) = view.snapshot.machine.links.get(&placement.link)
+        && let Some(target) = view.observed.machine.links.get(&placement.link)
         && view.survey.leads_to(&placement.link, &seen.disk)
     {
         placement.target.clone_from(target);

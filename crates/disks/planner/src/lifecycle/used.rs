@@ -3,7 +3,7 @@
 use lso_api::volume::{Usage, Volume};
 use lso_api::{DiskState, Reason, VolumeMode};
 
-use super::{Case, Outcome};
+use super::{ManagedDisk, Outcome};
 use crate::contents::Contents;
 use crate::manifest;
 use crate::needs::Needs;
@@ -11,8 +11,8 @@ use crate::record::{Content, Stage};
 use crate::step::{Subject, save};
 use crate::survey::{Whereabouts, is_usable};
 
-impl<'a> Case<'_, 'a> {
-    pub(super) fn used(&self, volume: &Volume, released: bool, signed: bool, needs: &mut Needs) -> Outcome<'a> {
+impl<'a> ManagedDisk<'_, 'a> {
+    pub(super) fn used(&self, volume: &Volume, released: bool, had_signature: bool, needs: &mut Needs) -> Outcome<'a> {
         let claim = volume.claim_name().unwrap_or_default();
         let outcome = match volume.usage {
             Usage::Bound if released => return self.confirmed(volume, self.bound(volume)),
@@ -22,8 +22,8 @@ impl<'a> Case<'_, 'a> {
                 return self.confirmed(volume, self.record.with(again));
             }
             Usage::Reserved if volume.deleting => return self.confirmed(volume, self.hold(Reason::RetainedData)),
-            Usage::Bound if self.has_signature() == Some(!signed) => {
-                let stage = Stage::Used { volume: volume.uid.clone(), released, signed: !signed };
+            Usage::Bound if self.has_signature() == Some(!had_signature) => {
+                let stage = Stage::Used { volume: volume.uid.clone(), released, had_signature: !had_signature };
                 return Outcome::changing(vec![save(self.record.with(stage))]);
             }
             Usage::Bound | Usage::Reserved => {
@@ -47,7 +47,7 @@ impl<'a> Case<'_, 'a> {
                 Whereabouts::Unconfirmed(_, why) => Outcome::new(DiskState::Released, why.clone()),
                 _ => Outcome::new(DiskState::Released, Reason::Provisioning.because("it is about to be erased")),
             },
-            Usage::Released => match self.retain(volume, released, signed, needs) {
+            Usage::Released => match self.retain(volume, released, had_signature, needs) {
                 Some(moving_on) => return moving_on,
                 None => Outcome::new(
                     DiskState::Released,
@@ -65,7 +65,7 @@ impl<'a> Case<'_, 'a> {
 
     /// Under `Retain`, an admin may erase the disk by hand at any time from the release on. To know that for what it
     /// is, we must first have seen what the tenant left.
-    fn retain(&self, volume: &Volume, released: bool, signed: bool, needs: &mut Needs) -> Option<Outcome<'a>> {
+    fn retain(&self, volume: &Volume, released: bool, had_signature: bool, needs: &mut Needs) -> Option<Outcome<'a>> {
         if let Some(seen) = self.disk().filter(|seen| !released && is_usable(&seen.disk))
             && needs.fresh(seen, self.view.now).is_none()
         {
@@ -73,8 +73,12 @@ impl<'a> Case<'_, 'a> {
         }
         // A filesystem volume holds nothing but what is in its filesystem.
         let has_signature = volume.mode == VolumeMode::Filesystem || self.has_signature() == Some(true);
-        if !released || (has_signature && !signed) {
-            let stage = Stage::Used { volume: volume.uid.clone(), released: true, signed: signed || has_signature };
+        if !released || (has_signature && !had_signature) {
+            let stage = Stage::Used {
+                volume: volume.uid.clone(),
+                released: true,
+                had_signature: had_signature || has_signature,
+            };
             let mut steps = vec![save(self.record.with(stage))];
             if !released && volume.reclaim_policy == "Recycle" {
                 let unsupported =
@@ -88,7 +92,7 @@ impl<'a> Case<'_, 'a> {
 
     /// `None` also while a wipe winds down: the last reading is from before it.
     pub(super) fn has_signature(&self) -> Option<bool> {
-        let seen = self.disk().filter(|_| !self.view.snapshot.running_wipes.contains(&self.stored.id))?;
+        let seen = self.disk().filter(|_| !self.view.observed.running_wipes.contains(&self.stored.id))?;
         Some(!seen.probe()?.is_blank())
     }
 }

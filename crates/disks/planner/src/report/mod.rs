@@ -12,10 +12,10 @@ use lso_disk::Identity;
 use tallies::Tallies;
 pub use warnings::warnings;
 
-use crate::claims::Claim;
+use crate::intake::Judgement;
 use crate::lifecycle::Outcome;
 use crate::record::{Cause, Record, Stage, Wipe};
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::survey::identity_of;
 use crate::view::View;
 
@@ -23,7 +23,7 @@ use crate::view::View;
 pub fn build(
     view: &View,
     outcomes: &[(&Record, Outcome)],
-    judged: &[(&Seen, Claim)],
+    judged: &[(&Seen, Judgement)],
     busy: &BTreeSet<String>,
 ) -> (LocalVolumeNodeStatus, bool) {
     let mut tallies = Tallies::new(view);
@@ -38,9 +38,9 @@ pub fn build(
         tallies.count_record(record, &report, is_changing);
         disks.push(report);
     }
-    for (seen, claim) in judged {
-        let report = of_free_disk(view, seen, claim);
-        tallies.count_claim(seen, claim, &report);
+    for (seen, judgement) in judged {
+        let report = of_free_disk(view, seen, judgement);
+        tallies.count_judgement(seen, judgement, &report);
         disks.push(report);
     }
     disks.sort_by(|a, b| (a.name.is_empty(), a.name.len(), &a.name).cmp(&(b.name.is_empty(), b.name.len(), &b.name)));
@@ -49,13 +49,13 @@ pub fn build(
     let report = LocalVolumeNodeStatus {
         conditions: Vec::new(),
         counts: Counts {
-            disks: view.snapshot.machine.disks.len(),
+            disks: view.observed.machine.disks.len(),
             volumes: disks.iter().filter(|disk| disk.volume.is_some()).count(),
             need_attention: disks.iter().filter(|disk| disk.needs_attention).count(),
         },
         disks,
         owners: tallies.finish(),
-        ledger: view.snapshot.ledger.for_report(),
+        ledger: view.observed.ledger.for_report(),
     };
     (report, settled)
 }
@@ -80,7 +80,7 @@ fn describe(view: &View, seen: &Seen) -> DiskReport {
 
 fn of_record(view: &View, record: &Record, outcome: &Outcome) -> DiskReport {
     let seen = view.whereabouts(record).likely();
-    let failure = view.snapshot.failures.get(&record.id).filter(|_| !outcome.needs_attention);
+    let failure = view.observed.failures.get(&record.id).filter(|_| !outcome.needs_attention);
     let wipe = match &record.stage {
         Stage::Wiping(wipe) => {
             let work = seen.map_or(0, |seen| u128::from(seen.disk.size) * 2);
@@ -105,20 +105,20 @@ fn of_record(view: &View, record: &Record, outcome: &Outcome) -> DiskReport {
         last_claim: record.last_claim.clone().filter(|_| outcome.state != DiskState::Bound),
         wipe,
         hold: outcome.hold.clone(),
-        obstacles: outcome.claim.as_ref().map(|claim| claim.obstacles.clone()).unwrap_or_default(),
+        obstacles: outcome.judgement.as_ref().map(|judgement| judgement.obstacles.clone()).unwrap_or_default(),
         ..seen.map(|seen| describe(view, seen)).unwrap_or_default()
     }
 }
 
-fn of_free_disk(view: &View, seen: &Seen, claim: &Claim) -> DiskReport {
+fn of_free_disk(view: &View, seen: &Seen, judgement: &Judgement) -> DiskReport {
     // A disk that nobody selects may be left unread for good.
-    let is_selected = claim.assignment.winner.is_some() || !claim.assignment.refused.is_empty();
-    let mut obstacles = claim.obstacles.clone();
+    let is_selected = judgement.assignment.winner.is_some() || !judgement.assignment.refused.is_empty();
+    let mut obstacles = judgement.obstacles.clone();
     let state = state_by(&obstacles);
     let lasting = obstacles.iter().find(|obstacle| !obstacle.reason.is_brief()).cloned();
     obstacles.retain(|obstacle| is_selected || !obstacle.reason.is_brief());
 
-    let failure = claim.task.as_ref().and_then(|task| view.snapshot.failures.get(&task.key));
+    let failure = judgement.task.as_ref().and_then(|task| view.observed.failures.get(&task.key));
     // The later a matcher comes, the closer the disk was to being taken.
     let closeness = |reason| {
         [Reason::WrongType, Reason::WrongVendor, Reason::WrongModel]
@@ -126,12 +126,12 @@ fn of_free_disk(view: &View, seen: &Seen, claim: &Claim) -> DiskReport {
             .position(|early| *early == reason)
             .unwrap_or(usize::MAX)
     };
-    let closest = claim.assignment.mismatched.iter().rev().max_by_key(|(_, mismatch)| closeness(mismatch.reason));
+    let closest = judgement.assignment.mismatched.iter().rev().max_by_key(|(_, mismatch)| closeness(mismatch.reason));
     let verdict = (failure.cloned())
         .or_else(|| {
-            claim.assignment.winner.map(|by| Reason::Provisioning.because(format!("{} is taking it", by.owner.id)))
+            judgement.assignment.winner.map(|by| Reason::Provisioning.because(format!("{} is taking it", by.owner.id)))
         })
-        .or_else(|| claim.assignment.refused.first().map(|(_, why)| why.clone()))
+        .or_else(|| judgement.assignment.refused.first().map(|(_, why)| why.clone()))
         .or(lasting)
         .or_else(|| closest.map(|(owner, why)| why.reason.because(format!("{} ({owner})", why.message))))
         .unwrap_or_else(|| Reason::NotSelected.because("nothing selects it"));

@@ -6,10 +6,10 @@ use lso_api::owner::{Owner, OwnerId};
 use lso_api::{DiskReport, Finding, OwnerReport, Reason, SkippedDisks};
 
 use crate::assign::taken_by;
-use crate::claims::Claim;
+use crate::intake::Judgement;
 use crate::pins::PathState;
 use crate::record::Record;
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::view::View;
 
 #[derive(Default)]
@@ -69,8 +69,8 @@ impl<'v, 'a> Tallies<'v, 'a> {
         }
     }
 
-    pub fn count_claim(&mut self, seen: &Seen, claim: &Claim, report: &DiskReport) {
-        if let Some(by) = claim.assignment.winner {
+    pub fn count_judgement(&mut self, seen: &Seen, judgement: &Judgement, report: &DiskReport) {
+        if let Some(by) = judgement.assignment.winner {
             if report.needs_attention {
                 self.by_owner
                     .entry(by.owner.id.clone())
@@ -83,11 +83,11 @@ impl<'v, 'a> Tallies<'v, 'a> {
         }
         // Nobody thinks of these as disks.
         let is_disk =
-            seen.disk.size > 0 && claim.obstacles.first().is_none_or(|first| first.reason != Reason::PartOfVolume);
-        for (by, why) in claim.assignment.refused.iter().filter(|(by, _)| is_disk || by.path.is_some()) {
+            seen.disk.size > 0 && judgement.obstacles.first().is_none_or(|first| first.reason != Reason::PartOfVolume);
+        for (by, why) in judgement.assignment.refused.iter().filter(|(by, _)| is_disk || by.path.is_some()) {
             self.count_refusal(by.owner, by.path, why.clone(), seen.signature());
         }
-        for (owner, why) in claim.assignment.mismatched.iter().filter(|_| is_disk) {
+        for (owner, why) in judgement.assignment.mismatched.iter().filter(|_| is_disk) {
             *self.by_owner.entry((*owner).clone()).or_default().skipped.entry((why.reason, None)).or_default() += 1;
         }
     }
@@ -124,7 +124,7 @@ impl<'v, 'a> Tallies<'v, 'a> {
                 }
             }
             let Some(tally) = self.by_owner.remove(&owner.id) else { continue };
-            let before = view.snapshot.report.owners.iter().find(|before| before.uid == owner.uid);
+            let before = view.observed.report.owners.iter().find(|before| before.uid == owner.uid);
             let has_acted = !view.is_adopting() && !self.unsettled.contains(&owner.id);
             reports.push(OwnerReport {
                 id: owner.id.clone(),

@@ -3,12 +3,12 @@
 use lso_api::owner::OwnerKind;
 use lso_api::{LocalVolumeNodeStatus, Reason};
 
-use crate::snapshot::Snapshot;
+use crate::state::NodeState;
 use crate::step::{Notice, Subject};
 
 /// The events for what `report` says and the one before it did not. A restart thus repeats none.
-pub fn warnings(snapshot: &Snapshot, report: &LocalVolumeNodeStatus) -> Vec<Notice> {
-    let before = &snapshot.report;
+pub fn warnings(observed: &NodeState, report: &LocalVolumeNodeStatus) -> Vec<Notice> {
+    let before = &observed.report;
     let mut notices = Vec::new();
     for owner in &report.owners {
         let known = before.owners.iter().find(|known| known.uid == owner.uid);
@@ -28,7 +28,7 @@ pub fn warnings(snapshot: &Snapshot, report: &LocalVolumeNodeStatus) -> Vec<Noti
                 warning: true,
                 finding: reason.because(format!("{subject}: {problem}")),
             });
-            if let Some(volume) = snapshot.volumes.get(subject) {
+            if let Some(volume) = observed.volumes.get(subject) {
                 let is_release = matches!(problem.reason, Reason::WipeFailed | Reason::ClaimStillExists);
                 let reason = if is_release { Reason::VolumeFailedDelete } else { problem.reason };
                 notices.push(Notice {

@@ -73,7 +73,7 @@ fn an_attachment_that_was_read_before_a_disk_came_casts_no_doubt_on_it() {
     node.attachments.push(attachment(GCE, "projects/p/zones/z/disks/pvc-1", None));
     assert_eq!(node.reasons(), [AttachmentPending]);
     node.attachments.clear();
-    node.snapshot.machine.now += std::time::Duration::from_secs(1);
+    node.observed.machine.now += std::time::Duration::from_secs(1);
     node.replace_disks([Disk { size: 1 << 30, ..disk("sdb") }]);
     assert_eq!(node.reasons(), [TooSmall]);
 }
@@ -110,7 +110,7 @@ fn h30_no_path_and_no_force_wipe_overrides_an_attachment() {
         let mut node = force_wiping(disks, path);
         node.contents.insert("sda".into(), holding("ext4", "a"));
         node.attachments.push(attachment(GCE, handle, None));
-        assert_eq!((node.reasons(), node.has_wiped(), node.snapshot.volumes.len()), (expected, false, 0));
+        assert_eq!((node.reasons(), node.has_wiped(), node.observed.volumes.len()), (expected, false, 0));
     }
 }
 
@@ -136,7 +136,7 @@ fn h30_a_disk_of_ours_that_another_driver_has_since_attached_is_withdrawn_or_hel
     let mut offered = Node::offering(json!({}));
     attach(&mut offered);
     offered.replace_disks([disk("sda")]);
-    assert_eq!((offered.reasons(), offered.snapshot.volumes.len()), (vec![CsiVolume], 0));
+    assert_eq!((offered.reasons(), offered.observed.volumes.len()), (vec![CsiVolume], 0));
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn a_raw_volume_in_use_is_watched_for_its_first_signature_and_its_ends_are_not_c
 fn half_verified() -> Node {
     let mut node = Node::used(json!({ "wipePolicy": "Zero" }), xfs("a", 1));
     node.make_volumes(Usage::Released);
-    let Stage::Wiping(wipe) = &mut node.snapshot.ledger.records.values_mut().next().unwrap().stage else { panic!() };
+    let Stage::Wiping(wipe) = &mut node.observed.ledger.records.values_mut().next().unwrap().stage else { panic!() };
     wipe.position = 150 << 30;
     node.steps.clear();
     node
@@ -150,7 +150,7 @@ fn a_wipe_that_the_first_release_began_starts_over_and_spares_any_signature_but_
         &[(raw(0), Erasing), (xfs("a", 1), Erasing), (xfs("b", 1), ChangedWhileAway), (table("a"), ChangedWhileAway)]
     {
         let mut node = half_verified();
-        node.snapshot.ledger.records.values_mut().for_each(|record| record.fingerprint = None);
+        node.observed.ledger.records.values_mut().for_each(|record| record.fingerprint = None);
         node.restart(found.clone());
         assert_fate(&mut node, *expected, case);
         assert!(node.last_wipe().is_none_or(|wipe| wipe.position == 0));
@@ -169,7 +169,7 @@ fn a_decision_does_not_apply_to_what_was_written_after_it() {
             node.restart(xfs("b", 1));
         }
         let after = node.report_of("sda").hold;
-        assert!(after.is_some() && after != before && !node.has_wiped() && node.snapshot.volumes.is_empty());
+        assert!(after.is_some() && after != before && !node.has_wiped() && node.observed.volumes.is_empty());
     }
 }
 
@@ -182,7 +182,7 @@ fn data_that_was_kept_is_offered_again_only_if_it_is_still_that_data() {
             node.run(3);
             node.replug(found.clone(), |_| {});
             assert_eq!(
-                (node.reasons(), node.snapshot.volumes.len()),
+                (node.reasons(), node.observed.volumes.len()),
                 (vec![expected], usize::from(expected == Provisioned))
             );
         }

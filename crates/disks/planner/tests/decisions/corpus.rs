@@ -31,7 +31,7 @@ fn owner(object: &Value) -> Option<Owner> {
 fn fitting(owner: &Owner, mut node: Node) -> Node {
     let selector = owner.spec.as_ref().unwrap().scheduling.node_selector.iter();
     for need in selector.flat_map(|selector| selector.node_selector_terms[0].match_expressions.iter().flatten()) {
-        node.snapshot
+        node.observed
             .node
             .labels
             .insert(need.key.clone(), need.values.iter().flatten().next().cloned().unwrap_or_default());
@@ -103,13 +103,13 @@ fn corpus_a_cluster_that_upstream_left_is_adopted_in_place() {
         .filter_map(owner)
         .fold(Node::with([looped("db", 2), looped("raw", 3), looped("spare", 2)]), Node::owner);
     node.contents.insert("db".into(), holding("ext4", "1"));
-    let snapshot = &mut node.snapshot;
-    (snapshot.node.name, snapshot.settings.namespace) = ("node1".into(), "openshift-local-storage".into());
-    snapshot.node.labels.values_mut().for_each(|hostname| *hostname = "node1".into());
+    let observed = &mut node.observed;
+    (observed.node.name, observed.settings.namespace) = ("node1".into(), "openshift-local-storage".into());
+    observed.node.labels.values_mut().for_each(|hostname| *hostname = "node1".into());
     for object in objects.iter().filter(|object| object["kind"] == "PersistentVolume") {
         let volume = Volume::from(PersistentVolume::deserialize(object).unwrap());
-        snapshot.machine.links.insert(volume.path.clone(), by_id(volume.path.rsplit('/').next().unwrap()));
-        snapshot.volumes.insert(volume.name.clone(), volume);
+        observed.machine.links.insert(volume.path.clone(), by_id(volume.path.rsplit('/').next().unwrap()));
+        observed.volumes.insert(volume.name.clone(), volume);
     }
 
     let disks = node.run(3).report.disks;

@@ -20,16 +20,16 @@ fn a_mass_release_probes_only_the_disks_whose_turn_it_is() {
     let mut node = crowded();
     node.make_volumes(Usage::Bound);
     node.run(2);
-    node.snapshot.volumes.values_mut().for_each(|volume| volume.usage = Usage::Released);
+    node.observed.volumes.values_mut().for_each(|volume| volume.usage = Usage::Released);
     assert_eq!(node.run(0).needs.probes.len(), WIPES_AT_ONCE);
 
-    node.snapshot.running_wipes = node.run(0).wipes;
-    assert_eq!(node.snapshot.running_wipes.len(), WIPES_AT_ONCE);
+    node.observed.running_wipes = node.run(0).wipes;
+    assert_eq!(node.observed.running_wipes.len(), WIPES_AT_ONCE);
     assert_eq!(node.run(2).needs.probes.len(), 0, "no room, so no probes");
 
-    let ended = node.snapshot.running_wipes.pop_first().unwrap();
-    let cleaned = node.snapshot.ledger.records[&ended].cleaned();
-    node.snapshot.ledger.records.insert(ended, cleaned);
+    let ended = node.observed.running_wipes.pop_first().unwrap();
+    let cleaned = node.observed.ledger.records[&ended].cleaned();
+    node.observed.ledger.records.insert(ended, cleaned);
     assert_eq!(node.run(0).needs.probes.len(), 1);
 }
 
@@ -37,15 +37,15 @@ fn a_mass_release_probes_only_the_disks_whose_turn_it_is() {
 fn a_quick_wipe_does_not_wait_for_zero_wipes() {
     let mut node = crowded();
     node.make_volumes(Usage::Bound);
-    let snapshot = &mut node.snapshot;
-    for record in snapshot.ledger.records.values_mut().take(WIPES_AT_ONCE) {
+    let observed = &mut node.observed;
+    for record in observed.ledger.records.values_mut().take(WIPES_AT_ONCE) {
         let cause = json!({ "release": { "claim": "a/b" } });
         let wipe = json!({ "wiping": { "cause": cause, "policy": WipePolicy::Zero, "position": 0 } });
         record.stage = serde_json::from_value::<Stage>(wipe).unwrap();
-        snapshot.volumes.remove(&record.placement.as_ref().unwrap().volume);
-        snapshot.running_wipes.insert(record.id.clone());
+        observed.volumes.remove(&record.placement.as_ref().unwrap().volume);
+        observed.running_wipes.insert(record.id.clone());
     }
     node.run(2);
-    node.snapshot.volumes.values_mut().for_each(|volume| volume.usage = Usage::Released);
+    node.observed.volumes.values_mut().for_each(|volume| volume.usage = Usage::Released);
     assert_eq!(node.run(0).needs.probes.len(), WIPES_AT_ONCE);
 }

@@ -32,14 +32,14 @@ fn h12_another_systems_device_is_not_even_read_unless_it_is_named_or_was_upstrea
     let rbd = || Disk { transport: Transport::Rbd, ..disk("rbd0") };
     let mut node = Node::with([rbd()]).set(json!({}));
     assert_eq!(node.reasons(), [ForeignTransport]);
-    assert!(node.snapshot.machine.disks["rbd0"].reading.is_none());
+    assert!(node.observed.machine.disks["rbd0"].reading.is_none());
     assert_eq!(Node::with([rbd()]).local_volume(&["/dev/rbd0"]).reasons(), [Provisioned]);
 
     let mut opted_in = Node::with([rbd()]).set(json!({ "transports": ["rbd"] }));
     assert_eq!(opted_in.reasons(), [Provisioned]);
-    node.snapshot.volumes = opted_in.snapshot.volumes;
+    node.observed.volumes = opted_in.observed.volumes;
     assert_eq!(node.reasons(), [Provisioned], "an adopted disk stays selected");
-    node.snapshot.volumes.values_mut().for_each(|volume| volume.deleting = true);
+    node.observed.volumes.values_mut().for_each(|volume| volume.deleting = true);
     assert_eq!(node.reasons(), [Provisioned], "and is offered again");
 }
 
@@ -196,7 +196,7 @@ fn a_nameless_disk_is_known_after_a_reboot_though_udev_missed_its_mkfs_and_a_rea
     node.run(31);
 
     node.replace_disks([nameless("vda", 1, 2)]);
-    node.snapshot.machine.links.clear();
+    node.observed.machine.links.clear();
     node.contents.insert("vda".into(), Some(Err("timed out".into())));
     node.run(1);
     node.contents.insert("vda".into(), holding("xfs", "tenant's"));

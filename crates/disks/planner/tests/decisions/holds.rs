@@ -54,8 +54,8 @@ fn a_disk_counts_as_erased_by_hand_only_if_it_had_a_signature_stayed_on_the_node
 #[test]
 fn a_disk_whose_record_is_damaged_is_erased_as_thoroughly_as_any_owner_asks() {
     let mut node = Node::held(json!({ "wipePolicy": "Zero" }), raw(1));
-    node.snapshot.ledger.records.clear();
-    node.snapshot.damaged_records.insert(Record::natural_id(&disk("sda").identity));
+    node.observed.ledger.records.clear();
+    node.observed.damaged_records.insert(Record::natural_id(&disk("sda").identity));
     assert_eq!(node.reasons(), [RecordLost]);
     node.decide("wipe");
     node.run(3);
@@ -65,18 +65,18 @@ fn a_disk_whose_record_is_damaged_is_erased_as_thoroughly_as_any_owner_asks() {
 #[test]
 fn h32_a_used_volume_goes_only_once_the_report_knows_that_its_disk_is_not_clean() {
     let mut node = Node::offering(json!({ "reclaimPolicy": "Retain" }));
-    let offered = node.snapshot.report.ledger.clone();
+    let offered = node.observed.report.ledger.clone();
     node.make_volumes(Usage::Bound);
     node.volume().deleting = true;
     node.volume().usage = Usage::Released;
     for _ in 0..10 {
-        node.snapshot.report.ledger.clone_from(&offered);
+        node.observed.report.ledger.clone_from(&offered);
         node.run(0);
     }
-    assert_eq!(node.snapshot.volumes.len(), 1);
+    assert_eq!(node.observed.volumes.len(), 1);
     node.run(1);
     assert!(
-        node.snapshot.volumes.is_empty()
-            && Ledger::from_report(&node.snapshot.report).records.values().all(Record::is_used)
+        node.observed.volumes.is_empty()
+            && Ledger::from_report(&node.observed.report).records.values().all(Record::is_used)
     );
 }

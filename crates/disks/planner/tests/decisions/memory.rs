@@ -23,16 +23,16 @@ fn recall(node: &Node, last: &LocalVolumeNodeStatus, volumes: &[LeftVolume], for
     let withdrawn = volumes.iter().filter(|volume| volume.is_unused).map(|volume| volume.uid.as_str()).collect();
     let holds = last.disks.iter().filter_map(|disk| disk.hold.as_ref()).filter(|_| forgets);
     let decisions = BTreeMap::from_iter(holds.map(|hold| (hold.id.clone(), "forget".to_owned())));
-    remember(last, Reason::NodeLost, volumes, &withdrawn, &node.snapshot.owners, &decisions)
+    remember(last, Reason::NodeLost, volumes, &withdrawn, &node.observed.owners, &decisions)
 }
 
 fn reinstall(node: &mut Node, report: &LocalVolumeNodeStatus) {
     let copy = Ledger::from_report(report);
-    let records = Ledger::default().lost_records(&copy, node.snapshot.machine.now);
-    node.snapshot.ledger =
+    let records = Ledger::default().lost_records(&copy, node.observed.machine.now);
+    node.observed.ledger =
         Ledger { records: records.into_iter().map(|record| (record.id.clone(), record)).collect(), ..copy };
-    node.snapshot.volumes.clear();
-    node.snapshot.machine.links.clear();
+    node.observed.volumes.clear();
+    node.observed.machine.links.clear();
     node.steps.clear();
 }
 
@@ -78,7 +78,7 @@ fn h32_a_force_wipe_that_was_done_is_remembered_for_as_long_as_its_local_volume_
         let mut node =
             Node::with([disk("sda")]).resource(OwnerKind::LocalVolume, json!({ "storageClassDevices": [entry] }));
         node.run(1);
-        node.snapshot.ledger.records.values_mut().filter(|_| forces).for_each(|record| *record = record.cleaned());
+        node.observed.ledger.records.values_mut().filter(|_| forces).for_each(|record| *record = record.cleaned());
         let (last, volume) = (node.run(2).report, left(&mut node));
         let memory = recall(&node, &last, &[volume], false);
         assert_eq!(memory.report.is_some(), forces);
@@ -88,7 +88,7 @@ fn h32_a_force_wipe_that_was_done_is_remembered_for_as_long_as_its_local_volume_
         reinstall(&mut node, &report);
         node.restart(holding("xfs", "a"));
         assert_eq!((node.reasons(), node.has_wiped()), (vec![Reason::ChangedWhileOffered], false));
-        node.snapshot.owners.clear();
+        node.observed.owners.clear();
         assert_eq!(recall(&node, &report, &[], false), Memory::default());
     }
 }
@@ -100,7 +100,7 @@ fn a_remembered_disk_keeps_the_lock_that_keeps_other_nodes_from_it() {
     node.run(3);
     node.make_volumes(Usage::Bound);
     let last = node.run(1).report;
-    assert_eq!((recall(&node, &last, &[], false).locks, node.snapshot.locks.len()), (node.snapshot.locks.clone(), 1));
+    assert_eq!((recall(&node, &last, &[], false).locks, node.observed.locks.len()), (node.observed.locks.clone(), 1));
 }
 
 #[test]

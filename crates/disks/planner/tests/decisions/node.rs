@@ -7,14 +7,14 @@ use lso_api::owner::{Owner, OwnerKind};
 use lso_api::volume::{ClaimRef, Usage, Volume};
 use lso_api::{DiskReport, Reason};
 use lso_disk::{Disk, Identity, Partition, Probe, UdevHints, Use};
-use lso_planner::{Attachment, Attachments, Class, Plan, Reading, Resolution, Seen, Snapshot, Step, Wipe, plan};
+use lso_planner::{Attachment, Attachments, Class, NodeState, Plan, Reading, Resolution, Seen, Step, Wipe, plan};
 use serde_json::{Value, json};
 
 use crate::cluster;
 use crate::steps::perform;
 
 pub struct Node {
-    pub snapshot: Snapshot,
+    pub observed: NodeState,
     /// What probes find, by kernel name. `None` never answers.
     pub contents: BTreeMap<String, Option<Result<Probe, String>>>,
     pub attachments: Vec<Attachment>,
@@ -91,11 +91,11 @@ impl Node {
 
     /// The only PV.
     pub fn volume(&mut self) -> &mut Volume {
-        self.snapshot.volumes.values_mut().next().unwrap()
+        self.observed.volumes.values_mut().next().unwrap()
     }
 
     pub fn sda(&mut self) -> &mut Seen {
-        self.snapshot.machine.disks.get_mut("sda").unwrap()
+        self.observed.machine.disks.get_mut("sda").unwrap()
     }
 
     /// Writes to `sda` in the agent's sight.
@@ -111,32 +111,32 @@ impl Node {
         self.run(1);
         meanwhile(self);
         self.contents.insert("sda".into(), contents);
-        self.replace_disks([Disk { attachment: Some(self.snapshot.machine.now.to_string()), ..disk("sda") }]);
+        self.replace_disks([Disk { attachment: Some(self.observed.machine.now.to_string()), ..disk("sda") }]);
     }
 
     /// The agent is down while this is written to `sda`.
     pub fn restart(&mut self, contents: Option<Result<Probe, String>>) {
         self.contents.insert("sda".into(), contents);
         self.sda().reading = None;
-        self.snapshot.watched.clear();
-        self.snapshot.running_wipes.clear();
+        self.observed.watched.clear();
+        self.observed.running_wipes.clear();
     }
 
     /// Decides on the hold of `sda`.
     pub fn decide(&mut self, decision: &str) {
         let hold = self.report_of("sda").hold.unwrap();
-        self.snapshot.decisions.insert(hold.id, decision.into());
+        self.observed.decisions.insert(hold.id, decision.into());
     }
 
     pub fn with(disks: impl IntoIterator<Item = Disk>) -> Node {
-        let snapshot = cluster::empty_node("/mnt/local-storage");
-        let mut node = Node { snapshot, contents: BTreeMap::new(), attachments: Vec::new(), steps: Vec::new() };
+        let observed = cluster::empty_node("/mnt/local-storage");
+        let mut node = Node { observed, contents: BTreeMap::new(), attachments: Vec::new(), steps: Vec::new() };
         node.replace_disks(disks);
         node
     }
 
     pub fn replace_disks(&mut self, disks: impl IntoIterator<Item = Disk>) {
-        let machine = &mut self.snapshot.machine;
+        let machine = &mut self.observed.machine;
         machine.disks = disks
             .into_iter()
             .map(|disk| (disk.name.clone(), Seen { disk, since: machine.now, reading: None }))
@@ -146,9 +146,9 @@ impl Node {
     pub fn owner(mut self, owner: Owner) -> Node {
         for rule in owner.rules() {
             let class = Class { mount_options: vec!["noatime".into()], ..Class::default() };
-            self.snapshot.classes.insert(rule.template.storage_class_name.clone(), class);
+            self.observed.classes.insert(rule.template.storage_class_name.clone(), class);
         }
-        self.snapshot.owners.push(Owner { protected: true, ..owner });
+        self.observed.owners.push(Owner { protected: true, ..owner });
         self
     }
 
@@ -177,9 +177,9 @@ impl Node {
     }
 
     fn pass(&mut self) -> Plan {
-        let snapshot = &mut self.snapshot;
-        snapshot.machine.now += Duration::from_millis(250);
-        let machine = &snapshot.machine;
+        let observed = &mut self.observed;
+        observed.machine.now += Duration::from_millis(250);
+        let machine = &observed.machine;
         // Of several claimants, udev gives a link to the last.
         let resolve = |path: String| {
             let target = machine.links.get(&path).unwrap_or(&path);
@@ -188,21 +188,21 @@ impl Node {
                 .rfind(|disk| disk.path() == *target || disk.by_id.contains(target) || disk.by_path.contains(target))?;
             Some((path, Resolution::Disk(disk.name.clone())))
         };
-        snapshot.machine.paths = snapshot.paths_of_interest().into_iter().filter_map(resolve).collect();
+        observed.machine.paths = observed.paths_of_interest().into_iter().filter_map(resolve).collect();
 
-        let plan = plan(snapshot);
-        (snapshot.watched, snapshot.report.ledger) = (plan.watched.clone(), plan.report.ledger.clone());
-        let now = snapshot.machine.now;
+        let plan = plan(observed);
+        (observed.watched, observed.report.ledger) = (plan.watched.clone(), plan.report.ledger.clone());
+        let now = observed.machine.now;
         for name in plan.needs.probes.keys() {
             let outcome = self.contents.get(name).cloned().unwrap_or(Some(Ok(Probe::default())));
-            snapshot.machine.disks.get_mut(name).unwrap().reading = outcome.map(|outcome| Reading { at: now, outcome });
+            observed.machine.disks.get_mut(name).unwrap().reading = outcome.map(|outcome| Reading { at: now, outcome });
         }
         if plan.needs.attachments {
-            snapshot.attachments = Some(Attachments { read_at: now, list: self.attachments.clone() });
+            observed.attachments = Some(Attachments { read_at: now, list: self.attachments.clone() });
         }
-        plan.pins.iter().for_each(|pins| snapshot.ledger.pins.clone_from(pins));
+        plan.pins.iter().for_each(|pins| observed.ledger.pins.clone_from(pins));
         for step in plan.tasks.iter().flat_map(|task| &task.steps) {
-            perform(snapshot, step.clone());
+            perform(observed, step.clone());
             self.steps.push(step.clone());
         }
         plan
@@ -210,7 +210,7 @@ impl Node {
 
     /// Every PV comes to this usage, and the node takes it in.
     pub fn make_volumes(&mut self, usage: Usage) {
-        self.snapshot.volumes.values_mut().for_each(|volume| volume.usage = usage);
+        self.observed.volumes.values_mut().for_each(|volume| volume.usage = usage);
         self.run(1);
     }
 
@@ -224,7 +224,7 @@ impl Node {
     }
 
     pub fn targets(&self) -> Vec<&str> {
-        self.snapshot.machine.links.values().map(String::as_str).collect()
+        self.observed.machine.links.values().map(String::as_str).collect()
     }
 
     pub fn has_wiped(&self) -> bool {

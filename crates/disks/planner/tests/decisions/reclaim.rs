@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::node::{Node, raw};
 
 fn with_class(node: &mut Node, policy: ReclaimPolicy) -> ReclaimPolicy {
-    node.snapshot.classes.get_mut("fast").unwrap().reclaim_policy = policy;
+    node.observed.classes.get_mut("fast").unwrap().reclaim_policy = policy;
     node.run(1);
     ReclaimPolicy::of(&node.volume().reclaim_policy)
 }

@@ -66,19 +66,19 @@ fn a_listed_path_is_the_target_only_where_it_is_as_good_as_any() {
 fn a_link_that_is_already_there_keeps_its_name_in_its_own_class_and_bars_any_other() {
     for (class, reason) in [("fast", Provisioned), ("other", LinkedElsewhere)] {
         let mut node = Node::with([disk("sda")]).set(json!({}));
-        node.snapshot.machine.links.insert(format!("/mnt/local-storage/{class}/sdq"), by_id("ata-sda"));
+        node.observed.machine.links.insert(format!("/mnt/local-storage/{class}/sdq"), by_id("ata-sda"));
         assert_eq!(node.reasons(), [reason]);
-        assert_eq!(node.snapshot.volumes.contains_key(&names::volume_name("sdq", "worker-0", "fast")), class == "fast");
+        assert_eq!(node.observed.volumes.contains_key(&names::volume_name("sdq", "worker-0", "fast")), class == "fast");
     }
 }
 
 #[test]
 fn h07_a_name_that_another_node_has_gives_way_to_a_longer_one() {
     let mut node = Node::with([disk("sda")]).set(json!({}));
-    node.snapshot.foreign_names.insert(names::volume_name("ata-sda", "worker-0", "fast"));
+    node.observed.foreign_names.insert(names::volume_name("ata-sda", "worker-0", "fast"));
     node.run(3);
     assert_eq!(
-        Vec::from_iter(node.snapshot.volumes.into_keys()),
+        Vec::from_iter(node.observed.volumes.into_keys()),
         [names::long_volume_name("ata-sda", "worker-0", "fast")]
     );
 }
@@ -87,9 +87,9 @@ fn h07_a_name_that_another_node_has_gives_way_to_a_longer_one() {
 fn a_free_volume_keeps_its_name_under_a_new_link_root() {
     let mut node = Node::with([disk("sda")]).set(json!({}));
     node.run(3);
-    node.snapshot.settings.link_root = "/var/mnt/links".into();
+    node.observed.settings.link_root = "/var/mnt/links".into();
     node.run(3);
-    let volumes = Vec::from_iter(node.snapshot.volumes.into_values().map(|volume| (volume.name, volume.path)));
+    let volumes = Vec::from_iter(node.observed.volumes.into_values().map(|volume| (volume.name, volume.path)));
     assert_eq!(volumes, [(names::volume_name("ata-sda", "worker-0", "fast"), "/var/mnt/links/fast/ata-sda".into())]);
 }
 
@@ -107,12 +107,12 @@ fn a_path_wins_a_free_volume_from_a_filter_and_never_a_bound_one() {
 fn two_volumes_that_upstream_made_for_one_disk_are_never_wiped() {
     let mut node = Node::with([disk("sda")]).set(json!({}));
     node.run(3);
-    let first = node.snapshot.volumes.values().next().unwrap().clone();
+    let first = node.observed.volumes.values().next().unwrap().clone();
     let second =
         Volume { name: "second".into(), uid: "second".into(), path: "/mnt/local-storage/fast/sda".into(), ..first };
-    node.snapshot.volumes.insert(second.name.clone(), second);
+    node.observed.volumes.insert(second.name.clone(), second);
     node.make_volumes(Usage::Bound);
-    node.snapshot.volumes.get_mut("second").unwrap().usage = Usage::Released;
+    node.observed.volumes.get_mut("second").unwrap().usage = Usage::Released;
     assert_eq!((node.reasons(), node.has_wiped()), (vec![SharedDisk, SharedDisk], false));
 }
 
@@ -127,7 +127,7 @@ fn a_disk_that_may_be_a_lost_volumes_is_not_offered() {
     node.replace_disks([named("naa.6000c500a0b1c2d3")]);
     assert_eq!(node.reasons(), [MayBeLostVolume, DiskSwapped]);
     let hold = node.report_of("").hold.unwrap();
-    node.snapshot.decisions.insert(hold.id, "keep".into());
+    node.observed.decisions.insert(hold.id, "keep".into());
     assert_eq!((node.reasons(), node.targets().len()), (vec![Bound], 1));
     assert!(node.run(1).report.owners.iter().all(|owner| owner.problems.is_empty()));
 }
@@ -135,11 +135,11 @@ fn a_disk_that_may_be_a_lost_volumes_is_not_offered() {
 #[test]
 fn a_raised_settle_time_holds_up_sets_alone() {
     let mut node = Node::with([disk("sda"), disk("sdb")]).set(json!({})).local_volume(&["/dev/sdb"]);
-    node.snapshot.settings.settle_time = Duration::from_secs(20);
+    node.observed.settings.settle_time = Duration::from_secs(20);
     assert_eq!(node.reasons(), [Settling, Provisioned]);
-    let observed =
+    let generations =
         |node: &mut Node| node.run(1).report.owners.iter().map(|owner| owner.observed_generation).collect::<Vec<_>>();
-    assert_eq!(observed(&mut node)[1], None);
+    assert_eq!(generations(&mut node)[1], None);
     node.run(20);
     assert_eq!(node.reasons(), [Provisioned, Provisioned]);
 }
@@ -149,7 +149,7 @@ fn a_disk_formatted_while_it_settles_is_left_though_no_event_told() {
     let mut node = Node::with([disk("sda")]).set(json!({}));
     node.run(0);
     // A probe takes a while, so the first is less than a second old when the disk has settled.
-    node.snapshot.machine.disks.get_mut("sda").unwrap().reading.as_mut().unwrap().at += Duration::from_millis(500);
+    node.observed.machine.disks.get_mut("sda").unwrap().reading.as_mut().unwrap().at += Duration::from_millis(500);
     node.contents.insert("sda".into(), holding("xfs", "1"));
     assert_eq!(node.reasons(), [HasSignature]);
 }
@@ -159,19 +159,19 @@ fn preview_and_discovery_say_what_claiming_then_does() {
     let mut idle = Node::with([disk("sda"), disk("sdb"), Disk { size: 1 << 20, ..disk("sdc") }]);
     idle.contents.insert("sdb".into(), holding("xfs", "1"));
     let report = idle.run(3).report;
-    let attachments = Attachments { read_at: idle.snapshot.machine.now, list: Vec::new() };
-    let (devices, _) = discover(&idle.snapshot.machine, &[], Some(&attachments));
+    let attachments = Attachments { read_at: idle.observed.machine.now, list: Vec::new() };
+    let (devices, _) = discover(&idle.observed.machine, &[], Some(&attachments));
     let states: Vec<_> = devices.iter().map(|device| device.status.state).collect();
     assert_eq!(states, [DeviceState::Available, DeviceState::NotAvailable, DeviceState::Available]);
 
     let mut node = idle.set(json!({}));
     let subject = OwnerId { kind: OwnerKind::LocalVolumeSet, name: "disks".into() };
-    let foreseen = preview(&node.snapshot.node, &report, &node.snapshot.owners, &subject);
+    let foreseen = preview(&node.observed.node, &report, &node.observed.owners, &subject);
     let foreseen: Vec<_> =
         foreseen.into_iter().map(|(_, verdict)| verdict.map_or_else(|why| why.reason, |()| Provisioned)).collect();
     assert_eq!(foreseen, [Provisioned, HasSignature, TooSmall]);
     assert_eq!(node.reasons(), foreseen);
-    assert_eq!(discover(&node.snapshot.machine, &[], Some(&attachments)).0[0].status.state, DeviceState::NotAvailable);
+    assert_eq!(discover(&node.observed.machine, &[], Some(&attachments)).0[0].status.state, DeviceState::NotAvailable);
 }
 
 #[test]
@@ -183,11 +183,11 @@ fn a_wipe_that_is_called_off_is_not_taken_for_an_erasure_by_hand() {
     node.make_volumes(Usage::Released);
     assert!(node.has_wiped());
 
-    node.snapshot.running_wipes.extend(node.snapshot.ledger.records.keys().cloned());
-    node.snapshot.volumes.values_mut().for_each(|volume| volume.reclaim_policy = "Retain".into());
+    node.observed.running_wipes.extend(node.observed.ledger.records.keys().cloned());
+    node.observed.volumes.values_mut().for_each(|volume| volume.reclaim_policy = "Retain".into());
     node.run(1);
     // It got as far as the signature.
-    node.snapshot.running_wipes.clear();
+    node.observed.running_wipes.clear();
     node.contents.clear();
     node.replace_disks([disk("sda")]);
     assert_eq!(node.reasons(), [WipeInterrupted]);
@@ -201,8 +201,8 @@ fn a_dead_disk_asks_for_a_person_and_lets_its_volume_be_deleted() {
     node.replace_disks([Disk { suspended: true, ..disk("sda") }]);
     node.make_volumes(Usage::Released);
     assert!(node.report_of("sda").needs_attention);
-    node.snapshot.volumes.values_mut().for_each(|volume| volume.deleting = true);
-    assert_eq!((node.reasons(), node.snapshot.volumes.len(), node.has_wiped()), (vec![RetainedData], 0, false));
+    node.observed.volumes.values_mut().for_each(|volume| volume.deleting = true);
+    assert_eq!((node.reasons(), node.observed.volumes.len(), node.has_wiped()), (vec![RetainedData], 0, false));
 }
 
 #[test]
@@ -210,7 +210,7 @@ fn a_node_that_is_renamed_leaves_its_old_volumes_working() {
     let mut node = Node::with([disk("sda")]).set(json!({}));
     node.run(3);
     node.make_volumes(Usage::Bound);
-    node.snapshot.node.name = "renamed".into();
+    node.observed.node.name = "renamed".into();
     assert_eq!((node.reasons(), node.targets().len()), (vec![LinkedElsewhere], 1));
 }
 
@@ -223,16 +223,16 @@ fn h58_discovery_counts_what_a_set_with_no_filters_gets_until_a_claim_has_it() {
     node.attachments.push(Attachment { handle: "S-sdc".into(), ..Attachment::default() });
     let available = |node: &mut Node| {
         let report = node.run(3).report;
-        node.snapshot.machine.disks.values_mut().for_each(|seen| {
+        node.observed.machine.disks.values_mut().for_each(|seen| {
             seen.reading.get_or_insert(Reading { at: seen.since, outcome: Ok(Default::default()) });
         });
-        let attachments = Attachments { read_at: node.snapshot.machine.now, list: node.attachments.clone() };
-        let (devices, _) = discover(&node.snapshot.machine, &report.disks, Some(&attachments));
+        let attachments = Attachments { read_at: node.observed.machine.now, list: node.attachments.clone() };
+        let (devices, _) = discover(&node.observed.machine, &report.disks, Some(&attachments));
         Vec::from_iter(devices.into_iter().filter(|it| it.status.state == DeviceState::Available).map(|it| it.path))
     };
     assert_eq!(available(&mut node), ["/dev/dm-0", "/dev/sda"]);
     let mut node = node.set(json!({ "deviceTypes": ["disk", "part", "mpath"] }));
-    assert_eq!((available(&mut node), node.snapshot.volumes.len()), (vec!["/dev/dm-0".into(), "/dev/sda".into()], 2));
+    assert_eq!((available(&mut node), node.observed.volumes.len()), (vec!["/dev/dm-0".into(), "/dev/sda".into()], 2));
     node.make_volumes(Usage::Bound);
     assert_eq!(available(&mut node), [""; 0]);
 }
@@ -242,7 +242,7 @@ fn h53_a_link_whose_name_is_taken_gets_another_that_is_no_longer_than_a_name_may
     let long = by_id(&"a".repeat(255));
     let mut node =
         Node::with([Disk { by_id: vec![long], ..disk("sda") }, disk("sdb")]).set(json!({ "minSize": "1Gi" }));
-    node.snapshot.machine.links.insert(format!("/mnt/local-storage/fast/{}", "a".repeat(255)), by_id("ata-sdb"));
+    node.observed.machine.links.insert(format!("/mnt/local-storage/fast/{}", "a".repeat(255)), by_id("ata-sdb"));
     assert_eq!(node.reasons(), [Provisioned; 2]);
-    assert!(node.snapshot.machine.links.keys().all(|link| link.rsplit('/').next().unwrap().len() == 255));
+    assert!(node.observed.machine.links.keys().all(|link| link.rsplit('/').next().unwrap().len() == 255));
 }

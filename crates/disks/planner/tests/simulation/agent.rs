@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use lso_api::{ClassStatus, DiskState, Reason, WipePolicy};
 use lso_planner::{
-    Attachments, Class, Ledger, Permit, Plan, Reading, Record, Resolution, Seen, Snapshot, Stage, Step, VolumeRef, plan,
+    Attachments, Class, Ledger, NodeState, Permit, Plan, Reading, Record, Resolution, Seen, Stage, Step, VolumeRef,
+    plan,
 };
 
 use crate::cluster::{apply_device_link, create_volume, empty_node, patch_volume};
@@ -16,7 +17,7 @@ use crate::world::{Pv, World};
 #[derive(Default)]
 pub struct Agent {
     /// `None` until it has started.
-    snapshot: Option<Snapshot>,
+    observed: Option<NodeState>,
     tasks: VecDeque<VecDeque<Step>>,
     /// Each with the drive that it has open.
     wipes: Vec<(Permit, usize)>,
@@ -30,7 +31,7 @@ impl Agent {
         *self = Agent::default();
     }
 
-    fn start(world: &mut World) -> Snapshot {
+    fn start(world: &mut World) -> NodeState {
         let copy = Ledger::from_report(&world.report);
         for record in world.ledger.lost_records(&copy, world.now) {
             world.reached.insert("rebuilt record");
@@ -40,30 +41,30 @@ impl Agent {
             (world.ledger.pins, world.has_pins) = (copy.pins, true);
         }
         world.departed.clear();
-        let mut snapshot = empty_node("/links");
-        sync(&mut snapshot, world);
-        snapshot
+        let mut observed = empty_node("/links");
+        sync(&mut observed, world);
+        observed
     }
 
     /// Finishes the last plan, and makes a new one.
     pub fn plan(&mut self, world: &mut World) -> Plan {
         self.run(world, usize::MAX);
         world.now += Duration::from_millis(100);
-        let snapshot = self.snapshot.get_or_insert_with(|| Agent::start(world));
+        let observed = self.observed.get_or_insert_with(|| Agent::start(world));
         if !self.lagging {
-            sync(snapshot, world);
+            sync(observed, world);
         }
-        observe(snapshot, world);
-        snapshot.running_wipes = self.wipes.iter().map(|(permit, _)| permit.record().to_owned()).collect();
+        observe(observed, world);
+        observed.running_wipes = self.wipes.iter().map(|(permit, _)| permit.record().to_owned()).collect();
 
-        let plan = plan(snapshot);
-        snapshot.watched.clone_from(&plan.watched);
+        let plan = plan(observed);
+        observed.watched.clone_from(&plan.watched);
         for name in plan.needs.probes.keys() {
             let reading = Reading { at: world.now, outcome: Ok(world.drives[world.named(name).unwrap()].probe()) };
-            snapshot.machine.disks.get_mut(name).unwrap().reading = Some(reading);
+            observed.machine.disks.get_mut(name).unwrap().reading = Some(reading);
         }
         if plan.needs.attachments {
-            snapshot.attachments = Some(Attachments { read_at: world.now, list: world.attachments() });
+            observed.attachments = Some(Attachments { read_at: world.now, list: world.attachments() });
         }
         if let Some(pins) = &plan.pins {
             world.ledger.pins.clone_from(pins);
@@ -167,11 +168,11 @@ impl Agent {
 
     /// `None` if the step failed. Without `answered`, the agent learns nothing of what it did.
     fn perform(&mut self, world: &mut World, step: Step, answered: bool) -> Option<()> {
-        let snapshot = self.snapshot.as_mut()?;
+        let observed = self.observed.as_mut()?;
         let mut read = |world: &World, name: &str| {
             if answered {
-                snapshot.volumes.remove(name);
-                snapshot.volumes.extend(world.volumes.get(name).map(|pv| (name.to_owned(), pv.volume.clone())));
+                observed.volumes.remove(name);
+                observed.volumes.extend(world.volumes.get(name).map(|pv| (name.to_owned(), pv.volume.clone())));
             }
             world.volumes.get(name).map(|pv| pv.volume.version.clone())
         };
@@ -244,23 +245,23 @@ fn save(world: &mut World, record: Record) {
     world.ledger.records.insert(record.id.clone(), record);
 }
 
-fn sync(snapshot: &mut Snapshot, world: &mut World) {
-    snapshot.owners.clone_from(&world.owners);
-    snapshot.volumes = world.volumes.iter().map(|(name, pv)| (name.clone(), pv.volume.clone())).collect();
-    snapshot.decisions.clone_from(&world.decisions);
-    snapshot.withdrawn_volumes.append(&mut world.departed);
-    snapshot.withdrawn_volumes.extend(world.farewell.iter().cloned());
+fn sync(observed: &mut NodeState, world: &mut World) {
+    observed.owners.clone_from(&world.owners);
+    observed.volumes = world.volumes.iter().map(|(name, pv)| (name.clone(), pv.volume.clone())).collect();
+    observed.decisions.clone_from(&world.decisions);
+    observed.withdrawn_volumes.append(&mut world.departed);
+    observed.withdrawn_volumes.extend(world.farewell.iter().cloned());
     let class = |status: &ClassStatus| Class { reclaim_policy: status.reclaim_policy, mount_options: Vec::new() };
-    snapshot.classes = world.classes.live.iter().map(|(name, status)| (name.clone(), class(status))).collect();
+    observed.classes = world.classes.live.iter().map(|(name, status)| (name.clone(), class(status))).collect();
 }
 
-fn observe(snapshot: &mut Snapshot, world: &World) {
-    snapshot.ledger.clone_from(&world.ledger);
-    snapshot.damaged_records.clone_from(&world.damaged);
-    snapshot.device_links.clone_from(&world.device_links);
-    snapshot.locks.clone_from(&world.locks);
-    snapshot.report.ledger.clone_from(&world.report.ledger);
-    let machine = &mut snapshot.machine;
+fn observe(observed: &mut NodeState, world: &World) {
+    observed.ledger.clone_from(&world.ledger);
+    observed.damaged_records.clone_from(&world.damaged);
+    observed.device_links.clone_from(&world.device_links);
+    observed.locks.clone_from(&world.locks);
+    observed.report.ledger.clone_from(&world.report.ledger);
+    let machine = &mut observed.machine;
     machine.now = world.now;
     machine.links.clone_from(&world.links);
     let mut known = std::mem::take(&mut machine.disks);
@@ -277,5 +278,5 @@ fn observe(snapshot: &mut Snapshot, world: &World) {
     }
     let resolve =
         |path: String| world.resolve(&path).map(|drive| (path, Resolution::Disk(world.drives[drive].name.clone())));
-    snapshot.machine.paths = snapshot.paths_of_interest().into_iter().filter_map(resolve).collect();
+    observed.machine.paths = observed.paths_of_interest().into_iter().filter_map(resolve).collect();
 }

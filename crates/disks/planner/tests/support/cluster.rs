@@ -7,20 +7,20 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 use lso_api::names::{finalizer, label};
 use lso_api::owner::{Owner, OwnerKind};
 use lso_api::volume::Volume;
-use lso_planner::{DeviceLink, Snapshot};
+use lso_planner::{DeviceLink, NodeState};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// A node that has udev, and no disk yet.
-pub fn empty_node(link_root: &str) -> Snapshot {
-    let mut snapshot = Snapshot::default();
-    snapshot.settings.namespace = "storage".into();
-    snapshot.settings.link_root = link_root.into();
-    snapshot.settings.settle_time = Duration::from_secs(1);
-    snapshot.node.name = "worker-0".into();
-    snapshot.node.labels.insert(label::HOSTNAME.into(), "host-0".into());
-    snapshot.machine.has_udev = true;
-    snapshot
+pub fn empty_node(link_root: &str) -> NodeState {
+    let mut observed = NodeState::default();
+    observed.settings.namespace = "storage".into();
+    observed.settings.link_root = link_root.into();
+    observed.settings.settle_time = Duration::from_secs(1);
+    observed.node.name = "worker-0".into();
+    observed.node.labels.insert(label::HOSTNAME.into(), "host-0".into());
+    observed.machine.has_udev = true;
+    observed
 }
 
 /// A resource named `disks`, which the controller has taken up.

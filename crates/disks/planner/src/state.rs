@@ -17,7 +17,7 @@ use crate::links;
 use crate::record::Ledger;
 
 #[derive(Clone, Debug, Default)]
-pub struct Snapshot {
+pub struct NodeState {
     pub settings: Settings,
     pub machine: Machine,
     pub ledger: Ledger,
@@ -140,7 +140,7 @@ impl Machine {
     }
 }
 
-impl Snapshot {
+impl NodeState {
     /// The paths that must be resolved into [`Machine::paths`] before planning.
     pub fn paths_of_interest(&self) -> BTreeSet<String> {
         let mut paths = self.machine.paths_of_interest();

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use crate::connection::Connection;
 
 #[derive(Default)]
-pub struct Snapshot {
+pub struct Inventory {
     pub namespace: String,
     pub nodes: BTreeMap<String, NodeFacts>,
     /// By node. Where no diskmaker runs, what discovery found.
@@ -25,7 +25,7 @@ pub struct Snapshot {
     pub volumes: Vec<Volume>,
 }
 
-impl Snapshot {
+impl Inventory {
     pub async fn take(connection: &Connection) -> anyhow::Result<Self> {
         let Connection { client, namespace } = connection;
         let (nodes, volumes) = (Api::<Node>::all(client.clone()), Api::<PersistentVolume>::all(client.clone()));
@@ -46,7 +46,7 @@ impl Snapshot {
             true => anyhow::anyhow!("{error}; install the operator with all its CRDs"),
             false => error.into(),
         })?;
-        Ok(Snapshot {
+        Ok(Inventory {
             namespace: namespace.clone(),
             nodes: BTreeMap::from_iter(nodes),
             reports: discovered.into_iter().chain(reported).fold(BTreeMap::new(), add_report),
@@ -120,17 +120,17 @@ async fn owners(connection: &Connection, kind: OwnerKind) -> Result<Vec<(Owner, 
 
 #[cfg(test)]
 mod tests {
-    use crate::fixture::snapshot;
+    use crate::fixture::observed;
 
     #[test]
     fn nodes_that_are_silent_or_down_are_named() {
-        let mut snapshot = snapshot();
-        assert_eq!(snapshot.caveats().unwrap(), [""; 0]);
-        snapshot.nodes.get_mut("n1").unwrap().ready = false;
-        snapshot.nodes.insert("n2".into(), Default::default());
-        let caveats = snapshot.caveats().unwrap();
+        let mut observed = observed();
+        assert_eq!(observed.caveats().unwrap(), [""; 0]);
+        observed.nodes.get_mut("n1").unwrap().ready = false;
+        observed.nodes.insert("n2".into(), Default::default());
+        let caveats = observed.caveats().unwrap();
         assert!(caveats[0].ends_with("them): n2") && caveats[1].ends_with("last reported: n1"), "{caveats:?}");
-        snapshot.reports.clear();
-        assert!(snapshot.caveats().unwrap_err().to_string().contains("kubectl -n storage apply"));
+        observed.reports.clear();
+        assert!(observed.caveats().unwrap_err().to_string().contains("kubectl -n storage apply"));
     }
 }

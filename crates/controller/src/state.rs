@@ -26,7 +26,7 @@ use crate::objects::{Key, Kind};
 use crate::settings::Settings;
 
 #[derive(Clone, Debug, Default)]
-pub struct Snapshot {
+pub struct ClusterState {
     pub now: Timestamp,
     pub namespace: String,
     pub settings: Settings,
@@ -301,7 +301,7 @@ impl NodeLease {
     }
 }
 
-impl Snapshot {
+impl ClusterState {
     pub fn owners(&self) -> impl Iterator<Item = &Owner> {
         self.owners.iter().map(|object| &object.owner)
     }

@@ -4,11 +4,11 @@ use lso_api::quantity::approximate;
 use lso_api::{Reason, names};
 use lso_disk::{Disk, Identity};
 
-use super::Claims;
+use super::Intake;
 use crate::assign::Match;
 use crate::contents::Fingerprint;
 use crate::record::{Content, Placement, Record, Stage};
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::step::{Step, Subject, Task, save};
 use crate::survey::identity_of;
 use crate::{lifecycle, links, manifest};
@@ -16,7 +16,7 @@ use crate::{lifecycle, links, manifest};
 /// The longest name of a file.
 const NAME_MAX: usize = 255;
 
-impl<'a> Claims<'_, 'a> {
+impl<'a> Intake<'_, 'a> {
     pub(super) fn take(&mut self, seen: &'a Seen, old: Option<&Record>, by: &Match) -> Task {
         let view = self.view;
         let disk = &seen.disk;
@@ -45,7 +45,7 @@ impl<'a> Claims<'_, 'a> {
             steps.extend(lifecycle::vacate(view, old));
         }
         let key = record.id.clone();
-        if by.force_wipes() && !view.is_spent(by) && content != Content::Kept {
+        if by.force_wipes() && !view.was_blank(by) && content != Content::Kept {
             steps.extend(lifecycle::force_wipe(view, &record, seen));
             return Task { key, steps };
         }
@@ -83,26 +83,26 @@ impl<'a> Claims<'_, 'a> {
 
     /// A disk keeps its link's name, and so its PV's, for as long as it stays in its class.
     fn place(&mut self, disk: &Disk, record: Option<&Record>, by: &Match) -> Placement {
-        let (survey, snapshot) = (&self.view.survey, self.view.snapshot);
-        let (class, root) = (by.class(), &snapshot.settings.link_root);
+        let (survey, observed) = (&self.view.survey, self.view.observed);
+        let (class, root) = (by.class(), &observed.settings.link_root);
         let before = record.and_then(|record| record.placement.as_ref());
         let old = before.filter(|old| links::class_of(&old.link, root) == Some(class));
         let stray = self.stray_links(disk).next();
-        let target = (old.map(|old| &old.target).or(stray.and_then(|link| snapshot.machine.links.get(link))))
+        let target = (old.map(|old| &old.target).or(stray.and_then(|link| observed.machine.links.get(link))))
             .filter(|target| survey.is_sound(target, disk))
             .map_or_else(|| survey.best_target(disk, by.path), String::clone);
 
         let link = old.map(|old| &old.link).or(stray).cloned().unwrap_or_else(|| {
             let name = links::base_name(&target);
             let plain = format!("{root}/{class}/{name}");
-            let is_taken = self.names.contains(&plain) || snapshot.machine.disk_at(&plain).is_some();
+            let is_taken = self.names.contains(&plain) || observed.machine.disk_at(&plain).is_some();
             let suffix = format!("-{}", &Record::natural_id(&disk.identity)[..8]);
             let stem = &name[..name.floor_char_boundary(NAME_MAX - suffix.len())];
             if is_taken { format!("{root}/{class}/{stem}{suffix}") } else { plain }
         });
-        let (name, node) = (links::base_name(&link), &snapshot.node.name);
+        let (name, node) = (links::base_name(&link), &observed.node.name);
         let is_ours =
-            |volume: &String| !snapshot.foreign_names.contains(volume) && !snapshot.volumes.contains_key(volume);
+            |volume: &String| !observed.foreign_names.contains(volume) && !observed.volumes.contains_key(volume);
         // Under another link root, the name that is taken may be the disk's own.
         let is_free = |volume: &String| !self.names.contains(volume) || before.is_some_and(|own| own.volume == *volume);
         let volume = (old.map(|old| old.volume.clone()).filter(is_ours))

@@ -11,7 +11,7 @@ use crate::files::Survey;
 use crate::records::{Draft, Record};
 
 #[derive(Clone, Debug, Default)]
-pub struct Snapshot {
+pub struct DirectoryState {
     pub node: String,
     /// The ids that the Node's annotation lists.
     pub replaced_filesystems: Vec<String>,
@@ -39,7 +39,7 @@ pub struct Snapshot {
     pub surveys: BTreeMap<String, Result<Survey, String>>,
 }
 
-impl Snapshot {
+impl DirectoryState {
     pub fn all_volumes(&self) -> impl Iterator<Item = &Directory> {
         self.volumes.iter().chain(&self.neighbours).map(Arc::as_ref)
     }

@@ -6,19 +6,19 @@ use lso_api::owner::merged_tolerations;
 use lso_api::{Finding, Reason, names, quantity};
 use lso_disk::{Disk, Identity};
 
-use super::{Claims, keeps_class};
+use super::{Intake, keeps_class};
 use crate::assign::{Match, tainted_by};
 use crate::links;
 use crate::needs::Needs;
 use crate::record::{Content, Record, Stage};
-use crate::snapshot::Seen;
+use crate::state::Seen;
 use crate::survey::is_usable;
 use crate::view::lock_name;
 
 /// No event says that a program has let go of a disk, or that a read would succeed again.
 const RECHECK: Duration = Duration::from_secs(30);
 
-impl<'a> Claims<'_, 'a> {
+impl<'a> Intake<'_, 'a> {
     pub(super) fn obstacles(&self, seen: &'a Seen, record: Option<&Record>) -> Vec<Finding> {
         let (view, disk) = (self.view, &seen.disk);
         // What a volume is made of has a use to show for it. What is made of a volume may look free.
@@ -27,13 +27,13 @@ impl<'a> Claims<'_, 'a> {
             Vec::from_iter(whole.filter(|_| view.survey.is_primary(seen)).map(|whole| {
                 Reason::PartOfVolume.because(format!("it is made of {}, which we manage", whole.disk.name))
             }));
-        let attachments = view.snapshot.attachments.as_ref();
+        let attachments = view.observed.attachments.as_ref();
         found.extend(view.survey.other_drivers(seen, attachments).filter(|_| found.is_empty()));
         found.extend(view.survey.obstacles(seen, record.is_none()));
-        if let Some(node) = lock_name(&disk.identity).and_then(|lock| view.snapshot.foreign_locks.get(&lock)) {
+        if let Some(node) = lock_name(&disk.identity).and_then(|lock| view.observed.foreign_locks.get(&lock)) {
             found.push(Reason::SharedWithNode.because(format!("node {node} reaches the same disk, and has it")));
         }
-        let mut foreign = view.snapshot.volumes.values().filter(|volume| !view.snapshot.is_ours(volume));
+        let mut foreign = view.observed.volumes.values().filter(|volume| !view.observed.is_ours(volume));
         if let Some(volume) = foreign.find(|volume| view.survey.leads_to(&volume.path, disk)) {
             found.push(
                 Reason::LinkedElsewhere.because(format!("{}, a PV that we did not make, leads to it", volume.name)),
@@ -56,7 +56,7 @@ impl<'a> Claims<'_, 'a> {
     fn lost_volume(&self, seen: &Seen) -> Option<Finding> {
         let view = self.view;
         let disk = &seen.disk;
-        view.snapshot.ledger.records.values().filter(|record| view.whereabouts(record).likely().is_none()).find_map(
+        view.observed.ledger.records.values().filter(|record| view.whereabouts(record).likely().is_none()).find_map(
             |record| {
                 let known = &record.identity;
                 let Some(volume) = view.volume_of(record) else {
@@ -87,7 +87,7 @@ impl<'a> Claims<'_, 'a> {
     /// A link that leads to the disk and that no record accounts for: upstream's, or another program's.
     pub(super) fn stray_links<'s>(&'s self, disk: &'s Disk) -> impl Iterator<Item = &'a String> + 's {
         let view = self.view;
-        view.snapshot
+        view.observed
             .machine
             .links
             .keys()
@@ -102,11 +102,11 @@ impl<'a> Claims<'_, 'a> {
         obstacles: &[Finding],
         needs: &mut Needs,
     ) -> Option<Finding> {
-        let (view, snapshot) = (self.view, self.view.snapshot);
+        let (view, observed) = (self.view, self.view.observed);
         if by.owner.is_unmanaged() {
             return Some(Reason::Unmanaged.because(format!("{} is not managed", by.owner.id)));
         }
-        let attachments = snapshot.attachments.as_ref();
+        let attachments = observed.attachments.as_ref();
         if let Some(obstacle) = by.stopped_by(obstacles) {
             match obstacle.reason {
                 Reason::Busy | Reason::Unreadable if is_usable(&seen.disk) => needs.poll(seen, RECHECK, view.now),
@@ -116,12 +116,12 @@ impl<'a> Claims<'_, 'a> {
             return Some(obstacle.clone());
         }
         let is_kept = record.is_some_and(|record| record.stage.content() == Some(Content::Kept));
-        if let Some(signature) = seen.signature().filter(|_| view.is_spent(by) && !is_kept) {
+        if let Some(signature) = seen.signature().filter(|_| view.was_blank(by) && !is_kept) {
             return Some(
                 Reason::ChangedWhileOffered.because(format!("it was blank in our hands, and now holds {signature}")),
             );
         }
-        let root = &snapshot.settings.link_root;
+        let root = &observed.settings.link_root;
         if let Some(link) = self.stray_links(&seen.disk).find(|link| links::class_of(link, root) != Some(by.class())) {
             return Some(
                 Reason::LinkedElsewhere.because(format!("the link {link} leads to it; remove that to free the disk")),
@@ -136,9 +136,9 @@ impl<'a> Claims<'_, 'a> {
             return Some(finding);
         }
         let has_settled = match record {
-            Some(_) if !by.force_wipes() || view.is_spent(by) => needs.attachments_since(attachments, seen).is_some(),
+            Some(_) if !by.force_wipes() || view.was_blank(by) => needs.attachments_since(attachments, seen).is_some(),
             _ => {
-                (by.path.is_some() || needs.is_due(seen.since + snapshot.settings.settle_time, view.now))
+                (by.path.is_some() || needs.is_due(seen.since + observed.settings.settle_time, view.now))
                     && needs.fresh_attachments(attachments, seen, view.now)
             }
         };
@@ -146,14 +146,14 @@ impl<'a> Claims<'_, 'a> {
     }
 
     fn node_objection(&self, by: &Match, is_new: bool) -> Option<Finding> {
-        let snapshot = self.view.snapshot;
+        let observed = self.view.observed;
         // The agent may be here only for old volumes, under tolerations that no owner has asked for.
-        let tolerations = merged_tolerations(&snapshot.owners, &snapshot.settings.tolerations);
-        if let Some(taint) = snapshot.node.untolerated_taints(&tolerations).next().filter(|_| is_new) {
+        let tolerations = merged_tolerations(&observed.owners, &observed.settings.tolerations);
+        if let Some(taint) = observed.node.untolerated_taints(&tolerations).next().filter(|_| is_new) {
             Some(tainted_by(taint))
-        } else if snapshot.node.hostname().is_none() {
+        } else if observed.node.hostname().is_none() {
             Some(Reason::NoHostnameLabel.because(format!("label the node with {}", names::label::HOSTNAME)))
-        } else if !by.owner.protected || !snapshot.classes.contains_key(by.class()) {
+        } else if !by.owner.protected || !observed.classes.contains_key(by.class()) {
             Some(Reason::NoStorageClass.because(format!("it waits for the StorageClass {}", by.class())))
         } else {
             self.view.awaits_adoption()
