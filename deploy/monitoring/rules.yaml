@@ -55,7 +55,7 @@ groups:
     annotations:
       description: >-
         Paths of the class {{ $labels.storageClass }} lead nowhere on {{
-        $labels.nodeName }}. Mend them, or narrow the nodeSelector.
+        $labels.nodeName }}. Fix them, or narrow the nodeSelector.
       summary: A LocalVolume lists a path that a node lacks
     expr: min_over_time(lso_lv_missing_device_path_count[5m]) > 0
     for: 10m

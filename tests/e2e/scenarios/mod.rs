@@ -11,6 +11,7 @@ mod directories;
 mod discovery;
 mod edits;
 mod erasing;
+mod failing_objects;
 mod faults;
 mod hazards;
 mod helm;
