@@ -1,13 +1,12 @@
 //! Hazards 8, 30, 31 and 40: other drivers' volumes, by the names that each driver gives them.
 
 use lso_api::Reason::{AttachmentPending, CsiVolume, LoopOverDevice, Provisioned, TooSmall};
-use lso_api::owner::OwnerKind;
 use lso_api::volume::Usage;
 use lso_disk::{Disk, Identity, UdevHints};
 use lso_planner::Attachment;
 use serde_json::json;
 
-use crate::node::{Node, by_id, disk, holding, partition, raw};
+use crate::node::{Node, by_id, disk, force_wiping, holding, partition, raw};
 
 const GCE: &str = "pd.csi.storage.gke.io";
 const CINDER: &str = "cinder.csi.openstack.org";
@@ -90,11 +89,6 @@ fn while_an_attachment_matches_nothing_a_disk_waits_a_minute_and_a_cloud_disk_fo
     node.attachments.clear();
     node.run(60);
     assert_eq!(node.reasons(), [Provisioned, Provisioned]);
-}
-
-fn force_wiping(disks: impl IntoIterator<Item = Disk>, path: &str) -> Node {
-    let entry = json!({ "storageClassName": "a", "devicePaths": [path], "forceWipeDevicesAndDestroyAllData": true });
-    Node::with(disks).resource(OwnerKind::LocalVolume, json!({ "storageClassDevices": [entry] }))
 }
 
 #[test]
@@ -189,5 +183,24 @@ fn a_logical_volume_that_is_named_after_a_claim_is_its_drivers() {
     {
         let volume = Disk { kind: "lvm".into(), by_id: vec![by_id(&format!("dm-name-{name}"))], ..disk("dm-0") };
         assert_eq!(Node::with([volume]).set(json!({ "deviceTypes": ["lvm"] })).reasons(), [expected]);
+    }
+}
+
+#[test]
+fn after_a_minute_only_a_disk_of_the_drivers_own_kind_waits_for_its_attachment() {
+    let of_model = |model: &str| Disk { model: model.into(), ..disk("sda") };
+    for (driver, its_own) in [
+        ("ebs.csi.aws.com", of_model("Amazon_Elastic_Block_Store")),
+        ("ebs.csi.aws.com", Disk { transport: lso_disk::Transport::Xen, ..disk("sda") }),
+        (CINDER, of_model("QEMU HARDDISK")),
+        ("csi.vsphere.vmware.com", of_model("Virtual disk")),
+        ("disk.csi.azure.com", Disk { lun: Some(2), ..of_model("Virtual Disk") }),
+    ] {
+        // The local disk has the attachment's LUN, on another controller.
+        let mut node = Node::with([its_own, Disk { lun: Some(3), ..disk("sdb") }]).set(json!({}));
+        node.attachments.push(attachment(driver, "elsewhere", Some(3)));
+        node.run(0);
+        node.observed.machine.now += std::time::Duration::from_secs(60);
+        assert_eq!(node.reasons(), [AttachmentPending, Provisioned], "{driver}");
     }
 }

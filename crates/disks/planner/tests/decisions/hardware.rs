@@ -5,7 +5,7 @@ use lso_api::volume::Usage;
 use lso_disk::{Disk, Identity, Probe, Transport, UdevHints, Use};
 use serde_json::json;
 
-use crate::node::{Node, by_id, disk, holding, partition};
+use crate::node::{Node, by_id, disk, holding, nameless, partition};
 
 const WWID: &str = "naa.5000c500a0b1c2d3";
 
@@ -15,16 +15,6 @@ fn path_to_shared_disk(name: &str) -> Disk {
         by_id: vec![by_id("wwn-0x5000c500a0b1c2d3")],
         ..disk(name)
     }
-}
-
-fn nameless(name: &str, slot: u8, boot: u8) -> Disk {
-    let identity = Identity {
-        slot: Some(format!("pci-{slot}")),
-        size: Some(100 << 30),
-        attachment: Some(format!("{boot}/{slot}")),
-        ..Identity::default()
-    };
-    Disk { identity, by_id: Vec::new(), by_path: vec![format!("/dev/disk/by-path/pci-{slot}")], ..disk(name) }
 }
 
 #[test]

@@ -7,7 +7,9 @@ use lso_api::owner::{Owner, OwnerKind};
 use lso_api::volume::{ClaimRef, Usage, Volume};
 use lso_api::{DiskReport, Reason};
 use lso_disk::{Disk, Identity, Partition, Probe, UdevHints, Use};
-use lso_planner::{Attachment, Attachments, Class, NodeState, Plan, Reading, Resolution, Seen, Step, Wipe, plan};
+use lso_planner::{
+    Attachment, Attachments, Class, NodeState, Plan, Reading, Record, Resolution, Seen, Stage, Step, Wipe, plan,
+};
 use serde_json::{Value, json};
 
 use crate::cluster;
@@ -34,6 +36,27 @@ pub fn disk(name: &str) -> Disk {
         udev: Some(UdevHints::default()),
         ..Disk::default()
     }
+}
+
+/// A disk that is known only by its slot and its size. `boot` counts the node's boots.
+pub fn nameless(name: &str, slot: u8, boot: u8) -> Disk {
+    let identity = Identity {
+        slot: Some(format!("pci-{slot}")),
+        size: Some(100 << 30),
+        attachment: Some(format!("{boot}/{slot}")),
+        ..Identity::default()
+    };
+    Disk { identity, by_id: Vec::new(), by_path: vec![format!("/dev/disk/by-path/pci-{slot}")], ..disk(name) }
+}
+
+/// A disk with a WWID, which other nodes may reach too.
+pub fn with_wwid(name: &str) -> Disk {
+    Disk { identity: Identity { wwid: Some("naa.5000c500a0b1c2d3".into()), ..Identity::default() }, ..disk(name) }
+}
+
+pub fn force_wiping(disks: impl IntoIterator<Item = Disk>, path: &str) -> Node {
+    let entry = json!({ "storageClassName": "a", "devicePaths": [path], "forceWipeDevicesAndDestroyAllData": true });
+    Node::with(disks).resource(OwnerKind::LocalVolume, json!({ "storageClassDevices": [entry] }))
 }
 
 pub fn by_id(name: &str) -> String {
@@ -87,6 +110,33 @@ impl Node {
         node.volume().deleting = true;
         node.run(2);
         node
+    }
+
+    /// The only record.
+    pub fn record(&self) -> &Record {
+        self.observed.ledger.records.values().next().unwrap()
+    }
+
+    /// Gives the first owner another spec.
+    pub fn edit(&mut self, spec: Value) {
+        let Owner { id, uid, .. } = self.observed.owners.remove(0);
+        *self = std::mem::replace(self, Node::with([])).owner(cluster::owner(id.kind, &uid, 2, spec));
+    }
+
+    /// The wipes that were begun end well.
+    pub fn finish_wipes(&mut self) {
+        for record in
+            self.observed.ledger.records.values_mut().filter(|record| matches!(record.stage, Stage::Wiping(_)))
+        {
+            *record = record.cleaned();
+        }
+        self.contents.clear();
+        self.observed.machine.disks.values_mut().for_each(|seen| seen.reading = None);
+        self.steps.clear();
+    }
+
+    pub fn has_done(&self, is_it: impl Fn(&Step) -> bool) -> bool {
+        self.steps.iter().any(is_it)
     }
 
     /// The only PV.
