@@ -132,18 +132,15 @@ fn h21_a_long_wipe_shows_progress_outlives_its_volume_and_resumes_after_a_kill()
 
     s.force_delete(PV, volume.name());
     s.await_entry(&disk, "to be wiped still", |entry| entry["state"] == "Wiping" && entry["volume"].is_null());
-    let position = || {
-        let record: Value =
-            s.on(NODE1, &format!("cat $(grep -l {} {RECORDS}/disk-*)", disk.disk().image)).parse().unwrap();
-        record["content"]["stage"]["wiping"]["position"].as_u64().unwrap()
-    };
     s.freeze_agent(NODE1);
-    let before = position();
-    // A wipe that began again would clear this at once.
+    // A wipe that began again would clear this unnoticed, and one that trusted its position would leave it.
     disk.write_at(0, b"behind the wipe").unwrap();
     s.kill_agent(NODE1);
-    eventually("the wipe to resume", || if position() > before { Ok(()) } else { Err(before.to_string()) });
-    assert_eq!(disk.read_at(0, 6).unwrap(), b"behind");
+    s.await_event(s.name(), "WipeFailed", "byte 0 is not zero");
+    eventually("the wipe to start over", || match disk.read_at(0, 6).unwrap() {
+        bytes if bytes == [0; 6] => Ok(()),
+        bytes => Err(format!("{bytes:?}")),
+    });
     assert!(s.volumes().is_empty(), "nothing is offered during a wipe");
 
     disk.unplug().unwrap();
