@@ -9,7 +9,8 @@ use lso_api::{VolumeMode, is_default};
 use lso_disk::{Probe, Use};
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Record, Stage, Wipe};
+use crate::record::Record;
+use crate::stage::{Stage, Wipe};
 use crate::state::Seen;
 use crate::view::View;
 

@@ -1,16 +1,7 @@
 //! Decides what a node does with its disks: a pure function from a [`NodeState`] to a [`Plan`].
 //!
 //! The whole node is planned at once, so two resources cannot race for a disk. Each disk of ours has a [`Record`],
-//! whose [`Stage`] moves like this:
-//!
-//! ```text
-//!            +--------------------------------- Wiping <-------+
-//!            v                                     ^           | released under Delete
-//! taken -> Ready <-> Offered <-> Used -------------|-----------+
-//!            ^          |         |                | wipe
-//!            |          +-doubt-> + -----------> Held
-//!            +------------- keep, or erased by hand +
-//! ```
+//! whose [`Stage`] changes only by an [`Event`]. `transition` has the diagram.
 //!
 //! A plan may come from a stale cache and may be cut short after any step. So every step that relies on the cluster's
 //! state carries a precondition or follows a live read, and a record is saved before what it announces.
@@ -35,10 +26,12 @@ mod plan;
 mod preview;
 mod record;
 mod report;
+mod stage;
 mod state;
 mod step;
 mod survey;
 mod system_partitions;
+mod transition;
 mod view;
 
 pub use attachments::{Attachment, Attachments};
@@ -50,7 +43,9 @@ pub use needs::Needs;
 pub use pins::Pin;
 pub use plan::{Plan, plan};
 pub use preview::{preview, report_from_discovery};
-pub use record::{Cause, Content, Hold, Ledger, Placement, Record, Stage, Wipe};
+pub use record::{Ledger, Placement, Record};
 pub use report::warnings;
+pub use stage::{Cause, Content, Hold, Stage, Wipe};
 pub use state::{Class, DeviceLink, Machine, NodeState, Reading, Resolution, Seen, Settings};
 pub use step::{Notice, Step, Subject, Task, VolumeRef};
+pub use transition::Event;

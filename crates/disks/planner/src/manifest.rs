@@ -11,7 +11,8 @@ use serde_json::{Map, Value, json};
 
 use crate::assign::Match;
 use crate::links;
-use crate::record::{Content, Placement, Record, Stage};
+use crate::record::{Placement, Record};
+use crate::stage::{Content, Stage};
 use crate::view::View;
 
 const MAX_PROBLEM: usize = 1024;

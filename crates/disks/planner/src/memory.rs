@@ -13,7 +13,9 @@ use lso_api::{
 use lso_disk::Identity;
 
 use crate::pins::{Pin, force_wipes};
-use crate::record::{Content, Ledger, Record, Stage};
+use crate::record::{Ledger, Record};
+use crate::stage::{Content, Stage};
+use crate::transition::Event;
 
 /// A PV of the node.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -103,8 +105,8 @@ fn record_use(ledger: &mut Ledger, volume: &LeftVolume) {
             ..Record::new(Record::natural_id(&identity), identity, Content::Kept)
         })
     };
-    let Some(mut record) = by_volume.or_else(by_identity).cloned().or_else(new) else { return };
-    record.stage = Stage::Used { volume: volume.uid.clone(), released: false, had_signature: false };
+    let Some(record) = by_volume.or_else(by_identity).cloned().or_else(new) else { return };
+    let mut record = record.after(Event::Bound { volume: &volume.uid });
     record.last_claim = volume.report.claim.clone().or(record.last_claim);
     ledger.records.insert(record.id.clone(), record);
 }

@@ -7,7 +7,8 @@ use lso_api::{Finding, Reason, is_default};
 use lso_disk::Identity;
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Content, Record, Stage};
+use crate::record::Record;
+use crate::stage::{Content, Stage};
 use crate::state::{Resolution, Seen};
 use crate::survey::{Whereabouts, identity_of};
 use crate::view::View;

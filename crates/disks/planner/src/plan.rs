@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use lso_api::LocalVolumeNodeStatus;
 use lso_api::volume::Usage;
-use lso_api::{LocalVolumeNodeStatus, Reason};
 use lso_disk::{Disk, Identity, Probe, Use};
 
 use crate::intake::Intake;
 use crate::lifecycle::Outcome;
 use crate::needs::Needs;
 use crate::pins::Pin;
-use crate::record::{Content, Record, Stage};
+use crate::record::Record;
+use crate::stage::{Content, Stage};
 use crate::state::{NodeState, Reading, Seen};
 use crate::step::{Step, Task, save};
 use crate::survey::{identity_of, is_usable};
+use crate::transition::Event;
 use crate::view::View;
 use crate::{lifecycle, report};
 
@@ -158,7 +160,7 @@ fn damaged_record(view: &View, seen: &Seen) -> Option<Record> {
     }
     let identity = identity_of(seen, &Identity::default());
     let id = observed.damaged_records.get(&Record::natural_id(&identity))?;
-    Some(Record::new(id.clone(), identity, Content::Kept).held(Reason::RecordLost, None, view.now))
+    Some(Record::new(id.clone(), identity, Content::Kept).after(Event::Rebuilt { now: view.now }))
 }
 
 /// Locks, device links and decisions that nothing refers to any more.

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use k8s_openapi::jiff::Timestamp;
 use lso_api::owner::OwnerId;
 use lso_api::tolerant::known_entries;
-use lso_api::{ClaimName, LocalVolumeNodeStatus, Reason, WipePolicy, is_default, names};
+use lso_api::{ClaimName, LocalVolumeNodeStatus, WipePolicy, is_default, names};
 use lso_disk::Identity;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::contents::Fingerprint;
 use crate::pins::Pin;
+use crate::stage::{Content, Stage};
+use crate::transition::Event;
 
 /// All that a node remembers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,109 +68,6 @@ pub struct Placement {
     pub target: String,
 }
 
-/// Each `volume` is the UID of a PV: a name is reused, and what holds for one PV must not be credited to the next.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Stage {
-    /// May be offered, once the PV that it last had is gone.
-    Ready {
-        content: Content,
-        volume: Option<String>,
-    },
-    Offered {
-        content: Content,
-        volume: String,
-        created_here: bool,
-    },
-    /// Seen bound. `had_signature` is whether the tenant left a signature, and is final once `released`.
-    Used {
-        volume: String,
-        released: bool,
-        #[serde(rename = "signed")]
-        had_signature: bool,
-    },
-    Wiping(Wipe),
-    Held(Hold),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Content {
-    Blank,
-    /// Data that was there when a LocalVolume named the disk.
-    Found,
-    /// A tenant's data, which the user chose to offer again.
-    Kept,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Wipe {
-    pub cause: Cause,
-    pub policy: WipePolicy,
-    pub volume: Option<String>,
-    /// The UUID on the disk when the wipe began. Any other means that someone has formatted it since.
-    pub filesystem: Option<String>,
-    /// Where a `Zero` wipe resumes.
-    pub position: u64,
-}
-
-/// The only things that erase data.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Cause {
-    Release {
-        claim: String,
-    },
-    ForceWipe,
-    /// The user said `wipe`, or erased the signature of a disk whose policy asks for more.
-    Decision {
-        hold: String,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Hold {
-    /// Never repeats, so a decision acts once.
-    pub id: String,
-    pub reason: Reason,
-    pub volume: Option<String>,
-    /// The UID of the claim that the PV was released by.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub claim: Option<String>,
-    /// Whether a signature was seen. Only then does a blank disk mean that someone erased it by hand.
-    #[serde(rename = "signed")]
-    pub had_signature: bool,
-}
-
-impl Stage {
-    pub fn volume(&self) -> Option<&str> {
-        match self {
-            Stage::Offered { volume, .. } | Stage::Used { volume, .. } => Some(volume),
-            Stage::Ready { volume, .. } | Stage::Wiping(Wipe { volume, .. }) | Stage::Held(Hold { volume, .. }) => {
-                volume.as_deref()
-            }
-        }
-    }
-
-    /// Whether a wipe of ours may have taken the disk's signature and left its data.
-    pub fn may_be_half_erased(&self) -> bool {
-        matches!(
-            self,
-            Stage::Wiping(_) | Stage::Held(Hold { reason: Reason::WipeInterrupted | Reason::RecordLost, .. })
-        )
-    }
-
-    /// `None` while the disk may hold data that nobody has agreed to hand on.
-    pub fn content(&self) -> Option<Content> {
-        match self {
-            Stage::Ready { content, .. } | Stage::Offered { content, .. } => Some(*content),
-            _ => None,
-        }
-    }
-}
-
 impl Record {
     pub fn new(id: String, identity: Identity, content: Content) -> Record {
         Record {
@@ -193,38 +92,9 @@ impl Record {
         names::digest(&lasting.to_string(), 16)
     }
 
-    pub fn with(&self, stage: Stage) -> Record {
-        Record { stage, ..self.clone() }
-    }
-
-    /// The record once its PV has been created with this UID.
-    pub fn offered_as(&self, uid: &str) -> Record {
-        let content = self.stage.content().unwrap_or(Content::Kept);
-        self.with(Stage::Offered { content, volume: uid.to_owned(), created_here: true })
-    }
-
-    /// The record once the disk has been erased.
-    pub fn cleaned(&self) -> Record {
-        let stage = Stage::Ready { content: Content::Blank, volume: self.stage.volume().map(Into::into) };
-        let mut record = Record { fingerprint: None, last_claim: None, retained: false, ..self.with(stage) };
-        record.identity.filesystem = None;
-        record
-    }
-
     /// Whether the disk may hold a tenant's data, which must be remembered for as long as the disk may turn up.
     pub fn is_used(&self) -> bool {
         !matches!(self.stage.content(), Some(Content::Blank | Content::Found))
-    }
-
-    pub(crate) fn held(&self, reason: Reason, volume: Option<&str>, now: Timestamp) -> Record {
-        let had_signature = match &self.stage {
-            Stage::Used { released, had_signature, .. } => *released && *had_signature,
-            Stage::Held(hold) => hold.had_signature,
-            _ => false,
-        };
-        let id = names::digest(&format!("{}/{}", self.id, now.as_nanosecond()), 10);
-        let hold = Hold { id, reason, volume: volume.map(Into::into), claim: None, had_signature };
-        Record { reserved_for: None, ..self.with(Stage::Held(hold)) }
     }
 }
 
@@ -241,7 +111,7 @@ impl Ledger {
         let read = |(id, record): (String, Value)| {
             let held = || {
                 let unknown = Record::new(id.clone(), Identity::deserialize(&record["identity"]).ok()?, Content::Kept);
-                Some(unknown.held(Reason::RecordLost, None, Timestamp::UNIX_EPOCH))
+                Some(unknown.after(Event::Rebuilt { now: Timestamp::UNIX_EPOCH }))
             };
             Some((id.clone(), Record::deserialize(&record).ok().or_else(held)?))
         };
@@ -254,8 +124,8 @@ impl Ledger {
         let mut copy = self.clone();
         for record in copy.records.values_mut() {
             record.fingerprint = record.fingerprint.as_ref().map(Fingerprint::lasting);
-            if let Stage::Wiping(wipe) = &mut record.stage {
-                wipe.position = 0;
+            if matches!(record.stage, Stage::Wiping(_)) {
+                *record = record.after(Event::WipeReached(0));
             }
         }
         serde_json::to_string(&copy).unwrap_or_default()
@@ -272,17 +142,10 @@ impl Ledger {
                     || volume(lost).is_some_and(|name| volume(record) == Some(name))
             })
         };
-        let restore = |record: &Record| match &record.stage {
-            Stage::Ready { content: Content::Blank | Content::Found, .. } => record.clone(),
-            Stage::Offered { content, volume, .. } => {
-                record.with(Stage::Offered { content: *content, volume: volume.clone(), created_here: false })
-            }
-            // A wipe may have begun since, so a signature that is gone says nothing.
-            Stage::Ready { .. } | Stage::Used { .. } | Stage::Wiping(_) | Stage::Held(_) => {
-                let unknown = record.with(Stage::Ready { content: Content::Kept, volume: None });
-                unknown.held(Reason::RecordLost, record.stage.volume(), now)
-            }
-        };
-        copy.records.values().filter(|record| !is_known(record)).map(restore).collect()
+        copy.records
+            .values()
+            .filter(|record| !is_known(record))
+            .map(|record| record.after(Event::Rebuilt { now }))
+            .collect()
     }
 }

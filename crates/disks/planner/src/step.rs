@@ -52,7 +52,7 @@ pub enum Step {
     ConfirmUnclaimed {
         volume: String,
     },
-    /// Creates the PV, then saves [`Record::offered_as`].
+    /// Creates the PV, then saves the record as it is after [`Event::VolumeCreated`](crate::Event).
     Offer {
         manifest: Value,
         record: Box<Record>,

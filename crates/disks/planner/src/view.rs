@@ -13,7 +13,8 @@ use crate::assign::{Match, select};
 use crate::manifest::has_finalizer;
 use crate::needs::Needs;
 use crate::pins::{PathState, Paths};
-use crate::record::{Ledger, Record, Stage};
+use crate::record::{Ledger, Record};
+use crate::stage::Stage;
 use crate::state::NodeState;
 use crate::survey::{Survey, Whereabouts};
 

@@ -12,7 +12,7 @@ use lso_api::volume::{ClaimRef, Usage};
 use lso_api::{DiskReport, LocalVolumeNodeStatus};
 use lso_blockdev::{Census, resolve};
 use lso_disk::Disk;
-use lso_planner::{Attachments, Class, Ledger, NodeState, Reading, Resolution, Seen, Step, plan};
+use lso_planner::{Attachments, Class, Event, Ledger, NodeState, Reading, Resolution, Seen, Step, plan};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -153,7 +153,7 @@ impl Agent {
                 let census = Box::new(Census::take(&self.machine.roots).unwrap());
                 lso_blockdev::erase(census, &permit, &mut |_| std::ops::ControlFlow::Continue(())).unwrap();
                 let record = self.observed.ledger.records.get_mut(permit.record()).unwrap();
-                *record = record.cleaned();
+                *record = record.after(Event::Erased);
                 self.wiped.push(permit.device().to_owned());
                 self.touch(permit.device());
             }

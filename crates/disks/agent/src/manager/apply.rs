@@ -10,7 +10,7 @@ use lso_api::text::error_chain;
 use lso_api::volume::Volume;
 use lso_api::{Finding, Reason};
 use lso_cluster::{self as cluster, Context, StateError};
-use lso_planner::{NodeState, Record, Step, Task, VolumeRef};
+use lso_planner::{Event, NodeState, Record, Step, Task, VolumeRef};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -177,7 +177,7 @@ impl Applier<'_> {
         let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
         let uid =
             self.change_volume(name, cluster::create(self.observer.volumes.api(), manifest).await.map(Some)).await?;
-        Ok(self.save(&record.offered_as(&uid)).await?)
+        Ok(self.save(&record.after(Event::VolumeCreated { volume: &uid })).await?)
     }
 
     /// Any claim in the cluster may name a PV, and the API cannot select them by it.

@@ -3,7 +3,7 @@
 use lso_api::text::error_chain;
 use lso_api::{Finding, Reason};
 use lso_blockdev::{OpenError, WipeError};
-use lso_planner::{Notice, Permit, Stage, Step, Subject, Wipe};
+use lso_planner::{Event, Notice, Permit, Stage, Step, Subject};
 
 use super::wipes::{self, Failure, News};
 use super::{Manager, records_unusable, save};
@@ -38,13 +38,13 @@ impl Manager {
         // The record has moved on, so this wipe must not be credited to it.
         let Stage::Wiping(wipe) = &record.stage else { return Ok(()) };
         let mut save = async |record| save(store, &mut self.observed, record).await.map_err(records_unusable);
-        let at = |position| record.with(Stage::Wiping(Wipe { position, ..wipe.clone() }));
+        let at = |position| record.after(Event::WipeReached(position));
         match news {
             // Progress is no success: a wipe that fails at its end must still back off.
             News::Progress(position) if position <= wipe.position => return Ok(()),
             News::Progress(position) => return Ok(save(at(position)).await?),
             News::Finished(Ok(how)) => {
-                save(record.cleaned()).await?;
+                save(record.after(Event::Erased)).await?;
                 let finding = Reason::DiskErased.because(wipes::describe(permit, how));
                 let erased = Notice { about: Subject::owner_of(&record), warning: false, finding };
                 self.announcer.announce(&self.observed, &erased);

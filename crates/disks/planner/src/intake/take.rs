@@ -7,10 +7,12 @@ use lso_disk::{Disk, Identity};
 use super::Intake;
 use crate::assign::Match;
 use crate::contents::Fingerprint;
-use crate::record::{Content, Placement, Record, Stage};
+use crate::record::{Placement, Record};
+use crate::stage::Content;
 use crate::state::Seen;
 use crate::step::{Step, Subject, Task, save};
 use crate::survey::identity_of;
+use crate::transition::Event;
 use crate::{lifecycle, links, manifest};
 
 /// The longest name of a file.
@@ -27,9 +29,7 @@ impl<'a> Intake<'_, 'a> {
         };
         let identity = identity_of(seen, &Identity::default());
         let mut record = match old {
-            Some(old) => {
-                Record { identity: old.identity.updated(identity), ..old.with(Stage::Ready { content, volume: None }) }
-            }
+            Some(old) => Record { identity: old.identity.updated(identity), ..old.after(Event::Taken(content)) },
             None => Record::new(self.unique_id(&identity), identity, content),
         };
         let placement = self.place(disk, old, by);
@@ -45,8 +45,8 @@ impl<'a> Intake<'_, 'a> {
             steps.extend(lifecycle::vacate(view, old));
         }
         let key = record.id.clone();
-        if by.force_wipes() && !view.was_blank(by) && content != Content::Kept {
-            steps.extend(lifecycle::force_wipe(view, &record, seen));
+        if let Some(wipe) = lifecycle::force_wipe(view, &record, seen, by) {
+            steps.extend(wipe);
             return Task { key, steps };
         }
         if old != Some(&record) {

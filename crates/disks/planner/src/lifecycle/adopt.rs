@@ -9,10 +9,12 @@ use lso_disk::Identity;
 use super::{ManagedDisk, Outcome, unlink, vacate};
 use crate::intake::Intake;
 use crate::manifest;
-use crate::record::{Content, Hold, Placement, Record, Stage, Wipe};
+use crate::record::{Placement, Record};
+use crate::stage::{Content, Stage};
 use crate::state::Seen;
 use crate::step::{Step, Task, save};
 use crate::survey::identity_of;
+use crate::transition::Event;
 use crate::view::View;
 
 /// Gives a PV its record, in place: the PV is not recreated, and its disk is not touched.
@@ -57,11 +59,11 @@ pub fn disk_of<'a>(view: &View<'a>, volume: &Volume, placement: Option<&Placemen
 
 /// Makes `volume` the record's PV, though the record has never seen it.
 fn join(view: &View, record: &Record, volume: &Volume) -> Vec<Step> {
-    let uid = volume.uid.clone();
-    let offered = |content| record.with(Stage::Offered { content, volume: uid.clone(), created_here: false });
-    let hold = |reason| record.held(reason, Some(&uid), view.now);
+    let uid = volume.uid.as_str();
+    let offered = |content| record.after(Event::OfferedByOthers { volume: uid, content });
+    let hold = |reason| record.after(Event::Doubt { reason, volume: Some(uid), now: view.now });
     let next = match (volume.usage, record.stage.content()) {
-        (Usage::Bound, _) => record.with(Stage::Used { volume: uid.clone(), released: false, had_signature: false }),
+        (Usage::Bound, _) => record.after(Event::Bound { volume: uid }),
         (Usage::Released, _) => hold(Reason::UnknownRelease),
         // Someone has set it aside for a claim, as one does to get at the data.
         (Usage::Reserved, None) => offered(Content::Kept),
@@ -122,18 +124,8 @@ impl<'a> ManagedDisk<'_, 'a> {
     }
 
     fn without_volume(&self) -> Record {
-        let record = &self.record;
-        match &record.stage {
-            Stage::Ready { content, .. } => record.with(Stage::Ready { content: *content, volume: None }),
-            Stage::Offered { content: content @ (Content::Blank | Content::Found), volume, .. }
-                if self.view.observed.withdrawn_volumes.contains(volume) =>
-            {
-                record.with(Stage::Ready { content: *content, volume: None })
-            }
-            // Nobody saw how it went, so it may have been bound and written to meanwhile.
-            Stage::Offered { .. } | Stage::Used { .. } => record.held(Reason::VolumeVanished, None, self.view.now),
-            Stage::Wiping(wipe) => record.with(Stage::Wiping(Wipe { volume: None, ..wipe.clone() })),
-            Stage::Held(hold) => record.with(Stage::Held(Hold { volume: None, ..hold.clone() })),
-        }
+        let went_unused =
+            self.record.stage.volume().is_some_and(|uid| self.view.observed.withdrawn_volumes.contains(uid));
+        self.record.after(Event::VolumeGone { went_unused, now: self.view.now })
     }
 }

@@ -7,12 +7,15 @@ use lso_api::{DiskState, Finding, Reason, WipePolicy};
 use lso_disk::Identity;
 
 use super::{ManagedDisk, Outcome, unlink};
+use crate::assign::Match;
 use crate::contents::Fingerprint;
 use crate::needs::Needs;
-use crate::record::{Cause, Hold, Record, Stage, Wipe};
+use crate::record::Record;
+use crate::stage::{Cause, Hold, Stage, Wipe};
 use crate::state::Seen;
 use crate::step::{Step, Subject, save};
 use crate::survey::{Whereabouts, is_usable, unread};
+use crate::transition::Event;
 use crate::view::View;
 
 /// For each policy, so that a Quick wipe never waits for a Zero. Bounds a node's threads and buffers.
@@ -76,13 +79,14 @@ fn begin(view: &View, record: &Record, seen: &Seen, cause: Cause) -> Vec<Step> {
         position: 0,
     };
     let fingerprint = seen.probe().map(|probe| Fingerprint::before_wipe(seen, probe)).or(record.fingerprint.clone());
-    let wiping = Record { fingerprint, ..record.with(Stage::Wiping(wipe.clone())) };
+    let wiping = Record { fingerprint, ..record.after(Event::WipeBegun(wipe.clone())) };
     [save(wiping)].into_iter().chain(start(view, record, seen, &wipe)).collect()
 }
 
-/// For a disk that a fresh probe has found idle, that has no PV, and that has never been blank in our hands.
-pub fn force_wipe(view: &View, record: &Record, seen: &Seen) -> Vec<Step> {
-    begin(view, record, seen, Cause::ForceWipe)
+/// The force wipe of a disk that `by` is taking, if it asks for one. It runs once, and never on a tenant's data.
+pub fn force_wipe(view: &View, record: &Record, seen: &Seen, by: &Match) -> Option<Vec<Step>> {
+    let is_due = by.force_wipes() && !view.was_blank(by) && !record.is_used();
+    is_due.then(|| begin(view, record, seen, Cause::ForceWipe))
 }
 
 fn erasing<'a>(steps: Vec<Step>) -> Outcome<'a> {

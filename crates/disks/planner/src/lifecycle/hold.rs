@@ -7,10 +7,12 @@ use lso_disk::Identity;
 use super::{ManagedDisk, Outcome};
 use crate::contents::Contents;
 use crate::needs::Needs;
-use crate::record::{Content, Hold, Record, Stage};
+use crate::record::Record;
+use crate::stage::Hold;
 use crate::state::Seen;
 use crate::step::{Step, save};
 use crate::survey::{Whereabouts, identity_of};
+use crate::transition::Event;
 
 impl<'a> ManagedDisk<'_, 'a> {
     pub(super) fn held(&self, hold: &Hold, needs: &mut Needs) -> Outcome<'a> {
@@ -20,17 +22,11 @@ impl<'a> ManagedDisk<'_, 'a> {
                 Usage::Bound => return self.confirmed(volume, self.bound(volume)),
                 // Another tenant may have come and gone unseen, and no decision made so far was about its data.
                 Usage::Released if claim != hold.claim => {
-                    let id = names::digest(&format!("{}/{claim:?}", hold.id), 10);
-                    let held = self.record.with(Stage::Held(Hold { id, claim, ..hold.clone() }));
-                    return self.confirmed(volume, held);
+                    return self.confirmed(volume, self.record.after(Event::ReleasedBy(claim)));
                 }
                 _ if volume.deleting => return self.let_go(volume),
                 // An admin has cleared or replaced the claimRef, and so offers the data.
-                Usage::Free | Usage::Reserved => {
-                    let again =
-                        Stage::Offered { content: Content::Kept, volume: volume.uid.clone(), created_here: false };
-                    return self.confirmed(volume, self.record.with(again));
-                }
+                Usage::Free | Usage::Reserved => return self.offered_with_data(volume),
                 Usage::Released => {}
             }
         } else if self.record.placement.is_some() {
@@ -40,9 +36,7 @@ impl<'a> ManagedDisk<'_, 'a> {
             return Outcome::changing(vec![save(renewed)]);
         }
         if !hold.had_signature && self.has_signature() == Some(true) {
-            return Outcome::changing(vec![save(
-                self.record.with(Stage::Held(Hold { had_signature: true, ..hold.clone() })),
-            )]);
+            return Outcome::changing(vec![save(self.record.after(Event::SignatureSeen(true)))]);
         }
 
         let decisions = match self.whereabouts {
@@ -67,7 +61,7 @@ impl<'a> ManagedDisk<'_, 'a> {
             (Some(Decision::Keep), None, Some(seen)) => match self.unexamined(seen) {
                 Some(why) => waiting.verdict.message = format!("it will be offered, but not yet: {}", why.message),
                 None => {
-                    let kept = self.record.with(Stage::Ready { content: Content::Kept, volume: None });
+                    let kept = self.record.after(Event::Kept);
                     return Outcome::changing(vec![save(Record {
                         owner: None,
                         reserved_for: claim.flatten(),
@@ -81,7 +75,7 @@ impl<'a> ManagedDisk<'_, 'a> {
             }
             (None, None, Some(seen)) if self.is_erased_by_hand(hold, seen) => match self.record.wipe_policy {
                 WipePolicy::Quick if needs.fresh(seen, self.view.now).is_some() => {
-                    return Outcome::changing(vec![save(self.record.cleaned())]);
+                    return Outcome::changing(vec![save(self.record.after(Event::Erased))]);
                 }
                 WipePolicy::Quick => {}
                 // All but the signature is still there.
@@ -103,11 +97,7 @@ impl<'a> ManagedDisk<'_, 'a> {
             (Contents::Expected(now), Some(known)) => now.adds_to(known),
             _ => false,
         };
-        let mut renewed = self.hold_if_changed().or_else(|| is_formatted.then(|| self.hold(hold.reason)))?;
-        if let Stage::Held(new) = &mut renewed.stage {
-            new.claim.clone_from(&hold.claim);
-        }
-        Some(renewed)
+        self.hold_if_changed().or_else(|| is_formatted.then(|| self.hold(hold.reason)))
     }
 
     /// A raw volume may hold data and no signature, so only a signature that was there and has gone counts.

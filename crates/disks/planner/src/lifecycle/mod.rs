@@ -18,10 +18,12 @@ use lso_disk::Identity;
 use crate::contents::{Contents, Gap};
 use crate::intake::{Intake, Judgement};
 use crate::needs::Needs;
-use crate::record::{Record, Stage};
+use crate::record::Record;
+use crate::stage::{Content, Stage};
 use crate::state::Seen;
 use crate::step::{Step, save};
 use crate::survey::{Whereabouts, identity_of, unread};
+use crate::transition::Event;
 use crate::view::View;
 use crate::{links, manifest};
 
@@ -155,12 +157,7 @@ impl<'a> ManagedDisk<'_, 'a> {
     /// The hold for a disk that is not as we left it. A decision on that hold is about what the disk holds now.
     fn hold_if_changed(&self) -> Option<Record> {
         let Contents::Changed(now) = &self.contents else { return None };
-        let mut held = Record { fingerprint: Some(now.clone()), ..self.hold(Reason::ChangedWhileAway) };
-        // Whoever took its signature away elsewhere did not ask for anything to be erased.
-        if let Stage::Held(hold) = &mut held.stage {
-            hold.had_signature = false;
-        }
-        Some(held)
+        Some(Record { fingerprint: Some(now.clone()), ..self.hold(Reason::ChangedWhileAway) })
     }
 
     fn other_drivers(&self) -> Option<Finding> {
@@ -184,11 +181,22 @@ impl<'a> ManagedDisk<'_, 'a> {
     }
 
     fn hold(&self, reason: Reason) -> Record {
-        self.record.held(reason, self.volume.map(|volume| volume.uid.as_str()), self.view.now)
+        self.record.after(Event::Doubt {
+            reason,
+            volume: self.volume.map(|volume| volume.uid.as_str()),
+            now: self.view.now,
+        })
     }
 
     fn bound(&self, volume: &Volume) -> Record {
-        self.record.with(Stage::Used { volume: volume.uid.clone(), released: false, had_signature: false })
+        self.record.after(Event::Bound { volume: &volume.uid })
+    }
+
+    fn offered_with_data(&self, volume: &Volume) -> Outcome<'a> {
+        self.confirmed(
+            volume,
+            self.record.after(Event::OfferedByOthers { volume: &volume.uid, content: Content::Kept }),
+        )
     }
 
     /// Lets go of a deleted PV that the record no longer depends on.

@@ -8,10 +8,12 @@ use super::{ManagedDisk, Outcome, unlink};
 use crate::contents::Contents;
 use crate::manifest;
 use crate::needs::Needs;
-use crate::record::{Content, Record, Stage};
+use crate::record::Record;
+use crate::stage::Content;
 use crate::state::Seen;
 use crate::step::{Step, Subject, save};
 use crate::survey::unread;
+use crate::transition::Event;
 
 impl<'a> ManagedDisk<'_, 'a> {
     pub(super) fn offered(
@@ -21,8 +23,7 @@ impl<'a> ManagedDisk<'_, 'a> {
         created_here: bool,
         needs: &mut Needs,
     ) -> Outcome<'a> {
-        let now_holding =
-            |content| self.record.with(Stage::Offered { content, volume: volume.uid.clone(), created_here });
+        let now_holding = |content| self.record.after(Event::ContentSeen(content));
         let was_bound = volume.annotations.contains_key(annotation::BOUND_BY_CONTROLLER);
         match volume.usage {
             Usage::Bound => return Outcome::changing(vec![save(self.bound(volume))]),
@@ -74,7 +75,7 @@ impl<'a> ManagedDisk<'_, 'a> {
         let is_only_away = why.is_some() && self.absence().is_some();
         let next = match content {
             Content::Kept if !is_only_away => self.hold_if_changed().unwrap_or_else(|| self.hold(Reason::RetainedData)),
-            content => self.record.with(Stage::Ready { content, volume: Some(volume.uid.clone()) }),
+            _ => self.record.after(Event::Withdrawn),
         };
         let mut steps = vec![proof];
         steps.extend(unlink(self.view, self.stored));

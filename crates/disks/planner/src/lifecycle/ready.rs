@@ -6,7 +6,8 @@ use lso_api::{DiskState, Reason};
 use super::{ManagedDisk, Outcome, vacate};
 use crate::intake::Intake;
 use crate::needs::Needs;
-use crate::record::{Content, Record};
+use crate::record::Record;
+use crate::stage::Content;
 use crate::step::{Step, save};
 use crate::survey::Whereabouts;
 

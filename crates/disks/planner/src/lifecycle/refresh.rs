@@ -1,4 +1,4 @@
-//! Keeps a record up to date with its disk, its PV and its owner. None of this changes its stage.
+//! Keeps a record up to date with its disk, its PV and its owner. None of this moves it to another stage.
 
 use lso_api::WipePolicy;
 use lso_api::owner::{OwnerKind, Selection};
@@ -7,9 +7,11 @@ use lso_disk::Identity;
 
 use super::adopt;
 use crate::contents::{Contents, Fingerprint, Gap};
-use crate::record::{Record, Stage};
+use crate::record::Record;
+use crate::stage::Stage;
 use crate::state::Seen;
 use crate::survey::identity_of;
+use crate::transition::Event;
 use crate::view::View;
 
 pub fn refreshed(view: &View, stored: &Record, contents: &Contents) -> Record {
@@ -42,16 +44,17 @@ fn follow_disk(view: &View, record: &mut Record, seen: &Seen, contents: &Content
     }
     let Contents::Expected(now) = contents else { return };
     let gap = view.gap(record, seen);
-    let Stage::Wiping(wipe) = &mut record.stage else {
+    let Stage::Wiping(wipe) = &record.stage else {
         record.fingerprint = Some(now.clone());
         return;
     };
     // What was zeroed or verified before a gap may have been written to since.
-    wipe.position = match gap {
+    let position = match gap {
         Gap::None => wipe.position,
         Gap::Unwatched => wipe.position.min(seen.disk.size),
         Gap::Detached => 0,
     };
+    *record = record.after(Event::WipeReached(position));
     let before_wipe = record.fingerprint.take().unwrap_or_else(|| now.clone());
     record.fingerprint = Some(Fingerprint { attachment: now.attachment.clone(), ..before_wipe });
 }

@@ -7,9 +7,9 @@ use super::{ManagedDisk, Outcome};
 use crate::contents::Contents;
 use crate::manifest;
 use crate::needs::Needs;
-use crate::record::{Content, Stage};
 use crate::step::{Subject, save};
 use crate::survey::{Whereabouts, is_usable};
+use crate::transition::Event;
 
 impl<'a> ManagedDisk<'_, 'a> {
     pub(super) fn used(&self, volume: &Volume, released: bool, had_signature: bool, needs: &mut Needs) -> Outcome<'a> {
@@ -17,14 +17,10 @@ impl<'a> ManagedDisk<'_, 'a> {
         let outcome = match volume.usage {
             Usage::Bound if released => return self.confirmed(volume, self.bound(volume)),
             // Clearing the claimRef is how an admin offers a volume again with its data.
-            Usage::Free => {
-                let again = Stage::Offered { content: Content::Kept, volume: volume.uid.clone(), created_here: false };
-                return self.confirmed(volume, self.record.with(again));
-            }
+            Usage::Free => return self.offered_with_data(volume),
             Usage::Reserved if volume.deleting => return self.confirmed(volume, self.hold(Reason::RetainedData)),
             Usage::Bound if self.has_signature() == Some(!had_signature) => {
-                let stage = Stage::Used { volume: volume.uid.clone(), released, had_signature: !had_signature };
-                return Outcome::changing(vec![save(self.record.with(stage))]);
+                return Outcome::changing(vec![save(self.record.after(Event::SignatureSeen(!had_signature)))]);
             }
             Usage::Bound | Usage::Reserved => {
                 let mut message = format!("{} is bound to {claim}", volume.name);
@@ -74,12 +70,7 @@ impl<'a> ManagedDisk<'_, 'a> {
         // A filesystem volume holds nothing but what is in its filesystem.
         let has_signature = volume.mode == VolumeMode::Filesystem || self.has_signature() == Some(true);
         if !released || (has_signature && !had_signature) {
-            let stage = Stage::Used {
-                volume: volume.uid.clone(),
-                released: true,
-                had_signature: had_signature || has_signature,
-            };
-            let mut steps = vec![save(self.record.with(stage))];
+            let mut steps = vec![save(self.record.after(Event::Retained { has_signature }))];
             if !released && volume.reclaim_policy == "Recycle" {
                 let unsupported =
                     Reason::VolumeUnsupportedReclaimPolicy.because("Recycle is not supported, so the data is retained");

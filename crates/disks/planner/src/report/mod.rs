@@ -14,7 +14,8 @@ pub use warnings::warnings;
 
 use crate::intake::Judgement;
 use crate::lifecycle::Outcome;
-use crate::record::{Cause, Record, Stage, Wipe};
+use crate::record::Record;
+use crate::stage::{Cause, Stage, Wipe};
 use crate::state::Seen;
 use crate::survey::identity_of;
 use crate::view::View;

@@ -2,7 +2,7 @@
 
 use lso_api::volume::Usage;
 use lso_api::{Reason, WipePolicy};
-use lso_planner::{Stage, WIPES_AT_ONCE};
+use lso_planner::{Event, Stage, WIPES_AT_ONCE};
 use serde_json::json;
 
 use crate::node::{Node, disk};
@@ -28,7 +28,7 @@ fn a_mass_release_probes_only_the_disks_whose_turn_it_is() {
     assert_eq!(node.run(2).needs.probes.len(), 0, "no room, so no probes");
 
     let ended = node.observed.running_wipes.pop_first().unwrap();
-    let cleaned = node.observed.ledger.records[&ended].cleaned();
+    let cleaned = node.observed.ledger.records[&ended].after(Event::Erased);
     node.observed.ledger.records.insert(ended, cleaned);
     assert_eq!(node.run(0).needs.probes.len(), 1);
 }

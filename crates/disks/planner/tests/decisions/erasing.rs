@@ -7,7 +7,7 @@ use lso_disk::{Disk, Probe, Use};
 use lso_planner::{Cause, Stage, Step};
 use serde_json::json;
 
-use crate::node::{Node, disk, force_wiping, holding, nameless, partition, raw, with_wwid};
+use crate::node::{Change, Node, disk, force_wiping, holding, nameless, partition, raw, with_wwid};
 
 fn is_wipe(step: &Step) -> bool {
     matches!(step, Step::Wipe(_))
@@ -23,7 +23,7 @@ fn wiping() -> Node {
 }
 
 /// Each keeps a release from being acted on, with this reason.
-fn hindrances() -> [(fn(&mut Node), Reason); 8] {
+fn hindrances() -> [(Change, Reason); 8] {
     [
         (|node| node.observed.owners[0].spec = Err("invalid".into()), InvalidSpec),
         (|node| node.observed.owners[0].spec.as_mut().unwrap().management = ManagementState::Unmanaged, Unmanaged),
@@ -112,7 +112,7 @@ fn a_wipe_that_resumes_checks_again_and_one_that_runs_is_not_begun_twice() {
 
 #[test]
 fn a_wipe_is_called_off_when_its_volume_is_claimed_again_or_retained() {
-    let changes: [fn(&mut Node); 2] =
+    let changes: [Change; 2] =
         [|node| node.volume().usage = Usage::Reserved, |node| node.volume().reclaim_policy = "Retain".into()];
     for change in changes {
         let mut node = wiping();

@@ -80,3 +80,39 @@ fn h32_a_used_volume_goes_only_once_the_report_knows_that_its_disk_is_not_clean(
             && Ledger::from_report(&node.observed.report).records.values().all(Record::is_used)
     );
 }
+
+#[test]
+fn a_decision_does_not_apply_once_another_claim_has_released_the_volume() {
+    let mut node = Node::used(json!({}), raw(1));
+    (node.volume().uid, node.volume().usage) = ("restored".into(), Usage::Released);
+    node.decide("wipe");
+    node.volume().claim.as_mut().unwrap().uid = "another".into();
+    assert_eq!((node.reasons(), node.has_wiped()), (vec![Reason::UnknownRelease], false));
+}
+
+#[test]
+fn h20_another_disk_that_is_kept_for_a_released_volume_is_held_and_only_a_released_one_can_be_forgotten() {
+    use lso_api::Decision;
+    for (usage, decisions, reason) in [
+        (Usage::Bound, vec![Decision::Keep], Reason::Bound),
+        (Usage::Released, vec![Decision::Keep, Decision::Forget], Reason::UnknownRelease),
+    ] {
+        let mut node = Node::used(json!({}), holding("xfs", "1"));
+        node.contents.insert("sda".into(), holding("xfs", "2"));
+        node.replace_disks([lso_disk::Disk { identity: disk("sdb").identity, ..disk("sda") }]);
+        node.make_volumes(usage);
+        let hold = node.report_of("").hold.unwrap();
+        assert_eq!(hold.decisions, decisions);
+        node.observed.decisions.insert(hold.id, "keep".into());
+        assert_eq!((node.reasons(), node.has_wiped()), (vec![reason], false));
+        assert_eq!(node.record().identity, disk("sdb").identity);
+    }
+}
+
+#[test]
+fn a_signature_that_is_gone_ends_a_hold_only_on_a_fresh_reading() {
+    let mut node = Node::held(json!({}), holding("xfs", "1"));
+    let long_ago = node.observed.machine.now - std::time::Duration::from_secs(5);
+    node.sda().reading = Some(lso_planner::Reading { at: long_ago, outcome: raw(0).unwrap() });
+    assert_eq!(node.reasons(), [Reason::RetainedData]);
+}

@@ -6,7 +6,7 @@ use lso_api::owner::OwnerKind;
 use lso_api::volume::Usage;
 use lso_api::{LocalVolumeNodeStatus, Reason, VolumeReport};
 use lso_disk::{Disk, Identity};
-use lso_planner::{Ledger, LeftVolume, Memory, remember};
+use lso_planner::{Event, Ledger, LeftVolume, Memory, remember};
 use serde_json::json;
 
 use crate::node::{Node, disk, holding, raw};
@@ -78,7 +78,12 @@ fn h32_a_force_wipe_that_was_done_is_remembered_for_as_long_as_its_local_volume_
         let mut node =
             Node::with([disk("sda")]).resource(OwnerKind::LocalVolume, json!({ "storageClassDevices": [entry] }));
         node.run(1);
-        node.observed.ledger.records.values_mut().filter(|_| forces).for_each(|record| *record = record.cleaned());
+        node.observed
+            .ledger
+            .records
+            .values_mut()
+            .filter(|_| forces)
+            .for_each(|record| *record = record.after(Event::Erased));
         let (last, volume) = (node.run(2).report, left(&mut node));
         let memory = recall(&node, &last, &[volume], false);
         assert_eq!(memory.report.is_some(), forces);

@@ -8,12 +8,14 @@ use lso_api::volume::{ClaimRef, Usage, Volume};
 use lso_api::{DiskReport, Reason};
 use lso_disk::{Disk, Identity, Partition, Probe, UdevHints, Use};
 use lso_planner::{
-    Attachment, Attachments, Class, NodeState, Plan, Reading, Record, Resolution, Seen, Stage, Step, Wipe, plan,
+    Attachment, Attachments, Class, Event, NodeState, Plan, Reading, Record, Resolution, Seen, Stage, Step, Wipe, plan,
 };
 use serde_json::{Value, json};
 
 use crate::cluster;
 use crate::steps::perform;
+
+pub type Change = fn(&mut Node);
 
 pub struct Node {
     pub observed: NodeState,
@@ -128,7 +130,7 @@ impl Node {
         for record in
             self.observed.ledger.records.values_mut().filter(|record| matches!(record.stage, Stage::Wiping(_)))
         {
-            *record = record.cleaned();
+            *record = record.after(Event::Erased);
         }
         self.contents.clear();
         self.observed.machine.disks.values_mut().for_each(|seen| seen.reading = None);

@@ -6,7 +6,7 @@ use lso_api::volume::Usage;
 use lso_disk::{Disk, Probe, Use};
 use serde_json::json;
 
-use crate::node::{Node, by_id, disk, force_wiping, holding, raw};
+use crate::node::{Change, Node, by_id, disk, force_wiping, holding, raw};
 
 /// The disk that was `old`, under the kernel name `new`.
 fn renamed(old: &str, new: &str) -> Disk {
@@ -50,7 +50,7 @@ fn h20_a_path_moves_to_a_replacement_only_if_that_is_blank_and_idle_and_the_old_
 
 #[test]
 fn h18_a_path_keeps_its_disk_when_the_pins_are_lost_and_while_its_owner_is_invalid() {
-    let losses: [fn(&mut Node); 2] = [
+    let losses: [Change; 2] = [
         |node| node.observed.ledger.pins.clear(),
         |node| {
             let spec = std::mem::replace(&mut node.observed.owners[0].spec, Err("invalid".into()));

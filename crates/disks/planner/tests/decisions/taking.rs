@@ -7,7 +7,7 @@ use lso_disk::{Disk, Identity, Probe, Transport};
 use lso_planner::{Content, Step};
 use serde_json::{from_value, json};
 
-use crate::node::{Node, disk, holding, nameless, with_wwid};
+use crate::node::{Change, Node, disk, holding, nameless, with_wwid};
 
 #[test]
 fn max_device_count_limits_new_disks_and_lowering_it_takes_none_away() {
@@ -29,7 +29,7 @@ fn h25_no_disk_is_taken_on_a_node_or_for_an_owner_that_is_not_fit_for_it() {
             json!({ "matchExpressions": [{ "key": "kubernetes.io/hostname", "operator": "In", "values": [value] }] });
         node.edit(json!({ "storageClassName": "fast", "nodeSelector": { "nodeSelectorTerms": [term] } }));
     }
-    let cases: [(fn(&mut Node), Reason); 9] = [
+    let cases: [(Change, Reason); 9] = [
         (taint, NodeTainted),
         (|node| node.observed.node.labels.clear(), NoHostnameLabel),
         (|node| node.observed.classes.clear(), NoStorageClass),
@@ -143,4 +143,12 @@ fn a_set_keeps_another_systems_disk_only_if_that_set_had_it_before_us() {
     let mut node = Node::offering(json!({}));
     node.sda().disk.transport = Transport::Iscsi;
     assert_eq!((node.reasons(), node.observed.volumes.len()), (vec![ForeignTransport], 0));
+}
+
+#[test]
+fn a_plan_that_waits_says_when_to_plan_again() {
+    let mut node = Node::with([disk("sda")]).set(json!({}));
+    let settled_at = node.observed.machine.now + node.observed.settings.settle_time;
+    node.run(0);
+    assert_eq!(node.run(0).needs.wake_at, Some(settled_at));
 }

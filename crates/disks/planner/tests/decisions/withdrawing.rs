@@ -8,7 +8,7 @@ use lso_disk::Use;
 use lso_planner::{Content, Stage};
 use serde_json::json;
 
-use crate::node::{Node, disk, holding, raw};
+use crate::node::{Change, Node, disk, holding, raw};
 
 /// The disk's reason a few seconds after the change, and whether its PV is still the same.
 fn after(mut node: Node, change: impl FnOnce(&mut Node)) -> (Reason, bool) {
@@ -21,7 +21,7 @@ fn after(mut node: Node, change: impl FnOnce(&mut Node)) -> (Reason, bool) {
 
 #[test]
 fn a_free_volume_goes_when_its_disk_or_its_owner_changes_and_stays_while_the_owner_is_invalid() {
-    let cases: [(fn(&mut Node), (Reason, bool)); 11] = [
+    let cases: [(Change, (Reason, bool)); 11] = [
         (|_| {}, (Provisioned, true)),
         (|node| node.write(holding("xfs", "1")), (HasSignature, false)),
         (|node| node.write(Some(Err("EIO".into()))), (Unreadable, false)),
@@ -48,7 +48,7 @@ fn a_volume_that_offers_a_tenants_data_stays_through_its_last_use_and_is_held_wh
         node.make_volumes(Usage::Free);
         node
     };
-    let cases: [(fn(&mut Node), (Reason, bool)); 6] = [
+    let cases: [(Change, (Reason, bool)); 6] = [
         (|node| node.sda().disk.uses.push(Use::Mounted("/mnt".into())), (Provisioned, true)),
         (|node| node.write(Some(Err("EIO".into()))), (Provisioned, true)),
         (|node| node.replug(holding("xfs", "1"), |_| {}), (Provisioned, false)),

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use lso_api::{ClassStatus, DiskState, Reason, WipePolicy};
 use lso_planner::{
-    Attachments, Class, Ledger, NodeState, Permit, Plan, Reading, Record, Resolution, Seen, Stage, Step, VolumeRef,
-    plan,
+    Attachments, Class, Event, Ledger, NodeState, Permit, Plan, Reading, Record, Resolution, Seen, Stage, Step,
+    VolumeRef, plan,
 };
 
 use crate::cluster::{apply_device_link, create_volume, empty_node, patch_volume};
@@ -114,7 +114,7 @@ impl Agent {
             if to_the_end {
                 (drive.writer, drive.private, drive.may_be_erased) = (Writer::Nobody, false, false);
                 (drive.owed_zeroing, drive.is_doubtful) = (drive.owed_zeroing && !is_zero, !drive.in_sight);
-                save(world, record.cleaned());
+                save(world, record.after(Event::Erased));
             } else if is_zero {
                 (wipe.position, drive.half_zeroed) = (half, Some(drive.attachment));
                 save(world, record);
@@ -194,7 +194,7 @@ impl Agent {
                 read(world, &name).is_none().then_some(())?;
                 rules::check_offer(world, drive, &volume);
                 volume.version = world.next().to_string();
-                let offered = record.offered_as(&volume.uid);
+                let offered = record.after(Event::VolumeCreated { volume: &volume.uid });
                 let pv = Pv { volume, drive, was_bound: false, is_named: false, was_unnamed: false, is_patched: false };
                 world.volumes.insert(name.clone(), pv);
                 read(world, &name);

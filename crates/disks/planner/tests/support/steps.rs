@@ -1,6 +1,6 @@
 //! Steps that all succeed, and that the agent sees at once. The simulation, where neither holds, performs its own.
 
-use lso_planner::{NodeState, Step};
+use lso_planner::{Event, NodeState, Step};
 
 use crate::cluster::{apply_device_link, create_volume, patch_volume};
 
@@ -14,7 +14,7 @@ pub fn perform(observed: &mut NodeState, step: Step) {
         Step::Unlink { link } => _ = observed.machine.links.remove(&link),
         Step::Offer { manifest, record } => {
             let volume = create_volume(&manifest, format!("{} at {}", record.id, observed.machine.now));
-            records.insert(record.id.clone(), record.offered_as(&volume.uid));
+            records.insert(record.id.clone(), record.after(Event::VolumeCreated { volume: &volume.uid }));
             assert_eq!(volumes.insert(volume.name.clone(), volume), None);
         }
         Step::Patch(volume, patch) => patch_volume(volumes.get_mut(&volume.name).unwrap(), &patch),
