@@ -10,7 +10,7 @@ use lso_disk::{Probe, Use};
 use serde::{Deserialize, Serialize};
 
 use crate::record::Record;
-use crate::stage::{Stage, Wipe};
+use crate::stage::Stage;
 use crate::state::Seen;
 use crate::view::View;
 
@@ -29,6 +29,9 @@ pub struct Fingerprint {
     /// See [`Probe::ends`]. An end that may be written to at any moment is left out.
     #[serde(skip_serializing_if = "is_default")]
     pub ends: [Option<u32>; 2],
+    /// It is from before a wipe of ours that was called off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_before_wipe: bool,
 }
 
 /// How a disk compares with its record's fingerprint.
@@ -66,6 +69,7 @@ impl Fingerprint {
             signatures: probe.signatures.clone(),
             uuid: probe.uuid.clone().or_else(|| probe.table_id.clone().filter(|_| !probe.is_blank())),
             ends: probe.ends.map(Some),
+            is_before_wipe: false,
         }
     }
 
@@ -78,6 +82,11 @@ impl Fingerprint {
     pub fn adds_to(&self, earlier: &Fingerprint) -> bool {
         self.signatures.iter().any(|kind| !earlier.signatures.contains(kind))
             || (self.uuid.is_some() && self.uuid != earlier.uuid)
+    }
+
+    /// A wipe only takes signatures away and writes zeros, so anything else on the disk is someone else's.
+    fn is_more_than_wiped(&self, before: &Fingerprint, gap: Gap) -> bool {
+        self.adds_to(before) || (gap == Gap::Detached && self.changed_ends(before).any(|end| end != 0))
     }
 
     /// The checksums that differ from `earlier`'s, where both are known.
@@ -106,7 +115,11 @@ impl View<'_> {
         let (now, has_changed) = match &record.stage {
             Stage::Wiping(wipe) => {
                 let now = Fingerprint::before_wipe(seen, probe);
-                let has_changed = is_more_than_wiped(record, wipe, &now, probe, gap);
+                let has_changed = match &record.fingerprint {
+                    Some(known) => now.is_more_than_wiped(known, gap),
+                    // Nothing tells whose a signature with no UUID is.
+                    None => !probe.is_blank() && (probe.uuid.is_none() || probe.uuid != wipe.filesystem),
+                };
                 (now, has_changed)
             }
             _ => {
@@ -136,6 +149,7 @@ impl View<'_> {
         let has_lost_signature = known.adds_to(now);
         match gap {
             Gap::None => false,
+            _ if known.is_before_wipe => now.is_more_than_wiped(known, gap),
             Gap::Unwatched if had_tenant => !has_pod && has_lost_signature && now.adds_to(known),
             Gap::Unwatched => now.adds_to(known),
             // A pod that goes on working with the disk vouches for all but the loss of what it had.
@@ -151,14 +165,5 @@ impl View<'_> {
                 !was_unwritten && now.changed_ends(known).next().is_some()
             }
         }
-    }
-}
-
-/// A wipe only takes signatures away and writes zeros, so anything else on the disk is someone else's.
-fn is_more_than_wiped(record: &Record, wipe: &Wipe, now: &Fingerprint, probe: &Probe, gap: Gap) -> bool {
-    match &record.fingerprint {
-        Some(known) => now.adds_to(known) || (gap == Gap::Detached && now.changed_ends(known).any(|end| end != 0)),
-        // Nothing tells whose a signature with no UUID is.
-        None => !probe.is_blank() && (probe.uuid.is_none() || probe.uuid != wipe.filesystem),
     }
 }

@@ -77,6 +77,9 @@ impl Record {
             (record.fingerprint, record.identity.filesystem) = (None, None);
             (record.last_claim, record.retained) = (None, false);
         }
+        if let Some(fingerprint) = &mut record.fingerprint {
+            fingerprint.is_before_wipe |= matches!(self.stage, Wiping(_)) && !matches!(record.stage, Wiping(_));
+        }
         record.reserved_for.take_if(|_| matches!(record.stage, Held(_)));
         record
     }

@@ -4,7 +4,7 @@ use lso_api::ManagementState;
 use lso_api::Reason::{self, *};
 use lso_api::volume::Usage;
 use lso_disk::{Disk, Probe, Use};
-use lso_planner::{Cause, Stage, Step};
+use lso_planner::{Cause, Event, Stage, Step};
 use serde_json::json;
 
 use crate::node::{Change, Node, disk, force_wiping, holding, nameless, partition, raw, with_wwid};
@@ -190,4 +190,44 @@ fn h20_a_disk_that_goes_in_mid_wipe_gives_up_its_volume_and_its_name() {
     node.replace_disks([]);
     assert_eq!((node.reasons(), node.observed.volumes.len()), (vec![DiskMissing], 0));
     assert!(node.record().placement.is_none() && matches!(node.record().stage, Stage::Wiping(_)));
+}
+
+#[test]
+fn what_a_wipe_did_before_it_was_called_off_is_not_taken_for_someone_elses_writing() {
+    for (contents, reason) in [(raw(0), WipeInterrupted), (raw(7), ChangedWhileAway)] {
+        let mut node = wiping();
+        node.replug(contents, |_| {});
+        node.observed.ledger.records.values_mut().for_each(|record| {
+            let now = node.observed.machine.now;
+            *record = record.after(Event::Doubt { reason: WipeInterrupted, volume: None, now });
+        });
+        assert_eq!(node.reasons(), [reason]);
+    }
+}
+
+#[test]
+fn an_erased_disk_keeps_nothing_of_its_tenant() {
+    let mut node = Node::held(json!({}), holding("xfs", "1"));
+    node.decide("wipe");
+    node.run(1);
+    node.finish_wipes();
+    let record = node.record();
+    assert_eq!((&record.fingerprint, &record.last_claim, record.retained), (&None, &None, false));
+}
+
+#[test]
+fn a_disk_is_not_offered_until_the_thread_that_erased_it_has_let_go() {
+    let mut node = wiping();
+    node.observed.running_wipes.insert(node.record().id.clone());
+    node.finish_wipes();
+    node.sda().reading = Some(lso_planner::Reading { at: node.observed.machine.now, outcome: Ok(Probe::default()) });
+    assert_eq!((node.reasons(), node.observed.volumes.len()), (vec![Provisioning], 0));
+}
+
+#[test]
+fn a_volume_that_its_set_no_longer_selects_is_erased_by_the_sets_present_policy() {
+    let mut node = Node::used(json!({}), raw(1));
+    node.edit(json!({ "storageClassName": "fast", "wipePolicy": "Zero", "deviceInclusionSpec": { "minSize": "1Ti" } }));
+    node.make_volumes(Usage::Released);
+    assert_eq!(node.last_wipe().unwrap().policy, lso_api::WipePolicy::Zero);
 }

@@ -6,7 +6,7 @@ use lso_api::owner::OwnerKind;
 use lso_api::volume::Usage;
 use lso_api::{LocalVolumeNodeStatus, Reason, VolumeReport};
 use lso_disk::{Disk, Identity};
-use lso_planner::{Event, Ledger, LeftVolume, Memory, remember};
+use lso_planner::{Event, Ledger, LeftVolume, Memory, Record, remember};
 use serde_json::json;
 
 use crate::node::{Node, disk, holding, raw};
@@ -113,12 +113,39 @@ fn a_record_of_a_newer_release_holds_its_disk_and_costs_no_other_record() {
     let mut node = Node::with([disk("sda"), disk("sdb")]).set(json!({}));
     let mut report = node.run(3).report;
     let mut ledger: serde_json::Value = report.ledger.parse().unwrap();
-    let id = lso_planner::Record::natural_id(&disk("sda").identity);
+    let id = Record::natural_id(&disk("sda").identity);
     ledger["records"][&id]["stage"] = json!({ "pooled": { "pool": "fast" } });
     report.ledger = ledger.to_string();
 
     let mut records = Ledger::from_report(&report).records;
     let newer = records.remove(&id).unwrap();
     assert!(newer.is_used() && newer.identity == disk("sda").identity);
-    assert_eq!(Vec::from_iter(records.values().map(lso_planner::Record::is_used)), [false]);
+    assert_eq!(Vec::from_iter(records.values().map(Record::is_used)), [false]);
+}
+
+#[test]
+fn a_copy_restores_no_record_whose_id_disk_or_volume_the_node_knows() {
+    let mut node = Node::used(json!({}), raw(1));
+    let copy = Ledger::from_report(&node.run(1).report);
+    let mut other = Node::with([disk("sdb")]).set(json!({}));
+    other.run(3);
+    let (lost, other) = (node.record().clone(), other.record().clone());
+    for (known, restored) in [
+        (other.clone(), 1),
+        (Record { id: lost.id, ..other.clone() }, 0),
+        (Record { identity: lost.identity, ..other.clone() }, 0),
+        (Record { placement: lost.placement, ..other }, 0),
+    ] {
+        let ledger = Ledger { records: [(known.id.clone(), known)].into(), pins: Vec::new() };
+        assert_eq!(ledger.lost_records(&copy, node.observed.machine.now).len(), restored);
+    }
+}
+
+#[test]
+fn h33_the_copy_in_the_report_tells_a_disk_that_was_formatted_while_the_node_was_reinstalled() {
+    let mut node = Node::held(json!({}), holding("xfs", "1"));
+    let report = node.run(1).report;
+    reinstall(&mut node, &report);
+    node.restart(holding("xfs", "2"));
+    assert_eq!(node.reasons(), [Reason::ChangedWhileAway]);
 }

@@ -96,3 +96,42 @@ fn h03_a_link_that_comes_to_lead_to_another_disk_or_to_none_is_removed_and_is_ba
         assert_eq!((node.reasons(), node.targets()), (vec![Bound], vec![&*by_id("ata-sda")]));
     }
 }
+
+#[test]
+fn h17_two_disks_that_report_one_serial_are_not_taken_and_neither_is_erased_for_the_other() {
+    let twin = Disk { identity: disk("sda").identity, ..disk("sdb") };
+    assert_eq!(Node::with([disk("sda"), twin.clone()]).set(json!({})).reasons(), [AmbiguousIdentity; 2]);
+    let mut node = Node::used(json!({}), raw(1));
+    node.replace_disks([disk("sda"), twin]);
+    node.make_volumes(Usage::Released);
+    assert!(!node.has_wiped());
+}
+
+#[test]
+fn h19_a_link_to_a_kernel_name_or_to_a_name_that_two_disks_share_follows_its_disk_unasked() {
+    let unlinked = |name: &str| Disk { by_id: Vec::new(), ..renamed("sda", name) };
+    let mut node = Node::with([unlinked("sda")]).set(json!({}));
+    node.run(3);
+    node.make_volumes(Usage::Bound);
+    node.replace_disks([unlinked("sdb")]);
+    assert_eq!((node.reasons(), node.targets()), (vec![Bound], vec!["/dev/sdb"]));
+
+    let mut node = Node::used(json!({}), raw(1));
+    node.observed.owners.clear();
+    let with_links =
+        |name, links: &[&str]| Disk { by_id: links.iter().map(|link| by_id(link)).collect(), ..disk(name) };
+    node.replace_disks([with_links("hda", &["ata-sda"]), with_links("sda", &["ata-sda", "scsi-own"])]);
+    node.run(3);
+    assert_eq!(node.targets(), [by_id("scsi-own")]);
+}
+
+#[test]
+fn h20_a_blank_disk_that_another_path_or_owner_has_is_no_replacement() {
+    for paths in [&["/dev/sda", "/dev/sdb"][..], &["/dev/sda"]] {
+        let mut node = Node::with([disk("sda"), disk("sdb")]).local_volume(paths).set(json!({}));
+        node.run(3);
+        node.replace_disks([renamed("sdb", "sda")]);
+        let problems = node.run(3).report.owners.remove(0).problems;
+        assert_eq!(problems["/dev/sda"].reason, PathMoved, "{paths:?}");
+    }
+}
