@@ -86,11 +86,16 @@ pub fn plan(observed: &NodeState) -> Plan {
     let ids_where = |holds: fn(&Outcome) -> bool| {
         outcomes.iter().filter(|(_, outcome)| holds(outcome)).map(|(record, _)| record.id.clone()).collect()
     };
+    // A disk is taken on a fresh probe, and is in sight from then on.
+    let is_unused = |id: &String| observed.ledger.records.get(id).is_none_or(|record| !record.is_used());
+    let takes = |task: &&Task| task.steps.iter().any(|step| matches!(step, Step::Offer { .. } | Step::Wipe(_)));
+    let mut watched: BTreeSet<String> = ids_where(|outcome| outcome.is_watched);
+    watched.extend(tasks.iter().filter(takes).filter(|task| is_unused(&task.key)).map(|task| task.key.clone()));
     Plan {
         pins: (view.paths.pins != observed.ledger.pins).then(|| view.paths.pins.clone()),
         tasks,
         wipes: ids_where(|outcome| outcome.may_wipe),
-        watched: ids_where(|outcome| outcome.is_watched),
+        watched,
         orphans: observed
             .ledger
             .records

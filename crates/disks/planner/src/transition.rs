@@ -90,12 +90,6 @@ impl Record {
             let id = names::digest(&format!("{}/{}", self.id, now.as_nanosecond()), 10);
             Hold { id, reason, volume, claim: None, had_signature: false }
         };
-        let doubt = |reason, volume, now| {
-            // Whoever took the signature away elsewhere did not ask for anything to be erased.
-            let had_signature = self.stage.had_signature() && reason != Reason::ChangedWhileAway;
-            let claim = if let Held(old) = &self.stage { old.claim.clone() } else { None };
-            Held(Hold { had_signature, claim, ..hold(reason, volume, now) })
-        };
         match (self.stage.clone(), event) {
             (Ready { .. }, Event::Taken(content)) => Ready { content, volume: None },
             (Ready { content, .. }, Event::VolumeCreated { volume }) => {
@@ -121,7 +115,12 @@ impl Record {
             (Wiping(wipe), Event::WipeReached(position)) => Wiping(Wipe { position, ..wipe }),
             (Wiping(_) | Held(_), Event::Erased) => Ready { content: Blank, volume: own_volume },
 
-            (_, Event::Doubt { reason, volume, now }) => doubt(reason, volume.map(str::to_owned), now),
+            (_, Event::Doubt { reason, volume, now }) => {
+                // Whoever took the signature away elsewhere did not ask for anything to be erased.
+                let had_signature = self.stage.had_signature() && reason != Reason::ChangedWhileAway;
+                let claim = if let Held(old) = &self.stage { old.claim.clone() } else { None };
+                Held(Hold { had_signature, claim, ..hold(reason, volume.map(str::to_owned), now) })
+            }
             (Held(hold), Event::SignatureSeen(had_signature)) => Held(Hold { had_signature, ..hold }),
             (Held(hold), Event::ReleasedBy(claim)) => {
                 Held(Hold { id: names::digest(&format!("{}/{claim:?}", hold.id), 10), claim, ..hold })
@@ -133,7 +132,9 @@ impl Record {
                 Ready { content, volume: None }
             }
             // Nobody saw how it went, so it may have been bound and written to meanwhile.
-            (Offered { .. } | Used { .. }, Event::VolumeGone { now, .. }) => doubt(Reason::VolumeVanished, None, now),
+            (Offered { .. } | Used { .. }, Event::VolumeGone { now, .. }) => {
+                Held(hold(Reason::VolumeVanished, None, now))
+            }
             (Wiping(wipe), Event::VolumeGone { .. }) => Wiping(Wipe { volume: None, ..wipe }),
             (Held(hold), Event::VolumeGone { .. }) => Held(Hold { volume: None, ..hold }),
 

@@ -70,7 +70,7 @@ impl Manager {
         let began = Instant::now();
         // Listing a large cluster's claims can outlast the plan, and is not to be done anew for each release.
         let has_its_list = |task: &Task| {
-            applier.claims.initialized() && matches!(task.steps.first(), Some(Step::ConfirmUnclaimed { .. }))
+            applier.claims.initialized() && task.steps.iter().any(|step| matches!(step, Step::ConfirmUnclaimed { .. }))
         };
         let in_time =
             futures::stream::iter(&tasks).filter(|task| ready(began.elapsed() < SHELF_LIFE || has_its_list(task)));

@@ -110,6 +110,11 @@ pub fn advance<'a>(view: &View<'a>, stored: &'a Record, intake: &mut Intake<'_, 
         outcome.steps = vec![Step::Unlink { link }];
     } else if outcome.steps.is_empty() && managed.record != *stored {
         outcome.steps.push(save(managed.record));
+    } else if matches!(outcome.steps[..], [Step::ConfirmUnclaimed { .. }, ..])
+        && managed.record.fingerprint != stored.fingerprint
+    {
+        // That check may fail for days, and what we have seen of the disk must not wait for it.
+        outcome.steps.insert(0, save(managed.record));
     }
     outcome
 }

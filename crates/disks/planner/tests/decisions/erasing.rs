@@ -231,3 +231,14 @@ fn a_volume_that_its_set_no_longer_selects_is_erased_by_the_sets_present_policy(
     node.make_volumes(Usage::Released);
     assert_eq!(node.last_wipe().unwrap().policy, lso_api::WipePolicy::Zero);
 }
+
+#[test]
+fn what_a_tenant_left_is_on_record_before_a_check_that_may_fail_for_long() {
+    let mut node = Node::used(json!({}), raw(1));
+    node.run(10);
+    node.steps.clear();
+    node.contents.insert("sda".into(), holding("xfs", "1"));
+    node.make_volumes(Usage::Released);
+    let [Step::Save(record), Step::ConfirmUnclaimed { .. }, ..] = &node.steps[..] else { panic!("{:?}", node.steps) };
+    assert_eq!(record.fingerprint.as_ref().unwrap().signatures, ["xfs"]);
+}

@@ -116,3 +116,12 @@ fn a_signature_that_is_gone_ends_a_hold_only_on_a_fresh_reading() {
     node.sda().reading = Some(lso_planner::Reading { at: long_ago, outcome: raw(0).unwrap() });
     assert_eq!(node.reasons(), [Reason::RetainedData]);
 }
+
+#[test]
+fn a_volume_that_vanishes_may_have_had_another_tenant_so_a_missing_signature_ends_no_hold() {
+    let mut node = Node::used(json!({ "reclaimPolicy": "Retain" }), holding("xfs", "1"));
+    node.make_volumes(Usage::Released);
+    node.observed.volumes.clear();
+    node.write(raw(2));
+    assert_eq!(node.reasons(), [Reason::VolumeVanished]);
+}

@@ -235,6 +235,13 @@ impl VolumeAction {
                     });
                     pv.volume.annotations.insert(BOUND_BY_CONTROLLER.into(), "yes".into());
                 });
+                // A restored PV that is bound before its node sees it is like any in use. Whoever restored it has
+                // given the disk to its claim.
+                let is_met = world.ledger.records.values().any(|record| record.stage.volume() == Some(&pv.volume.uid));
+                let drive = &mut world.drives[pv.drive];
+                if pv.volume.uid.starts_with("restored") && !is_met && drive.writer == Writer::Stranger {
+                    drive.writer = Writer::Admin;
+                }
                 if world.resolve(&pv.volume.path) == Some(pv.drive) {
                     let formats = matches!(self, VolumeAction::BindAndFormat)
                         || pv.volume.mode == lso_api::VolumeMode::Filesystem;
@@ -256,7 +263,8 @@ impl VolumeAction {
             VolumeAction::Delete => world.update(name, |pv| pv.volume.deleting = true),
             VolumeAction::ForceDelete => {
                 world.remove(name);
-                world.drives[pv.drive].is_tampered = true;
+                let drive = &mut world.drives[pv.drive];
+                (drive.is_tampered, drive.is_doubtful) = (true, drive.is_doubtful || drive.is_unseen);
                 rules::excuse_the_unknowable(world);
             }
             VolumeAction::ClearClaimRef => {
@@ -381,6 +389,9 @@ fn decide(world: &mut World, decision: Decision, claim: &str, which: usize) -> O
     let drive = &mut world.drives[drive];
     // The report that the user went by says nothing of what a stranger has written since.
     let is_informed = is_standing && !(drive.writer == Writer::Stranger && drive.is_unreported);
+    if decision == Decision::Keep && is_informed && drive.writer == Writer::Stranger {
+        drive.writer = Writer::Admin;
+    }
     match decision {
         Decision::Wipe => drive.may_be_erased |= is_informed,
         Decision::Keep if !claim.is_empty() => drive.has_heir |= is_standing,

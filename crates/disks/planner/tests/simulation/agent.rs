@@ -35,6 +35,8 @@ impl Agent {
         let copy = Ledger::from_report(&world.report);
         for record in world.ledger.lost_records(&copy, world.now) {
             world.reached.insert("rebuilt record");
+            // The copy may be from before our own last wipe.
+            world.drive_of(&record.identity).into_iter().for_each(|drive| world.drives[drive].is_doubtful = true);
             save(world, record);
         }
         if !world.has_pins {

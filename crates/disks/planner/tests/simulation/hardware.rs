@@ -1,7 +1,7 @@
 //! What can happen to the node and its disks.
 
 use lso_api::volume::Usage;
-use lso_planner::Ledger;
+use lso_planner::{Ledger, Stage};
 
 use crate::agent::Agent;
 use crate::drive::{CSI, LOOP, NAMELESS, SLOTS, Signature, Writer, filesystem};
@@ -42,6 +42,8 @@ impl HardwareAction {
         let in_slot = |world: &World, slot| world.drives.iter().rposition(|drive| drive.slot == slot).unwrap();
         let (index, other, serial) = (in_slot(world, slot), in_slot(world, (slot + 1) % SLOTS), world.next());
         let is_bound = world.volumes.values().any(|pv| pv.drive == index && pv.volume.usage == Usage::Bound);
+        let is_mid_wipe = (world.ledger.records.values())
+            .any(|record| matches!(record.stage, Stage::Wiping(_)) && world.drive_of(&record.identity) == Some(index));
         let drive = &mut world.drives[index];
         let is_idle = drive.present && !drive.mounted && !is_bound && !agent.is_wiping(index);
         match self {
@@ -65,6 +67,7 @@ impl HardwareAction {
             HardwareAction::Format if is_idle => {
                 drive.write(Writer::Admin, filesystem(format!("admin-{serial}")), serial);
                 drive.hand_on();
+                drive.is_doubtful |= is_mid_wipe;
             }
             // So has whoever erases its signature, but the rest of the data is still to be zeroed.
             HardwareAction::EraseByHand if is_idle && drive.signature.is_some() => {

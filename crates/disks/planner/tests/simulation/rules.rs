@@ -39,6 +39,8 @@ pub fn check_deletion(world: &mut World, name: &str) {
 
 pub fn check_wipe(world: &mut World, permit: &Permit, drive: usize) {
     check_is_the_nodes_own(world, drive);
+    // It was written to between the last probe and the wipe.
+    world.drives[drive].is_doubtful |= world.drives[drive].is_unseen;
     let real = &world.drives[drive];
     let resumes_in_place = permit.wipe().position == 0 || real.half_zeroed == Some(real.attachment);
     assert!(resumes_in_place, "hazard 33: a Zero wipe resumes on a disk that has been away");
