@@ -15,6 +15,11 @@ pub fn if_known<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D)
     Ok(T::deserialize(Value::deserialize(deserializer)?).ok())
 }
 
+/// For `deserialize_with`: a field that has its default if it cannot be read.
+pub fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
+    if_known(deserializer).map(Option::unwrap_or_default)
+}
+
 #[derive(Deserialize)]
 #[serde(bound = "T: DeserializeOwned")]
 struct Known<T>(#[serde(deserialize_with = "if_known")] Option<T>);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{WipePolicy, is_default};
 use crate::condition::Condition;
 use crate::owner::OwnerId;
-use crate::tolerant::{if_known, known_entries};
+use crate::tolerant::{if_known, known_entries, or_default};
 use crate::{Decision, Finding};
 
 /// Empty: a node is told what to do by LocalVolumes and LocalVolumeSets.
@@ -83,7 +83,7 @@ pub struct DiskReport {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub vendor: String,
     /// How the disk is attached.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "or_default")]
     #[schemars(with = "String")]
     pub transport: Transport,
     /// Whether the disk spins.
