@@ -180,6 +180,21 @@ mod tests {
     }
 
     #[test]
+    fn h19_each_name_is_enough_to_know_a_disk_and_is_kept_when_the_disk_stops_showing_it() {
+        let name = || Some(WWID.to_owned());
+        for known in [
+            Identity { wwid: name(), namespace: Some(1), ..Identity::default() },
+            Identity { serial: name(), ..Identity::default() },
+            Identity { uuid: name(), ..Identity::default() },
+            Identity { partition_uuid: name(), ..Identity::default() },
+        ] {
+            assert!(known.is_strong() && known.names().eq([WWID]), "{known:?}");
+            assert_eq!(known.updated(Identity::default()), known);
+        }
+        assert_eq!(named(ZERO, "A").likeness(&named(ZERO, "")), Likeness::Distinct);
+    }
+
+    #[test]
     fn a_disk_is_recognised_by_any_shared_name_and_refused_on_any_contradiction() {
         let namespace = |number| Identity { namespace: Some(number), ..named("", "A") };
         let partition = |start| Identity { partition_start: Some(start), ..named(WWID, "A") };

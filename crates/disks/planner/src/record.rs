@@ -54,6 +54,9 @@ pub struct Record {
     /// That data was under `Retain`, and so is any PV that we make for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retained: bool,
+    /// Its volume was bound with an earlier tenant's data on it, which need not be in any filesystem.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_earlier_data: bool,
     /// The one claim that may have the data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reserved_for: Option<ClaimName>,
@@ -82,6 +85,7 @@ impl Record {
             fingerprint: None,
             last_claim: None,
             retained: false,
+            has_earlier_data: false,
             reserved_for: None,
         }
     }

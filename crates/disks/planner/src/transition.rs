@@ -75,8 +75,10 @@ impl Record {
         let mut record = Record { stage: self.stage_after(event), ..self.clone() };
         if is_erased {
             (record.fingerprint, record.identity.filesystem) = (None, None);
-            (record.last_claim, record.retained) = (None, false);
+            (record.last_claim, record.retained, record.has_earlier_data) = (None, false, false);
         }
+        let is_newly_bound = matches!(record.stage, Used { .. }) && !matches!(self.stage, Used { .. });
+        record.has_earlier_data |= is_newly_bound && self.is_used();
         if let Some(fingerprint) = &mut record.fingerprint {
             fingerprint.is_before_wipe |= matches!(self.stage, Wiping(_)) && !matches!(record.stage, Wiping(_));
         }

@@ -67,8 +67,9 @@ impl<'a> ManagedDisk<'_, 'a> {
         {
             return Some(Outcome::changing(Vec::new()));
         }
-        // A filesystem volume holds nothing but what is in its filesystem.
-        let has_signature = volume.mode == VolumeMode::Filesystem || self.has_signature() == Some(true);
+        // A filesystem volume's tenant has written nothing but what is in its filesystem.
+        let is_only_a_filesystem = volume.mode == VolumeMode::Filesystem && !self.record.has_earlier_data;
+        let has_signature = is_only_a_filesystem || self.has_signature() == Some(true);
         if !released || (has_signature && !had_signature) {
             let mut steps = vec![save(self.record.after(Event::Retained { has_signature }))];
             if !released && volume.reclaim_policy == "Recycle" {

@@ -125,3 +125,19 @@ fn a_volume_that_vanishes_may_have_had_another_tenant_so_a_missing_signature_end
     node.write(raw(2));
     assert_eq!(node.reasons(), [Reason::VolumeVanished]);
 }
+
+#[test]
+fn h36_raw_data_that_was_kept_for_a_filesystem_claim_is_held_again_though_no_pod_ever_formatted_it() {
+    for (is_kept, reason) in [(true, RetainedData), (false, Provisioned)] {
+        let mut node = if is_kept { Node::held(json!({}), raw(1)) } else { Node::offering(json!({})) };
+        node.edit(json!({ "storageClassName": "fast", "reclaimPolicy": "Retain" }));
+        if is_kept {
+            node.decide("keep:shop/heir");
+        }
+        node.run(3);
+        node.make_volumes(Usage::Bound);
+        node.make_volumes(Usage::Released);
+        node.volume().deleting = true;
+        assert_eq!(node.reasons(), [reason]);
+    }
+}
