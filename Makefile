@@ -79,8 +79,8 @@ bench: image testbed ## Measure the release image on a cluster of its own; PARTS
 	@$(call measure,$(filter-out fleet-1000,$(PARTS)))
 	@$(call measure,$(filter fleet-1000,$(PARTS)))
 
-simulate: ## Run 100,000 histories of the planner's simulation; SEED=n picks others
-	HISTORIES=100000 cargo test --package lso-planner --profile optimized --test simulation -- --nocapture
+simulate: ## Run 100,000 histories of the disk agent's simulation; SEED=n picks others
+	HISTORIES=100000 cargo test --workspace --profile optimized --test simulation -- --nocapture
 
 e2e: $(if $(wildcard $(TESTBED)),testbed plugin,e2e-fresh) ## Run the scenarios (TEST=name picks), on the kept cluster if any
 	$(if $(wildcard $(TESTBED)),$(call test_through,$(testbed) net control) $(scenarios))

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use lso_disk::Disk;
 
 use crate::quantity::{self, approximate};
-use crate::{DeviceInclusionSpec, Finding, LocalVolumeSetSpec, Reason, glob};
+use crate::{DeviceInclusionSpec, DiskReason, Finding, LocalVolumeSetSpec, Reason, glob};
 
 const DEFAULT_MIN_SIZE: u64 = 1 << 30;
 
@@ -91,7 +91,7 @@ impl Filter {
                 Some(true) => format!("its name matches {pattern:?} in deviceNameFilter"),
                 None => format!("{pattern:?} in deviceNameFilter is malformed, so it excludes every disk"),
             };
-            Some(Reason::NameExcluded.because(message))
+            Some(DiskReason::NameExcluded.because(message))
         })
     }
 }
@@ -100,7 +100,7 @@ impl Filter {
 pub fn foreign_transport(disk: &Disk) -> Option<Finding> {
     let transport = disk.transport;
     (transport.is_foreign() && disk.kind != "mpath").then(|| {
-        Reason::ForeignTransport.because(format!(
+        DiskReason::ForeignTransport.because(format!(
             "{transport} devices usually belong to another storage system; \
              list {transport} in deviceInclusionSpec.transports to take it"
         ))

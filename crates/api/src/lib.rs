@@ -22,5 +22,5 @@ pub mod volume;
 
 pub use decision::{ClaimName, Decision};
 pub use kinds::*;
-pub use reason::{Finding, Reason};
+pub use reason::{DirectoryReason, DiskReason, EventReason, Finding, HoldReason, NodeReason, Reason, ResourceReason};
 pub use reclaim::{ClassStatus, ReclaimPolicy};

@@ -15,9 +15,9 @@ use lso_api::owner::{Owner, OwnerId, OwnerKind, read_spec};
 use lso_api::scheduling::NodeFacts;
 use lso_api::volume::{ClaimRef, Usage, Volume};
 use lso_api::{ClassStatus, Decision, LocalVolumeNodeStatus, OwnerReport, Reason, ReclaimPolicy, Scheduling};
+use lso_custody::Ledger;
 use lso_disk::Identity;
 use lso_local_path::Directory;
-use lso_planner::Ledger;
 use serde::Deserialize;
 use serde_json::Value;
 

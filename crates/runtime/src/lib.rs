@@ -1,21 +1,28 @@
 //! What every role shares: trimmed watches, deadlines, retries, events, metrics, health and durable records.
 //!
-//! Start at [`Mirror`], a trimmed watch, and [`StateDir`], where agents keep their records.
+//! Start at [`agent::run`], the loop of every node agent. [`Mirror`] is a trimmed watch, [`StateDir`] is where agents
+//! keep their records, and [`Claims`] is the last check before any volume is erased.
 //!
 //! This crate is internal. Its public items may change in any release.
 
+pub mod agent;
 mod backoff;
+mod claims;
+mod clock;
 mod events;
 mod health;
 mod metrics;
 mod mirror;
 mod request;
+mod retries;
 mod state_dir;
 mod wake;
 
 use std::sync::Arc;
 
 pub use backoff::Backoff;
+pub use claims::Claims;
+pub use clock::Clock;
 pub use events::{Event, Events};
 pub use health::Health;
 use kube_runtime::watcher::Config;
@@ -24,6 +31,7 @@ pub use metrics::{Gauge, Metrics, Sample};
 pub use mirror::Mirror;
 pub use prometheus_client::metrics::counter::Counter;
 pub use request::{Error, apply, create, delete, get, list_all, merge, merge_status, overwrite, request, write_status};
+pub use retries::{Failure, Retries};
 pub use state_dir::{StateDir, StateError, blocking};
 pub use wake::Wake;
 

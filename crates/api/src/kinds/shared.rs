@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::schema;
-use crate::{Finding, Reason, ReclaimPolicy};
+use crate::{Finding, ReclaimPolicy, ResourceReason};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -63,7 +63,7 @@ impl VolumeTemplate {
         let fs_type = self.fs_type.as_str();
         let is_used = self.volume_mode == VolumeMode::Filesystem && !fs_type.is_empty();
         (is_used && !FS_TYPES.contains(&fs_type)).then(|| {
-            Reason::UnknownFsType.because(format!(
+            ResourceReason::UnknownFsType.because(format!(
                 "fsType {fs_type:?} is not a known filesystem, so pods will probably fail to mount these volumes; \
                  use one such as ext4 or xfs, in lower case"
             ))

@@ -1,7 +1,7 @@
 //! The status of the LocalVolumeDiscovery, and the removal of results that no agent keeps.
 
 use lso_api::condition::{AVAILABLE, Condition, DEGRADED, PROGRESSING};
-use lso_api::{LocalVolumeDiscoveryStatus, Reason, names};
+use lso_api::{LocalVolumeDiscoveryStatus, ResourceReason, names};
 use serde_json::json;
 
 use super::owners::{finish, stored_conditions};
@@ -48,10 +48,10 @@ fn remove_if_stale(observed: &ClusterState, name: &str) -> Option<Step> {
 fn write_status(observed: &ClusterState, discovery: &Discovery) -> Option<Step> {
     let daemon_set = DaemonSetState::of(observed, names::DISCOVERY_AGENT);
     let failure = match (&discovery.scheduling, observed.failures.get(&DAEMON_SET.named(names::DISCOVERY_AGENT))) {
-        (Err(mistake), _) => Some(Reason::InvalidSpec.because(mistake)),
-        (_, Some(failure)) => Some(Reason::ApplyFailed.because(failure)),
+        (Err(mistake), _) => Some(ResourceReason::InvalidSpec.because(mistake)),
+        (_, Some(failure)) => Some(ResourceReason::ApplyFailed.because(failure)),
         _ => (daemon_set.is_current() && daemon_set.status.desired_number_scheduled == 0)
-            .then(|| Reason::NoMatchingNodes.because("no node matches the nodeSelector and tolerations")),
+            .then(|| ResourceReason::NoMatchingNodes.because("no node matches the nodeSelector and tolerations")),
     };
     let failed = failure.is_some();
     let (ready, agents) = daemon_set.availability();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use lso_api::Reason;
+use lso_api::NodeReason;
 use lso_api::names::{self, annotation, label};
 use lso_api::volume::{self, Usage};
 use serde_json::{Value, json};
@@ -77,7 +77,7 @@ fn give_up_on(observed: &ClusterState, class: &str, volume: &OurVolume, is_remem
         (usage, _) if usage != Usage::Bound && volume.deleting && is_remembered => finalize(volume),
         (Usage::Free, _) => Vec::new(),
         _ if !volume.flagged_lost => {
-            let lost = Reason::NodeLost.because(format!("node {} was deleted and has not come back", volume.node));
+            let lost = NodeReason::NodeLost.because(format!("node {} was deleted and has not come back", volume.node));
             let flag = patch(volume, json!({ "annotations": { annotation::PROBLEM: lost.to_string() } }));
             vec![flag, warn(volume::reference(&volume.name, &volume.uid), lost)]
         }

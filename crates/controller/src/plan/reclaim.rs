@@ -11,7 +11,7 @@ use lso_api::names::label::CLASS_OWNER_NAMESPACE;
 use lso_api::owner::Owner;
 use lso_api::text::count;
 use lso_api::volume::Usage;
-use lso_api::{ClassStatus, Finding, Reason, ReclaimPolicy};
+use lso_api::{ClassStatus, DiskReason, Finding, Reason, ReclaimPolicy, ResourceReason};
 
 use crate::state::{Class, ClusterState};
 
@@ -65,7 +65,7 @@ pub fn summarize(observed: &ClusterState, owner: &Owner, stored: Vec<ClassStatus
         let live = observed.classes.iter().find(|class| class.name == name);
         let Some(mut status) = status_of(observed, name, live.map(AsRef::as_ref)) else { continue };
         if live.is_none() && for_missing_class(observed, name).is_none() {
-            classes.missing = Some(Reason::NoStorageClass.because(format!(
+            classes.missing = Some(DiskReason::NoStorageClass.because(format!(
                 "your StorageClass {name} was deleted, so no new PVs are made; apply it again, \
                  or change reclaimPolicy here to have the operator make one"
             )));
@@ -135,11 +135,11 @@ fn judge(class: &ClassStatus, asked: Option<ReclaimPolicy>, policy: ReclaimPolic
             };
             let conflict = format!("reclaimPolicy is {asked} but {cause}, so new PVs get Retain; make them agree");
             let messages = Vec::from_iter([conflict].into_iter().chain(others_keep));
-            Some(Reason::ReclaimPolicyConflict.because(messages.join(". ")))
+            Some(ResourceReason::ReclaimPolicyConflict.because(messages.join(". ")))
         }
-        (None, Some(others_keep)) => Some(Reason::BoundVolumesDiffer.because(others_keep)),
+        (None, Some(others_keep)) => Some(ResourceReason::BoundVolumesDiffer.because(others_keep)),
         (None, None) => {
-            asked.map(|asked| Reason::ReclaimPolicyApplied.because(format!("the class {name} has {asked}")))
+            asked.map(|asked| ResourceReason::ReclaimPolicyApplied.because(format!("the class {name} has {asked}")))
         }
     }
 }

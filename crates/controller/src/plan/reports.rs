@@ -2,8 +2,8 @@
 
 use lso_api::condition::{self, Condition, READY};
 use lso_api::names::annotation::DECISION_PREFIX;
-use lso_api::{Finding, LocalVolumeNodeStatus, Reason, VolumeReport};
-use lso_planner::{LeftVolume, Memory, remember};
+use lso_api::{Finding, LocalVolumeNodeStatus, NodeReason, Reason, VolumeReport};
+use lso_custody::{LeftUse, Memory, remember};
 use serde_json::{Value, json};
 
 use super::{Sequence, Step, delete};
@@ -21,9 +21,9 @@ pub struct ReportPlan {
 pub fn plan(view: &View, node: &str) -> ReportPlan {
     let why_unattended = match view.nodes.get(node) {
         Some(facts) => {
-            (!view.coverage.selects(facts)).then(|| Reason::AgentRemoved.because("nothing selects this node"))
+            (!view.coverage.selects(facts)).then(|| NodeReason::AgentRemoved.because("nothing selects this node"))
         }
-        None => view.is_lost(node).then(|| Reason::NodeLost.because("the Node was deleted and has not come back")),
+        None => view.is_lost(node).then(|| NodeReason::NodeLost.because("the Node was deleted and has not come back")),
     };
     let Some(why) = why_unattended else { return ReportPlan::default() };
     let disks = view.volumes_on(node).filter(|(facts, _)| facts.directory.is_none());
@@ -56,9 +56,9 @@ pub fn plan(view: &View, node: &str) -> ReportPlan {
     }
 }
 
-fn left(class: &str, volume: &OurVolume) -> LeftVolume {
-    LeftVolume {
-        uid: volume.uid.clone(),
+fn left(class: &str, volume: &OurVolume) -> LeftUse {
+    LeftUse {
+        id: volume.uid.clone(),
         usage: volume.usage,
         is_unused: volume.is_unused,
         deleting: volume.deleting,
@@ -73,10 +73,10 @@ fn left(class: &str, volume: &OurVolume) -> LeftVolume {
     }
 }
 
-fn recall(view: &View, node: &str, stored: &WholeReport, why: Reason, volumes: &[LeftVolume]) -> Memory {
+fn recall(view: &View, node: &str, stored: &WholeReport, why: Reason, volumes: &[LeftUse]) -> Memory {
     let removed = view.leases_of(node).flat_map(|lease| lease.withdrawn_volumes.iter().flatten());
     let doomed = volumes.iter().filter(|volume| volume.is_unused && volume.deleting);
-    let withdrawn = removed.chain(doomed.map(|volume| &volume.uid)).map(String::as_str).collect();
+    let withdrawn = removed.chain(doomed.map(|volume| &volume.id)).map(String::as_str).collect();
     remember(&stored.status, why, volumes, &withdrawn, view.owners(), &stored.decisions)
 }
 
@@ -98,10 +98,10 @@ fn tidy<'a>(
     node: &'a str,
     stored: &'a WholeReport,
     memory: &'a Memory,
-    volumes: &'a [LeftVolume],
+    volumes: &'a [LeftUse],
 ) -> impl Iterator<Item = Step> {
     let forgotten =
-        volumes.iter().filter(|volume| !volume.deleting && memory.forgotten_volumes.contains(&volume.report.name));
+        volumes.iter().filter(|volume| !volume.deleting && memory.forgotten_uses.contains(&volume.report.name));
     let is_open =
         |hold: &String| stored.status.disks.iter().any(|disk| disk.hold.as_ref().is_some_and(|open| open.id == *hold));
     let ended = stored.decisions.keys().filter(move |hold| !is_open(hold)).map(|hold| {
@@ -111,7 +111,7 @@ fn tidy<'a>(
     let locks = view.leases_of(node).filter(move |lease| {
         lease.withdrawn_volumes.is_none() && volumes.is_empty() && !memory.locks.contains(&lease.object.name)
     });
-    (forgotten.map(|volume| delete(VOLUME.named(&volume.report.name), &volume.uid)))
+    (forgotten.map(|volume| delete(VOLUME.named(&volume.report.name), &volume.id)))
         .chain(ended)
         .chain(locks.map(|lease| delete(LEASE.named(&lease.object.name), &lease.object.uid)))
 }

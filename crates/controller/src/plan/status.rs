@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::apps::v1::DaemonSetStatus;
 use lso_api::condition::{AVAILABLE, Condition, DAEMON_SETS_AVAILABLE, DEGRADED};
-use lso_api::names;
 use lso_api::owner::{Owner, OwnerKind, OwnerSpec, Selection, merged_tolerations};
 use lso_api::scheduling::NodeFacts;
 use lso_api::text::{count, sample};
 use lso_api::volume::Usage;
+use lso_api::{EventReason, ResourceReason, names};
 use lso_api::{Finding, OwnerReport, Reason};
 use serde::Deserialize;
 
@@ -43,9 +43,9 @@ impl DaemonSetState {
         let (name, desired, ready) = (self.name, self.status.desired_number_scheduled, self.status.number_ready);
         let updated = self.status.updated_number_scheduled.unwrap_or(0);
         if self.generation.is_none() {
-            (false, Reason::AgentsUnavailable.because(format!("{name} does not exist")))
+            (false, ResourceReason::AgentsUnavailable.because(format!("{name} does not exist")))
         } else if !self.is_current() || updated < desired {
-            (false, Reason::AgentsUnavailable.because(format!("{name} is rolling out")))
+            (false, ResourceReason::AgentsUnavailable.because(format!("{name} is rolling out")))
         } else {
             let reason = if ready < desired { Reason::AgentsUnavailable } else { Reason::AgentsAvailable };
             (ready >= desired, reason.because(format!("{name}: {ready} of {desired} pods are ready")))
@@ -67,15 +67,16 @@ pub fn summarize(
 ) -> Summary {
     let mut warnings = Vec::new();
     let mut failed = |reason: Reason, message: &String| {
-        warnings.push(Reason::LocalVolumeUpdateFailed.because(message));
+        warnings.push(EventReason::LocalVolumeUpdateFailed.because(message));
         Standing::stopped(reason.because(message), true)
     };
     let standing = match (&owner.spec, apply_failure(observed, owner)) {
         _ if owner.deleted.is_some() => Standing::stopped(deletion(observed, owner), false),
         (Err(mistake), _) => failed(Reason::InvalidSpec, mistake),
-        _ if owner.is_unmanaged() => {
-            Standing::stopped(Reason::Unmanaged.because("nothing is provisioned or erased for this resource"), false)
-        }
+        _ if owner.is_unmanaged() => Standing::stopped(
+            ResourceReason::Unmanaged.because("nothing is provisioned or erased for this resource"),
+            false,
+        ),
         (_, Some(failure)) => failed(Reason::ApplyFailed, failure),
         _ if let Some(missing) = missing_class => {
             warnings.push(missing.clone());
@@ -94,7 +95,7 @@ pub fn summarize(
         }
     };
     let (agents_available, agents) = daemon_set.availability();
-    let healthy = Reason::Reconciled.because("");
+    let healthy = ResourceReason::Reconciled.because("");
     let conditions = vec![
         Condition::new(AVAILABLE, standing.available, &standing.why),
         Condition::new(DAEMON_SETS_AVAILABLE, agents_available, &agents),
@@ -136,7 +137,7 @@ fn deletion(observed: &ClusterState, owner: &Owner) -> Finding {
         format!("{} ({state})", volume.name)
     });
     let waiting: Vec<String> = waiting.collect();
-    Reason::WaitingForVolumes.because(format!(
+    ResourceReason::WaitingForVolumes.because(format!(
         "deletion waits for {}: {}",
         count(waiting.len(), "volume"),
         sample(&waiting, ", ")
@@ -181,14 +182,14 @@ impl<'a> Nodes<'a> {
 
     fn standing(&self, observed: &ClusterState, owner: &Owner, warnings: &mut Vec<Finding>) -> Standing {
         let absent_paths = self.absent_paths(owner);
-        warnings.extend(absent_paths.clone().map(|message| Reason::ErrorFindingMatchingDisk.because(message)));
+        warnings.extend(absent_paths.clone().map(|message| EventReason::ErrorFindingMatchingDisk.because(message)));
         let degraded = self.faults(observed, owner, absent_paths);
 
         let (available, mut why) = if !self.waiting.is_empty() {
             let message = format!("waiting for {}: {}", count(self.waiting.len(), "node"), sample(&self.waiting, ", "));
-            (false, Reason::WaitingForNodes.because(message))
+            (false, ResourceReason::WaitingForNodes.because(message))
         } else if self.acted.is_empty() && self.down.is_empty() {
-            let why = Reason::NoMatchingNodes.because("no node matches the nodeSelector and tolerations");
+            let why = ResourceReason::NoMatchingNodes.because("no node matches the nodeSelector and tolerations");
             return Standing { available: true, degraded: degraded.or(Some(why.clone())), why };
         } else {
             (true, self.outcome(owner))
@@ -246,10 +247,10 @@ impl<'a> Nodes<'a> {
         let down = (!self.down.is_empty())
             .then(|| format!("{} not Ready: {}", count(self.down.len(), "node"), sample(&self.down, ", ")));
         match (problems.is_empty(), down) {
-            (true, down) => down.map(|down| Reason::NodesDown.because(down)),
-            (false, None) => Some(Reason::DisksNeedAttention.because(sample(&problems, "; "))),
+            (true, down) => down.map(|down| ResourceReason::NodesDown.because(down)),
+            (false, None) => Some(ResourceReason::DisksNeedAttention.because(sample(&problems, "; "))),
             (false, Some(down)) => {
-                Some(Reason::DisksNeedAttention.because(format!("{down}; {}", sample(&problems, "; "))))
+                Some(ResourceReason::DisksNeedAttention.because(format!("{down}; {}", sample(&problems, "; "))))
             }
         }
     }

@@ -1,48 +1,40 @@
 //! Runs jobs beside the loop: one at a time for each volume, again after a failure, and saying each thing once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use lso_api::text::error_chain;
-use lso_api::{Reason, volume};
-use lso_cluster::{Backoff, Wake};
+use lso_api::{DiskReason, EventReason, Finding, Reason, volume};
+use lso_cluster::{Retries, Wake};
+use lso_directory_plan::{Job, Plan};
 use tokio::task::JoinSet;
 
 use crate::Error;
 use crate::apply::Agent;
-use crate::plan::{Job, Plan};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(120);
 
+type Kind = (Discriminant<Job>, Option<Reason>);
+
+/// Everything in it is by the volume's name.
 pub struct Jobs {
     agent: Arc<Agent>,
     wake: Wake,
     tasks: JoinSet<(String, Job, Result<(), Error>)>,
-    attempts: BTreeMap<String, Attempt>,
-}
-
-/// The course of one kind of job for one volume.
-struct Attempt {
-    kind: (Discriminant<Job>, Option<Reason>),
-    state: State,
-    backoff: Backoff,
-    /// The last failure that was announced.
-    complaint: Option<String>,
-}
-
-#[derive(PartialEq)]
-enum State {
-    Running,
-    RetryAt(Instant),
-    /// A refusal, which changes nothing that would take it out of the plan.
-    Said,
+    running: BTreeSet<String>,
+    /// A failure's finding is the last one that was announced.
+    retries: Retries<Kind>,
+    /// A refusal changes nothing that would take it out of the plan.
+    refused: BTreeMap<String, Kind>,
 }
 
 impl Jobs {
     pub fn new(agent: &Arc<Agent>, wake: &Wake) -> Self {
-        Jobs { agent: agent.clone(), wake: wake.clone(), tasks: JoinSet::new(), attempts: BTreeMap::new() }
+        let (tasks, running, retries, refused) = Default::default();
+        Jobs { agent: agent.clone(), wake: wake.clone(), tasks, running, retries, refused }
     }
 
     /// Call this before observing, and not between it and [`Jobs::start`]: a job that ends meanwhile is planned again
@@ -50,41 +42,35 @@ impl Jobs {
     pub fn reap(&mut self) {
         while let Some(ended) = self.tasks.try_join_next() {
             let (name, job, outcome) = ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-            let Some(mut attempt) = self.attempts.remove(&name) else { continue };
-            attempt.state = match outcome {
-                Ok(()) if matches!(job, Job::Refuse { .. }) => State::Said,
-                Ok(()) => continue,
-                Err(error) => {
-                    self.report(&name, &job, &error, &mut attempt.complaint);
-                    State::RetryAt(Instant::now() + attempt.backoff.fail(LONGEST_RETRY))
+            self.running.remove(&name);
+            match outcome {
+                Ok(()) => {
+                    self.retries.succeed(&name);
+                    self.refused.extend(matches!(job, Job::Refuse { .. }).then(|| (name, kind(&job))));
                 }
-            };
-            self.attempts.insert(name, attempt);
+                Err(error) => {
+                    let finding = self.report(&name, &job, &error).or_else(|| self.retries.finding(&name).cloned());
+                    self.retries.fail(&name, kind(&job), finding, LONGEST_RETRY, self.agent.clock.now());
+                }
+            }
         }
     }
 
-    pub fn start(&mut self, plan: Plan) {
-        self.attempts
-            .retain(|name, attempt| attempt.state == State::Running || plan.get(name).map(kind) == Some(attempt.kind));
-        let now = Instant::now();
+    pub fn start(&mut self, plan: Plan, now: Timestamp) {
+        let is_planned = |name: &str, work: &Kind| plan.get(name).map(kind).as_ref() == Some(work);
+        self.retries.retain(|name, failure| self.running.contains(name) || is_planned(name, &failure.work));
+        self.refused.retain(|name, work| is_planned(name, work));
         for (name, job) in plan {
-            let fresh = || Attempt {
-                kind: kind(&job),
-                state: State::RetryAt(now),
-                backoff: Backoff::default(),
-                complaint: None,
-            };
-            let attempt = self.attempts.entry(name.clone()).or_insert_with(fresh);
-            if !matches!(attempt.state, State::RetryAt(time) if time <= now) {
+            let has_to_wait = self.refused.contains_key(&name) || self.retries.waiting(&name, now).is_some();
+            if has_to_wait || !self.running.insert(name.clone()) {
                 continue;
             }
-            attempt.state = State::Running;
             if let Job::Provision { draft, .. } = &job {
                 self.agent.records.drafts.reserve(&name, draft.clone());
             }
             let (agent, wake) = (self.agent.clone(), self.wake.clone());
             self.tasks.spawn(async move {
-                let outcome = agent.perform(&name, &job).await;
+                let outcome = agent.perform(&name, &job, now).await;
                 // The runtime has one thread, so this task has ended by the time that the loop looks.
                 wake.notify_one();
                 (name, job, outcome)
@@ -94,39 +80,43 @@ impl Jobs {
 
     /// Someone has changed the config, perhaps to fix what failed.
     pub fn retry_now(&mut self) {
-        self.attempts.retain(|_, attempt| !matches!(attempt.state, State::RetryAt(_)));
+        self.retries.retain(|name, _| self.running.contains(name));
     }
 
-    pub fn next_retry(&self) -> Option<Instant> {
-        let times = self
-            .attempts
-            .values()
-            .map(|attempt| if let State::RetryAt(time) = attempt.state { Some(time) } else { None });
-        times.flatten().min()
+    pub fn next_retry(&self, after: Timestamp) -> Option<Timestamp> {
+        self.retries.next(after)
     }
 
     /// The volumes whose job has failed for a reason that was worth an event.
     pub fn failing(&self) -> impl Iterator<Item = &str> {
-        self.attempts.iter().filter(|(_, attempt)| attempt.complaint.is_some()).map(|(name, _)| name.as_str())
+        self.retries.failures().filter(|(_, failure)| failure.finding.is_some()).map(|(name, _)| name.as_str())
     }
 
-    fn report(&self, name: &str, job: &Job, error: &Error, complaint: &mut Option<String>) {
+    /// Returns the finding, if the failure is worth an event.
+    fn report(&self, name: &str, job: &Job, error: &Error) -> Option<Finding> {
         let message = error_chain(error);
         if matches!(error, Error::Overtaken) || matches!(error, Error::Cluster(error) if error.is_stale()) {
-            return tracing::debug!(volume = name, error = message, "the plan was stale");
+            tracing::debug!(volume = name, error = message, "the plan was stale");
+            return None;
         }
         self.agent.context.metrics.count_error();
-        let (about, reason) = match job {
-            Job::Provision { order, .. } => (order.claim.reference(), Reason::ProvisioningFailed),
-            Job::Delete { volume, .. } => (volume::reference(&volume.name, &volume.uid), Reason::VolumeFailedDelete),
-            _ => return tracing::warn!(volume = name, error = message, "job failed"),
+        let (about, finding) = match job {
+            Job::Provision { order, .. } => (order.claim.reference(), DiskReason::ProvisioningFailed.because(message)),
+            Job::Delete { volume, .. } => {
+                (volume::reference(&volume.name, &volume.uid), EventReason::VolumeFailedDelete.because(message))
+            }
+            _ => {
+                tracing::warn!(volume = name, error = message, "job failed");
+                return None;
+            }
         };
-        if complaint.replace(message.clone()).as_ref() != Some(&message) {
-            self.agent.announce(about, true, reason.because(message));
+        if self.retries.finding(name) != Some(&finding) {
+            self.agent.announce(about, true, finding.clone());
         }
+        Some(finding)
     }
 }
 
-fn kind(job: &Job) -> (Discriminant<Job>, Option<Reason>) {
+fn kind(job: &Job) -> Kind {
     (discriminant(job), if let Job::Refuse { finding, .. } = job { Some(finding.reason) } else { None })
 }

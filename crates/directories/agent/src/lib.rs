@@ -1,13 +1,9 @@
 //! The node agent that makes and deletes the directories of local-path volumes.
 //!
-//! One pass covers the whole node: [`observe`] reads the state, [`plan`] gives each volume at most one job, and
-//! [`apply`] performs the jobs beside the loop, so that a large tree or a slow script delays only itself.
+//! One pass covers the whole node: `observe` reads the state, `lso-directory-plan` gives each volume at most one job,
+//! and `apply` performs the jobs beside the loop, so that a large tree or a slow script delays only itself.
 //!
-//! A volume's past is kept in two places. Until its PV is bound, the node has a [`records::Draft`], written before the
-//! directory is made. From then on the PV has a seal, without which no directory is deleted, and the node has a
-//! [`records::Record`] of that seal. Either restores the other.
-//!
-//! Start at [`run`]. `apply::permit` alone decides that a directory may be deleted.
+//! Start at [`run`]. `apply::permit` alone can allow a directory to be deleted.
 //!
 //! This crate is internal. Its public items may change in any release.
 
@@ -17,10 +13,8 @@ mod files;
 mod jobs;
 mod metrics;
 mod observe;
-mod plan;
 mod records;
 mod run;
-mod state;
 mod surveyor;
 
 use std::path::PathBuf;

@@ -2,8 +2,7 @@
 
 use lso_api::Reason;
 use lso_cluster::{Gauge, Sample};
-
-use crate::state::DirectoryState;
+use lso_directory_plan::DirectoryState;
 
 const SIZE: Gauge = Gauge { name: "lso_directory_base_size_bytes", help: "Size of a base's filesystem" };
 const AVAILABLE: Gauge =

@@ -9,12 +9,12 @@ use kube::{Api, ResourceExt};
 use lso_api::names::label_value;
 use lso_api::scheduling::NodeFacts;
 use lso_cluster::{Context, Mirror, Wake, everything, labelled, named};
+use lso_directory_plan::DirectoryState;
 use lso_local_path::names::{AGENT, REPLACED_FILESYSTEMS, SERVED_BY, SHARED};
 use lso_local_path::{Claim, Class, Config, Directory, Order, Published, paths};
 use serde_json::json;
 
 use crate::records::Records;
-use crate::state::DirectoryState;
 use crate::surveyor::Surveyor;
 use crate::{Error, Settings};
 

@@ -7,10 +7,11 @@ use std::time::Duration;
 use futures::future::join_all;
 use lso_api::text::error_chain;
 use lso_cluster::blocking;
+use lso_directory_plan::Survey;
 use tokio::sync::Semaphore;
 
 use crate::Error;
-use crate::files::{Base, MountedBase, Survey};
+use crate::files::{Base, MountedBase};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 

@@ -12,18 +12,20 @@ use lso_api::owner::read_spec;
 use lso_api::scheduling::NodeFacts;
 use lso_api::text::{count, error_chain};
 use lso_api::{
-    DiscoveredDevice, Finding, LocalVolumeDiscovery, LocalVolumeDiscoveryResult, LocalVolumeDiscoveryResultStatus,
-    Reason, Scheduling,
+    DiscoveredDevice, EventReason, Finding, LocalVolumeDiscovery, LocalVolumeDiscoveryResult,
+    LocalVolumeDiscoveryResultStatus, Reason, Scheduling,
 };
-use lso_cluster::{self as cluster, Context, Event, Events, Gauge, Mirror, Wake, named};
-use lso_planner::{Attachments, Machine};
+use lso_cluster::agent::{self, Agent};
+use lso_cluster::{self as cluster, Clock, Context, Event, Events, Gauge, Mirror, Wake, named};
+use lso_custody::{Attachments, Machine};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::manager::observe::StoredReport;
-use crate::node::{Linux, Node};
+use crate::Error;
+use crate::cluster::attachments;
+use crate::cluster::watches::StoredReport;
+use crate::node::{self, Linux, LocalNode, Node};
 use crate::pacing::Pacing;
-use crate::{Error, attachments};
 
 const DISK_COUNT: Gauge = Gauge { name: "lso_discovery_disk_count", help: "Devices listed, in any state" };
 /// How long the list waits for udev and probes before it shows a disk as unknown.
@@ -49,10 +51,22 @@ struct Publisher {
     result: Mirror<DynamicObject, StoredResult>,
 }
 
+struct Discoverer {
+    context: Context,
+    node: LocalNode,
+    discovery: Mirror<DynamicObject, Discovery>,
+    own_node: Mirror<core::Node, NodeFacts>,
+    report: Mirror<DynamicObject, StoredReport>,
+    publisher: Publisher,
+    machine: Machine,
+    attachments: Option<Attachments>,
+    pacing: Pacing,
+}
+
 /// Runs until it is dropped.
 pub async fn discover(context: Context, node_name: String, link_root: String) -> Result<(), Error> {
-    let wake = Wake::default();
-    let mut node = Node::new(Box::new(Linux::start()?), &link_root);
+    let (wake, clock) = (Wake::default(), Clock::start());
+    let node = LocalNode::new(Box::new(Linux::start().await?), &link_root, clock);
     let api = |resource: &ApiResource| {
         Api::<DynamicObject>::namespaced_with(context.client.clone(), &context.namespace, resource)
     };
@@ -73,66 +87,82 @@ pub async fn discover(context: Context, node_name: String, link_root: String) ->
         Some(NodeFacts::from(node))
     });
     wake.synced().await;
-    context.health.set_ready();
 
     let events = Events::start(context.client.clone(), Some(node_name.clone()));
     let publisher = Publisher { node: node_name, events, result };
-    let mut machine = Machine::default();
-    let mut attached = None;
-    let mut pacing = Pacing::new(PATIENCE);
-    loop {
-        node.update(&mut machine);
-        let paths = machine.paths_of_interest();
-        node.resolve(&mut machine, paths);
-        let managed = report.only();
+    let discoverer = Discoverer {
+        context: context.clone(),
+        node,
+        discovery,
+        own_node,
+        report,
+        publisher,
+        machine: Machine::default(),
+        attachments: None,
+        pacing: Pacing::new(PATIENCE),
+    };
+    agent::run(&context, &wake, clock, discoverer).await
+}
+
+impl Agent for Discoverer {
+    type Error = Error;
+
+    async fn pass(&mut self) -> Result<Option<Timestamp>, Error> {
+        node::observe(&mut self.node, &mut self.machine).await;
+        self.machine.paths = self.node.resolve(self.machine.paths_of_interest()).await;
+        let managed = self.report.only();
         let managed = managed.as_ref().map_or(&[][..], |report| &report.status.disks);
-        let (devices, mut needs) = lso_planner::discover(&machine, managed, attached.as_ref());
-        node.start_probes(&machine, &needs);
+        let (devices, mut needs) = lso_planner::discover(&self.machine, managed, self.attachments.as_ref());
+        node::start_probes(&mut self.node, &self.machine, &needs);
         if needs.attachments {
-            match context.health.watch(attachments::read(&context.client, &publisher.node)).await {
+            match attachments::read(&self.context.client, &self.publisher.node).await {
                 Ok(list) => {
-                    attached = Some(Attachments { read_at: node.clock.now(), list });
-                    continue;
+                    return Ok(Some(self.attachments.insert(Attachments { read_at: self.node.now(), list }).read_at));
                 }
                 Err(error) => {
-                    tracing::warn!(
-                        error = error_chain(&error),
-                        "disks are Unknown until the VolumeAttachments are read"
-                    );
-                    needs.wake_at = Some(node.clock.now() + PATIENCE);
+                    let error = error_chain(&error);
+                    tracing::warn!(error, "disks are Unknown until the VolumeAttachments are read");
+                    needs.wake_at = Some(self.node.now() + PATIENCE);
                 }
             }
         }
-        context.metrics.publish([DISK_COUNT.sample(&[("nodeName", &publisher.node)], devices.len() as u64)]);
-
-        let is_current = publisher.result.only().is_some_and(|stored| stored.devices.as_ref() == Some(&devices));
+        self.context.metrics.publish([DISK_COUNT.sample(&[("nodeName", &self.publisher.node)], devices.len() as u64)]);
         let is_settled =
             needs.probes.is_empty() && devices.iter().all(|device| device.status.reason != Some(Reason::Settling));
+        self.publish(devices, is_settled).await;
+        Ok(self.pacing.due().into_iter().chain(needs.wake_at).min())
+    }
+
+    async fn node_changed(&mut self) {
+        self.node.changed().await;
+    }
+}
+
+impl Discoverer {
+    async fn publish(&mut self, devices: Vec<DiscoveredDevice>, is_settled: bool) {
+        let (publisher, now) = (&self.publisher, self.machine.now);
+        let is_current = publisher.result.only().is_some_and(|stored| stored.devices.as_ref() == Some(&devices));
         // The controller deletes the result of a Node that is gone or not selected, so writing it would start a fight.
         let is_wanted = |discovery: &Arc<Discovery>| {
             let selects = |node: &NodeFacts| discovery.scheduling.as_ref().is_none_or(|spec| spec.selects(node));
-            own_node.only().is_some_and(|node| selects(&node))
+            self.own_node.only().is_some_and(|node| selects(&node))
         };
-        match discovery.only().filter(is_wanted).filter(|_| !is_current).map(|discovery| discovery.reference.clone()) {
-            None => pacing.rest(),
-            Some(_) if !pacing.allows(machine.now, is_settled) => {}
-            Some(owner) => match context.health.watch(publisher.write(&owner, devices)).await {
-                Ok(()) => pacing.succeed(machine.now, machine.disks.len()),
-                Err(error) => {
-                    context.metrics.count_error();
-                    if !pacing.is_failing() && !error.is_stale() {
-                        publisher
-                            .announce(&owner, Reason::ErrorUpdatingDiscoveryResultObject.because(error_chain(&error)));
-                    }
-                    pacing.fail(node.clock.now());
-                }
-            },
+        let Some(discovery) = self.discovery.only().filter(is_wanted).filter(|_| !is_current) else {
+            return self.pacing.rest();
+        };
+        if !self.pacing.allows(now, is_settled) {
+            return;
         }
-        let clock = node.clock;
-        tokio::select! {
-            () = wake.notified() => {}
-            () = node.changed() => {}
-            () = clock.sleep_until(pacing.due().into_iter().chain(needs.wake_at).min()) => {}
+        match publisher.write(&discovery.reference, devices).await {
+            Ok(()) => self.pacing.succeed(now, self.machine.disks.len()),
+            Err(error) => {
+                self.context.metrics.count_error();
+                if !self.pacing.is_failing() && !error.is_stale() {
+                    let failure = EventReason::ErrorUpdatingDiscoveryResultObject.because(error_chain(&error));
+                    publisher.announce(&discovery.reference, failure);
+                }
+                self.pacing.fail(self.node.now());
+            }
         }
     }
 }
@@ -156,11 +186,12 @@ impl Publisher {
                     "spec": { "nodeName": self.node },
                 });
                 let created = cluster::create(api, &result).await?;
-                self.announce(owner, Reason::CreatedDiscoveryResultObject.because(format!("created {name}")));
+                self.announce(owner, EventReason::CreatedDiscoveryResultObject.because(format!("created {name}")));
                 created.uid().unwrap_or_default()
             }
         };
-        let listed = Reason::UpdatedDiscoveredDeviceList.because(format!("{} listed", count(devices.len(), "device")));
+        let listed =
+            EventReason::UpdatedDiscoveredDeviceList.because(format!("{} listed", count(devices.len(), "device")));
         let status = LocalVolumeDiscoveryResultStatus {
             discovered_time_stamp: format!("{:.0}", Timestamp::now()),
             discovered_devices: devices,

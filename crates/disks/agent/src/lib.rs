@@ -1,12 +1,13 @@
 //! The node agents for disks: the diskmaker, which links, offers and erases them, and discovery, which lists them.
 //!
-//! Both observe and apply. Every decision is `lso-planner`'s.
+//! Both observe and apply. Every decision is made by `lso-custody` and `lso-planner`.
 //!
-//! Start at `Manager::pass`, in `manager`.
+//! Start at [`Manager`]. It reaches the world only through [`Cluster`], [`Node`], [`Records`] and [`Eraser`], which
+//! `tests/simulation` replaces with a model.
 //!
 //! This crate is internal. Its public items may change in any release.
 
-mod attachments;
+mod cluster;
 mod discovery;
 mod manager;
 mod node;
@@ -17,8 +18,13 @@ use std::time::Duration;
 
 pub use discovery::discover;
 use k8s_openapi::api::core::v1::Toleration;
-pub use manager::{manage, manage_host};
-pub use node::Host;
+use lso_cluster::{Clock, Context, Wake, agent};
+
+use crate::cluster::ApiServer;
+pub use crate::cluster::Cluster;
+pub use crate::manager::{Manager, Surroundings};
+pub use crate::node::{Eraser, Host, LinkError, Loaded, News, Node, Records, Resolver, Watcher, WipeFailure};
+use crate::node::{Linux, LocalNode, Store, Wipes};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -34,8 +40,29 @@ pub struct Settings {
 pub enum Error {
     #[error("cannot watch the node's disks")]
     Disks(#[source] lso_blockdev::Error),
+    #[error("cannot start the thread that scans the disks")]
+    Thread(#[source] std::io::Error),
     #[error("cannot watch the link root")]
     Links(#[source] std::io::Error),
     #[error("the state directory was removed; restarting to mount it anew")]
     StateDirRemoved,
+}
+
+/// Runs the diskmaker until it is dropped.
+pub async fn manage(context: Context, settings: Settings) -> Result<(), Error> {
+    manage_host(context, settings, Box::new(Linux::start().await?)).await
+}
+
+/// [`manage`], on any host.
+pub async fn manage_host(context: Context, settings: Settings, host: Box<dyn Host>) -> Result<(), Error> {
+    let (wake, clock) = (Wake::default(), Clock::start());
+    let surroundings = Surroundings {
+        cluster: ApiServer::connect(&context, &settings.node, &wake, clock).await,
+        records: Store::new(&settings.state_dir),
+        eraser: Wipes::new(host.roots().clone(), wake.clone()),
+        node: LocalNode::new(host, &settings.link_root, clock),
+        metrics: context.metrics.clone(),
+        set_log_level: context.set_log_level.clone(),
+    };
+    agent::run(&context, &wake, clock, Manager::new(&context.namespace, &settings, surroundings)).await
 }

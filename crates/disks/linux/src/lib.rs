@@ -24,9 +24,11 @@ use std::path::{Path, PathBuf};
 pub use monitor::Monitor;
 pub use node::{ResolveError, resolve};
 pub use probe::{ProbeError, probe};
-pub use wipe::{Census, Erasure, OpenError, WipeError, erase};
 #[cfg(any(test, feature = "unchecked-wipes"))]
-pub use wipe::{exclusive::Exclusive, quick::QuickOutcome, zero::ZeroOutcome};
+pub use wipe::exclusive::Exclusive;
+pub use wipe::quick::QuickOutcome;
+pub use wipe::zero::ZeroOutcome;
+pub use wipe::{Census, Erasure, OpenError, WipeError, erase};
 
 /// Where the host's view of its devices is mounted. The default is the real places.
 #[derive(Clone, Debug)]

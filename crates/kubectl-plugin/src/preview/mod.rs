@@ -2,18 +2,22 @@
 
 mod manifest;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::Toleration;
-use kube::Api;
+use k8s_openapi::api::core::v1::{PersistentVolume, Toleration};
+use k8s_openapi::api::storage::v1::VolumeAttachment;
+use kube::{Api, ResourceExt};
 use lso_api::names;
-use lso_api::owner::{Owner, OwnerId, Selection};
+use lso_api::owner::{Owner, OwnerId};
 use lso_api::quantity::approximate;
 use lso_api::text::{count, sample};
 use lso_api::{DiskReport, DiskState, Finding};
+use lso_cluster::list_all;
+use lso_custody::Attachment;
+use lso_planner::{Change, Forecast, ReportedNode};
 use serde::Serialize;
 
 use crate::cli::Target;
@@ -22,6 +26,8 @@ use crate::decide::answers_to;
 use crate::disks::{brief, size};
 use crate::output::{View, line, note, table};
 use crate::state::Inventory;
+
+type ByNode<T> = BTreeMap<String, Vec<T>>;
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -38,26 +44,21 @@ struct Outlook {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Prospect {
     node: String,
     /// The kernel name, or the path as a LocalVolume lists it.
     name: String,
-    action: Action,
-    /// Why it is skipped.
+    action: Change,
+    /// Why it is skipped or removed, or kept only for its claim.
     #[serde(flatten)]
-    refusal: Option<Finding>,
+    why: Option<Finding>,
+    /// Its free PV, if that would be deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    removed_volume: Option<String>,
     /// The disk as it is now.
     #[serde(skip_serializing_if = "Option::is_none")]
     disk: Option<DiskReport>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-enum Action {
-    Take,
-    EraseAndTake,
-    /// The resource has it already.
-    Keep,
-    Skip,
 }
 
 pub async fn run(target: &Target, path: &Path) -> anyhow::Result<Preview> {
@@ -80,7 +81,30 @@ pub async fn run(target: &Target, path: &Path) -> anyhow::Result<Preview> {
         subjects.push(subject);
     }
     observed.caveats()?.iter().for_each(|caveat| note(caveat));
-    Ok(foresee(&observed, subjects))
+    Ok(foresee(&observed, &attachments(&connection).await?, subjects))
+}
+
+/// A node reads its attachments only once something selects a disk, so its report may not show them yet.
+async fn attachments(connection: &Connection) -> anyhow::Result<ByNode<Attachment>> {
+    let listed = match list_all(&Api::<VolumeAttachment>::all(connection.client.clone()), Some).await {
+        Ok(listed) => listed,
+        Err(error) => {
+            note(&format!("Other drivers' volumes may be shown as free: {error}"));
+            return Ok(ByNode::new());
+        }
+    };
+    let named = BTreeSet::from_iter(listed.iter().filter_map(|it| it.spec.source.persistent_volume_name.clone()));
+    let is_named = |volume: PersistentVolume| named.contains(&volume.name_any()).then(|| (volume.name_any(), volume));
+    let volumes = match named.is_empty() {
+        true => BTreeMap::new(),
+        false => BTreeMap::from_iter(list_all(&Api::all(connection.client.clone()), is_named).await?),
+    };
+    let mut by_node = ByNode::new();
+    for attachment in listed {
+        let volume = attachment.spec.source.persistent_volume_name.as_ref().and_then(|name| volumes.get(name)).cloned();
+        by_node.entry(attachment.spec.node_name.clone()).or_default().push(Attachment::read(attachment, volume));
+    }
+    Ok(by_node)
 }
 
 /// What the agents tolerate whatever the resources say. It is a setting of the controller.
@@ -95,32 +119,38 @@ async fn standing_tolerations(connection: &Connection) -> anyhow::Result<Vec<Tol
 }
 
 /// As if all `subjects` were applied now, so that they compete for disks with each other and with what exists.
-fn foresee(observed: &Inventory, subjects: Vec<Owner>) -> Preview {
+fn foresee(observed: &Inventory, attachments: &ByNode<Attachment>, subjects: Vec<Owner>) -> Preview {
     let mut owners = Vec::from_iter(observed.owners.iter().map(|(owner, _)| owner.clone()));
     let ids = Vec::from_iter(subjects.iter().map(|subject| subject.id.clone()));
     for subject in subjects {
         match owners.iter_mut().find(|owner| owner.id == subject.id) {
             // An edit keeps its age, and with that its precedence.
             Some(stored) => stored.spec = subject.spec,
-            None => owners.push(Owner { created: None, protected: true, ..subject }),
+            None => owners.push(Owner { created: None, uid: subject.id.to_string(), ..subject }),
         }
     }
     let subjects = ids.iter().filter_map(|id| owners.iter().find(|owner| owner.id == *id));
-    Preview { items: subjects.map(|subject| outlook(observed, &owners, subject)).collect() }
+    Preview { items: subjects.map(|subject| outlook(observed, attachments, &owners, subject)).collect() }
 }
 
-fn outlook(observed: &Inventory, owners: &[Owner], subject: &Owner) -> Outlook {
+fn outlook(observed: &Inventory, attachments: &ByNode<Attachment>, owners: &[Owner], subject: &Owner) -> Outlook {
+    let mut volumes = ByNode::new();
+    for volume in &observed.volumes {
+        let node = volume.diskmaker_node(&observed.namespace);
+        node.into_iter().for_each(|node| volumes.entry(node.to_owned()).or_default().push(volume));
+    }
     let mut disks = Vec::new();
     for (node, report) in observed.nodes.values().filter_map(|node| Some((node, observed.reports.get(&node.name)?))) {
-        for (name, verdict) in lso_planner::preview(node, report, owners, &subject.id) {
-            let disk = report.disks.iter().find(|disk| answers_to(disk, &name));
-            let action = match verdict {
-                Err(_) => Action::Skip,
-                Ok(()) if disk.is_some_and(|disk| disk.owner.as_ref() == Some(&subject.id)) => Action::Keep,
-                Ok(()) if force_wipes(subject, &name) => Action::EraseAndTake,
-                Ok(()) => Action::Take,
-            };
-            disks.push(Prospect { node: node.name.clone(), name, action, refusal: verdict.err(), disk: disk.cloned() });
+        let reported = ReportedNode {
+            namespace: &observed.namespace,
+            node,
+            report,
+            volumes: volumes.remove(&node.name).unwrap_or_default(),
+            attachments: attachments.get(&node.name).cloned().unwrap_or_default(),
+        };
+        for Forecast { name, change, why, removed_volume } in lso_planner::preview(&reported, owners, subject) {
+            let disk = report.disks.iter().find(|disk| answers_to(disk, &name)).cloned();
+            disks.push(Prospect { node: node.name.clone(), name, action: change, why, removed_volume, disk });
         }
     }
     let is_selected = |node| subject.active_spec().is_some_and(|spec| spec.scheduling.selects(node));
@@ -128,22 +158,20 @@ fn outlook(observed: &Inventory, owners: &[Owner], subject: &Owner) -> Outlook {
     Outlook { subject: subject.id.clone(), disks, unselected_nodes: unselected_nodes.collect() }
 }
 
-fn force_wipes(owner: &Owner, path: &String) -> bool {
-    (owner.rules().iter())
-        .any(|rule| matches!(&rule.selection, Selection::Paths { paths, force_wipe: true } if paths.contains(path)))
-}
-
 impl Prospect {
     fn row(&self) -> [String; 8] {
         let disk = self.disk.clone().unwrap_or_default();
-        let why = match (&self.refusal, self.action, &disk.signature) {
-            (Some(refusal), ..) => brief(refusal).to_string(),
-            (_, Action::Keep, _) => "it has this disk already".to_owned(),
-            (_, Action::EraseAndTake, Some(signature)) => format!("its {signature} would be DESTROYED"),
+        let mut why = match (&self.why, self.action, &disk.signature) {
+            (Some(why), ..) => brief(why).to_string(),
+            (_, Change::Keep, _) => "it has this disk already".to_owned(),
+            (_, Change::EraseAndTake, Some(signature)) => format!("its {signature} would be DESTROYED"),
             (_, _, Some(signature)) => format!("its {signature} stays, and goes to whoever claims it"),
             _ if disk.state == DiskState::Unknown => "if it proves blank: the node has not read it yet".to_owned(),
             _ => String::new(),
         };
+        if let Some(volume) = &self.removed_volume {
+            why += &format!("{}its free PV {volume} would be deleted", if why.is_empty() { "" } else { "; " });
+        }
         let (serial, path) =
             (disk.identity.serial.unwrap_or_default(), disk.paths.first().cloned().unwrap_or_default());
         [
@@ -161,8 +189,8 @@ impl Prospect {
 
 impl Outlook {
     fn summary(&self) -> String {
-        let with = |actions: &'static [Action]| self.disks.iter().filter(|disk| actions.contains(&disk.action));
-        let taken = || with(&[Action::Take, Action::EraseAndTake]);
+        let with = |actions: &'static [Change]| self.disks.iter().filter(|disk| actions.contains(&disk.action));
+        let taken = || with(&[Change::Take, Change::EraseAndTake]);
         let bytes =
             taken().filter_map(|taken| taken.disk.as_ref()).fold(0, |sum: u64, disk| sum.saturating_add(disk.size));
         let nodes = BTreeSet::from_iter(taken().map(|disk| &disk.node)).len();
@@ -176,9 +204,10 @@ impl Outlook {
                 count(nodes, "node")
             ),
         };
-        for (number, remark) in
-            [(with(&[Action::EraseAndTake]).count(), "ERASE"), (with(&[Action::Keep]).count(), "keep")]
+        for (actions, remark) in
+            [(&[Change::EraseAndTake], "ERASE"), (&[Change::Keep], "keep"), (&[Change::Remove], "give up")]
         {
+            let number = with(actions).count();
             if number > 0 {
                 summary += &format!(", and {remark} {}", count(number, "disk"));
             }
@@ -213,7 +242,7 @@ mod tests {
         Owner::read(kind, &from_value(json!({ "metadata": { "name": name }, "spec": spec })).unwrap())
     }
 
-    fn actions(outlook: &Outlook, names: &[&str]) -> Vec<Action> {
+    fn actions(outlook: &Outlook, names: &[&str]) -> Vec<Change> {
         names.iter().map(|name| outlook.disks.iter().find(|disk| disk.name == *name).unwrap().action).collect()
     }
 
@@ -223,10 +252,18 @@ mod tests {
         let mut observed = observed();
         let stored = set("fast", json!({ "storageClassName": "fast", "maxDeviceCount": 0 }));
         observed.owners.push((Owner { created: Some(Default::default()), ..stored }, Vec::new()));
+        let (identity, link) = (json!({ "serial": "S-sdc" }), "/links/fast/ata-sdc");
+        let record = json!({
+            "id": "c", "identity": identity, "stage": { "used": { "volume": "", "released": false, "signed": false } },
+            "placement": { "volume": "pv-c", "class": "fast", "link": link, "target": "/dev/disk/by-id/ata-sdc" },
+            "owner": { "kind": "LocalVolumeSet", "name": "fast" },
+        });
+        observed.reports.get_mut("n1").unwrap().ledger = json!({ "records": { "c": record }, "pins": [] }).to_string();
+        observed.volumes[0].path = link.into();
         let subjects = ["another", "fast"].map(|name| set(name, json!({ "storageClassName": name })));
-        let preview = foresee(&observed, subjects.into());
-        assert_eq!(actions(&preview.items[0], &["sda", "sdb", "sdc"]), [Action::Skip; 3]);
-        assert_eq!(actions(&preview.items[1], &["sda", "sdb", "sdc"]), [Action::Take, Action::Skip, Action::Keep]);
+        let preview = foresee(&observed, &ByNode::new(), subjects.into());
+        assert_eq!(actions(&preview.items[0], &["sda", "sdb", "sdc"]), [Change::Skip; 3]);
+        assert_eq!(actions(&preview.items[1], &["sda", "sdb", "sdc"]), [Change::Take, Change::Skip, Change::Keep]);
     }
 
     #[test]
@@ -234,7 +271,7 @@ mod tests {
         let selector =
             json!({ "nodeSelectorTerms": [{ "matchExpressions": [{ "key": "ssd", "operator": "Exists" }] }] });
         let set = owner(OwnerKind::LocalVolumeSet, "a", json!({ "storageClassName": "a", "nodeSelector": selector }));
-        let text = foresee(&observed(), vec![set]).text(false).unwrap();
+        let text = foresee(&observed(), &ByNode::new(), vec![set]).text(false).unwrap();
         assert!(text.contains("would take no disk. It does not act on n1."), "{text}");
     }
 
@@ -245,7 +282,7 @@ mod tests {
                 "storageClassName": "a", "devicePaths": ["/dev/sdb"], "forceWipeDevicesAndDestroyAllData": force,
             });
             let subject = owner(OwnerKind::LocalVolume, "a", json!({ "storageClassDevices": [entry] }));
-            let text = foresee(&observed(), vec![subject]).text(false).unwrap();
+            let text = foresee(&observed(), &ByNode::new(), vec![subject]).text(false).unwrap();
             assert!(text.contains(fate) && text.contains("ERASE 1 disk") == force, "{text}");
         }
     }

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::{self, BoxFuture, LocalBoxFuture};
 use lso_blockdev::Roots;
+use lso_custody::Resolution;
 use lso_disk::{Disk, Identity, Probe, Transport, UdevHints};
-use lso_diskmaker::Host;
-use lso_planner::Resolution;
+use lso_diskmaker::{Host, Resolver, Watcher};
 
 pub struct Simulated {
     roots: Roots,
-    disks: BTreeMap<String, Disk>,
+    disks: Arc<BTreeMap<String, Disk>>,
 }
 
 impl Simulated {
@@ -22,7 +23,7 @@ impl Simulated {
         let disks = (0..disks).map(|number| ssd(node, number, model));
         Simulated {
             roots: Roots { sys, dev, udev, proc },
-            disks: disks.map(|disk| (disk.name.clone(), disk)).collect(),
+            disks: Arc::new(disks.map(|disk| (disk.name.clone(), disk)).collect()),
         }
     }
 }
@@ -50,8 +51,8 @@ impl Host for Simulated {
         &self.roots
     }
 
-    fn disks(&self) -> &BTreeMap<String, Disk> {
-        &self.disks
+    fn disks(&self) -> Arc<BTreeMap<String, Disk>> {
+        self.disks.clone()
     }
 
     fn has_udev(&self) -> bool {
@@ -62,15 +63,22 @@ impl Host for Simulated {
         future::pending().boxed_local()
     }
 
-    fn watch(&mut self, _directory: &Path) {}
+    fn watcher(&self) -> Watcher {
+        Box::new(|_| {})
+    }
 
-    fn refresh(&mut self) {}
+    fn refresh(&self) -> LocalBoxFuture<'_, ()> {
+        future::ready(()).boxed_local()
+    }
 
-    fn resolve(&self, path: &str) -> Option<Resolution> {
-        // The agent's own links are real. Names under /dev are ours to answer for, whatever this machine has there.
-        let target = if path.starts_with("/dev/") { path.into() } else { std::fs::read_link(path).ok()? };
-        let is_named = |disk: &&Disk| disk.by_id.iter().chain(&disk.by_path).any(|name| target == Path::new(name));
-        self.disks.values().find(is_named).map(|disk| Resolution::Disk(disk.name.clone()))
+    fn resolver(&self) -> Resolver {
+        let disks = self.disks.clone();
+        Box::new(move |path| {
+            // The agent's own links are real. Names under /dev are ours to answer for, whatever is there.
+            let target = if path.starts_with("/dev/") { path.into() } else { std::fs::read_link(path).ok()? };
+            let is_named = |disk: &&Disk| disk.by_id.iter().chain(&disk.by_path).any(|name| target == Path::new(name));
+            disks.values().find(is_named).map(|disk| Resolution::Disk(disk.name.clone()))
+        })
     }
 
     fn probe(&self, _disk: Disk, _check_busy: bool) -> BoxFuture<'static, Result<Probe, String>> {

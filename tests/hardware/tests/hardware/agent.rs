@@ -11,14 +11,16 @@ use lso_api::owner::OwnerKind;
 use lso_api::volume::{ClaimRef, Usage};
 use lso_api::{DiskReport, LocalVolumeNodeStatus};
 use lso_blockdev::{Census, resolve};
+use lso_custody::{Attachments, Event, Ledger, Reading, Resolution, Seen, plan};
 use lso_disk::Disk;
-use lso_planner::{Attachments, Class, Event, Ledger, NodeState, Reading, Resolution, Seen, Step, plan};
+use lso_planner::{Class, NodeState, Step, VolumeStep};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::cluster::{create_volume, empty_node, owner};
+use crate::cluster::empty_node;
 use crate::machine::Machine;
-use crate::steps::perform;
+use crate::resources::owner;
+use lso_planner::rehearsal::{create_volume, perform};
 
 const STATE: &str = "/state/agent.json";
 const LINK_ROOT: &str = "/state/links";
@@ -59,8 +61,6 @@ impl Agent {
         let now = Timestamp::now();
         let mut observed = NodeState {
             owners: vec![owner(OwnerKind::LocalVolumeSet, "set", 1, set)],
-            classes: [(CLASS.into(), Class::default())].into(),
-            volumes: volumes.map(|volume| (volume.name.clone(), volume)).collect(),
             attachments: Some(Attachments { read_at: now, list: Vec::new() }),
             ledger,
             locks,
@@ -68,6 +68,8 @@ impl Agent {
             ..empty_node(LINK_ROOT)
         };
         observed.machine.now = now;
+        observed.published.classes.insert(CLASS.into(), Class::default());
+        observed.published.volumes = volumes.map(|volume| (volume.name.clone(), volume)).collect();
         let mut agent = Self { machine, observed, wiped: Vec::new(), manifests };
         agent.bind_all();
         agent
@@ -100,18 +102,23 @@ impl Agent {
 
     /// Each PV's name, with the disk that a pod would get.
     pub fn volumes(&self) -> BTreeMap<String, Disk> {
-        self.observed.volumes.iter().map(|(name, volume)| (name.clone(), self.machine.at(&volume.path))).collect()
+        self.observed
+            .published
+            .volumes
+            .iter()
+            .map(|(name, volume)| (name.clone(), self.machine.at(&volume.path)))
+            .collect()
     }
 
     pub fn bind_all(&mut self) {
-        for volume in self.observed.volumes.values_mut() {
+        for volume in self.observed.published.volumes.values_mut() {
             volume.claim = Some(ClaimRef { namespace: "tenant".into(), name: volume.name.clone(), uid: "1".into() });
             volume.usage = Usage::Bound;
         }
     }
 
     pub fn release(&mut self, volume: &str) {
-        self.observed.volumes.get_mut(volume).unwrap().usage = Usage::Released;
+        self.observed.published.volumes.get_mut(volume).unwrap().usage = Usage::Released;
     }
 
     /// Takes note that the disk of this kernel name was written to.
@@ -140,13 +147,13 @@ impl Agent {
     fn apply(&mut self, step: Step) {
         perform(&mut self.observed, step.clone());
         match step {
-            Step::Link { link, target } => {
+            Step::Publish(VolumeStep::Link { link, target }) => {
                 fs::remove_file(&link).ok();
                 symlink(target, link).unwrap();
             }
-            Step::Unlink { link } => _ = fs::remove_file(link),
-            Step::Offer { manifest, record } => {
-                let uid = self.observed.ledger.records[&record.id].stage.volume().unwrap();
+            Step::Publish(VolumeStep::Unlink { link }) => _ = fs::remove_file(link),
+            Step::Publish(VolumeStep::Offer { manifest, record }) => {
+                let uid = self.observed.ledger.records[&record.id].stage.use_id().unwrap();
                 self.manifests.insert(uid.to_owned(), manifest);
             }
             Step::Wipe(permit) => {

@@ -2,10 +2,10 @@
 #![allow(clippy::unwrap_used, reason = "all of this is test code")]
 
 mod agent;
-#[path = "../../../../crates/disks/planner/tests/support/cluster.rs"]
+#[path = "../../../../crates/disks/static-pv/tests/support/cluster.rs"]
 mod cluster;
 mod devices;
 mod machine;
-#[path = "../../../../crates/disks/planner/tests/support/steps.rs"]
-mod steps;
+#[path = "../../../../crates/disks/static-pv/tests/support/resources.rs"]
+mod resources;
 mod volumes;

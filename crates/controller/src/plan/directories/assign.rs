@@ -1,8 +1,8 @@
 //! Labels each claim and PV with the node that is to serve it, so that no agent need watch the others.
 
-use lso_api::Reason;
 use lso_api::names::{self, annotation};
 use lso_api::scheduling::NodeFacts;
+use lso_api::{DiskReason, Reason};
 use lso_local_path::names::SERVED_BY;
 use lso_local_path::{Affinity, Claim, Config, Directory, Order};
 use serde_json::{Value, json};
@@ -20,7 +20,7 @@ pub fn claim(observed: &ClusterState, config: &Config, claim: &Claim) -> Sequenc
     let selected = match claim.selected_node().map(|name| (name, observed.nodes.get(name))) {
         Some((_, Some(node))) => Some(node.as_ref()),
         Some((name, None)) => {
-            let gone = Reason::ProvisioningFailed
+            let gone = DiskReason::ProvisioningFailed
                 .because(format!("the selected node {name} does not exist; another must be chosen"));
             return vec![Step::MergeClaim(claim.id.clone(), claim.unselect_node()), warn(claim.reference(), gone)];
         }
@@ -33,7 +33,7 @@ pub fn claim(observed: &ClusterState, config: &Config, claim: &Claim) -> Sequenc
         None => label == Some(&names::label_value(&node.name)),
     };
     let serve = |selected| {
-        let failed = |message: String| Reason::ProvisioningFailed.because(message);
+        let failed = |message: String| DiskReason::ProvisioningFailed.because(message);
         let order = Order::new(claim, class, config, selected).map_err(|refusal| failed(refusal.to_string()))?;
         let node = match order.affinity {
             Some(_) => selected.filter(|node| has_agent(observed, node)),
@@ -65,7 +65,7 @@ pub fn claim(observed: &ClusterState, config: &Config, claim: &Claim) -> Sequenc
     match node {
         Ok(node) if label == Some(&names::label_value(&node.name)) && problem.is_none() => Vec::new(),
         Ok(node) => {
-            let begun = Reason::Provisioning
+            let begun = DiskReason::Provisioning
                 .because(format!("waiting for the directory-provisioner pod on node {}", node.name));
             vec![mark(names::label_value(&node.name).into(), Value::Null), announce(claim.reference(), false, begun)]
         }
@@ -73,7 +73,7 @@ pub fn claim(observed: &ClusterState, config: &Config, claim: &Claim) -> Sequenc
         Err(refusal) => {
             let marked = mark(Value::Null, refusal.to_string().into());
             let event = match refusal.reason {
-                Reason::NotShared => Reason::ProvisioningFailed.because(refusal.to_string()),
+                Reason::NotShared => DiskReason::ProvisioningFailed.because(refusal.to_string()),
                 _ => refusal,
             };
             vec![marked, announce(claim.reference(), event.reason != Reason::Provisioning, event)]

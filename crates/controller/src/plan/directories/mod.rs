@@ -8,7 +8,7 @@ mod sharing;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lso_api::Reason;
+use lso_api::DirectoryReason;
 use lso_api::volume::ClaimRef;
 use lso_local_path::names::AGENT;
 use lso_local_path::{Claim, Config, Directory, Expansion, Published};
@@ -169,22 +169,22 @@ fn news(observed: &ClusterState, source: &Source, now: &Published) -> Vec<Step> 
     {
         let outcome =
             if now.files.config.is_some() { "The last good config stays in force" } else { "No volume is made" };
-        steps.push(warn(about(), Reason::InvalidConfig.because(format!("{outcome}: {problem}"))));
+        steps.push(warn(about(), DirectoryReason::InvalidConfig.because(format!("{outcome}: {problem}"))));
     }
     if let Some(pod) = now.paused_by.as_ref().filter(|_| before.is_none_or(|before| before.paused_by != now.paused_by))
     {
         let message =
             format!("nothing is done while the pod {pod} runs; delete its Deployment, and keep this ConfigMap");
-        steps.push(warn(about(), Reason::OriginalProvisionerRunning.because(message)));
+        steps.push(warn(about(), DirectoryReason::OriginalProvisionerRunning.because(message)));
     }
     let is_in_force = |published: &Published| published.rejected.is_none() && published.paused_by.is_none();
     if is_in_force(now) && !before.is_some_and(|before| is_in_force(before) && before.files == now.files) {
-        steps.push(announce(about(), false, Reason::ConfigApplied.because("this config is in force")));
+        steps.push(announce(about(), false, DirectoryReason::ConfigApplied.because("this config is in force")));
     }
     for UnservedClass { reference, provisioner } in &observed.directories.unserved {
         let name = reference.name.as_deref().unwrap_or_default();
         if !before.is_some_and(|before| before.unserved.contains_key(name)) {
-            let finding = Reason::ClassNotServed.because(format!(
+            let finding = DirectoryReason::ClassNotServed.because(format!(
                 "the class {name} has the provisioner {provisioner}; to serve it too, set the operator's \
                  PROVISIONER_NAME to {},{provisioner}",
                 observed.settings.directories.provisioner
@@ -200,7 +200,7 @@ fn news(observed: &ClusterState, source: &Source, now: &Published) -> Vec<Step> 
             let then = if fallback.mount_for(path).is_some() { "" } else { ", and then edit this ConfigMap" };
             let message =
                 format!("{path} does not exist on {node}, and cannot be created; create or mount it there{then}");
-            warn(about(), Reason::BaseUnusable.because(message))
+            warn(about(), DirectoryReason::BaseUnusable.because(message))
         }));
     }
     steps

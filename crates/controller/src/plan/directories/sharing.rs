@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lso_api::scheduling::NodeFacts;
 use lso_api::text::sample;
-use lso_api::{Finding, Reason};
+use lso_api::{DirectoryReason, DiskReason, Finding};
 use lso_local_path::names::ALLOW_UNSHARED;
 
 use crate::render::directory_agent;
@@ -25,7 +25,7 @@ pub fn check(observed: &ClusterState, base: &str) -> Result<(), Finding> {
     let silent = nodes_by_id.remove(&None);
     if nodes_by_id.len() > 1 {
         let groups = Vec::from_iter(nodes_by_id.values().map(|nodes| sample(nodes, ", ")));
-        return Err(Reason::NotShared.because(format!(
+        return Err(DirectoryReason::NotShared.because(format!(
             "{base} is not one shared filesystem: there is one on {}. Mount the same on all of them or, if the pods \
              keep to nodes that have it, annotate the class with {ALLOW_UNSHARED}=true",
             sample(&groups, ", and another on ")
@@ -36,7 +36,7 @@ pub fn check(observed: &ClusterState, base: &str) -> Result<(), Finding> {
         || super::volumes(observed).any(|volume| volume.seal.as_ref().is_some_and(|seal| seal.base == base));
     match silent.filter(|_| !is_in_use()) {
         Some(nodes) => {
-            Err(Reason::Provisioning.because(format!("waiting for {} to look at {base}", sample(&nodes, ", "))))
+            Err(DiskReason::Provisioning.because(format!("waiting for {} to look at {base}", sample(&nodes, ", "))))
         }
         None => Ok(()),
     }

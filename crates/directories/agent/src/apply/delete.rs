@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, PoisonError};
 
+use k8s_openapi::jiff::Timestamp;
 use lso_cluster as cluster;
 use lso_local_path::{Config, Directory, Ownership, Seal, Task};
 
@@ -15,9 +16,10 @@ impl Agent {
         self: &Arc<Self>,
         volume: &Directory,
         seal: &Seal,
+        planned_at: Timestamp,
         config: &Config,
     ) -> Result<(), Error> {
-        let (live, permit) = match self.confirm_release(volume, seal).await? {
+        let (live, permit) = match self.confirm_release(volume, seal, planned_at).await? {
             (live, Release::Confirmed(permit)) => (live, permit),
             (live, Release::StillClaimed(_)) if live.deleting => return self.let_go(&live).await,
             (_, Release::StillClaimed(claim)) => return Err(Error::ClaimStillExists(claim)),

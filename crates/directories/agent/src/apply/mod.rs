@@ -11,18 +11,18 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolumeClaim};
+use k8s_openapi::jiff::Timestamp;
 use kube::Api;
-use lso_api::{Finding, Reason};
-use lso_cluster::{self as cluster, Context, Event, Events, blocking};
+use lso_api::{DiskReason, Finding};
+use lso_cluster::{self as cluster, Claims, Clock, Context, Event, Events, blocking};
+use lso_directory_plan::{DirectoryState, Job};
 use lso_local_path::Directory;
 use lso_local_path::names::AGENT;
 pub use permit::Permit;
 use tokio::sync::Semaphore;
 
 use crate::observe::Observer;
-use crate::plan::Job;
 use crate::records::Records;
-use crate::state::DirectoryState;
 use crate::surveyor::Surveyor;
 use crate::{Error, Settings};
 
@@ -34,6 +34,8 @@ pub struct Agent {
     pub observer: Observer,
     pub records: Records,
     pub surveyor: Surveyor,
+    pub clock: Clock,
+    claims: Claims,
     settings: Settings,
     events: Events,
     provisions: Semaphore,
@@ -47,11 +49,13 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn new(context: Context, settings: Settings, observer: Observer, records: Records) -> Arc<Self> {
+    pub fn new(context: Context, settings: Settings, observer: Observer, records: Records, clock: Clock) -> Arc<Self> {
         let [provisions, removals, updates] = [SIDE_BY_SIDE; 3].map(Semaphore::new);
         let events = Events::start(context.client.clone(), Some(settings.node.clone()));
         let (surveyor, marking) = (Surveyor::new(&settings.bases), Mutex::new(()));
         Arc::new(Agent {
+            claims: Claims::new(context.client.clone(), clock),
+            clock,
             context,
             observer,
             records,
@@ -74,7 +78,7 @@ impl Agent {
         Ok(observed.map(|observed| DirectoryState { told, ..observed }))
     }
 
-    pub async fn perform(self: &Arc<Self>, name: &str, job: &Job) -> Result<(), Error> {
+    pub async fn perform(self: &Arc<Self>, name: &str, job: &Job, planned_at: Timestamp) -> Result<(), Error> {
         let turns = match job {
             Job::Provision { .. } => &self.provisions,
             Job::Abandon(_) | Job::Delete { .. } => &self.removals,
@@ -86,17 +90,17 @@ impl Agent {
         match job {
             Job::Provision { order, draft } => self.provision(order, draft.clone(), &mandate.config).await,
             Job::Abandon(draft) => self.abandon(name, draft, &mandate.config).await,
-            Job::Delete { volume, seal } => self.delete(volume, seal, &mandate.config).await,
+            Job::Delete { volume, seal } => self.delete(volume, seal, planned_at, &mandate.config).await,
             Job::Forget => self.forget(name).await,
             Job::Refuse { claim, finding } => {
-                self.announce(claim.reference(), true, Reason::ProvisioningFailed.because(finding.to_string()));
+                self.announce(claim.reference(), true, DiskReason::ProvisioningFailed.because(finding.to_string()));
                 Ok(())
             }
             Job::Reschedule { claim, finding } => {
                 let api = self.claims_in(&claim.id.namespace);
                 self.observer.claims.put(cluster::merge(&api, &claim.id.name, &claim.unselect_node()).await?);
                 let message = format!("{finding}; the scheduler will choose again");
-                self.announce(claim.reference(), true, Reason::ProvisioningFailed.because(message));
+                self.announce(claim.reference(), true, DiskReason::ProvisioningFailed.because(message));
                 Ok(())
             }
             Job::Seal { volume, base, filesystem } => self.seal(volume, base, filesystem.clone()).await,

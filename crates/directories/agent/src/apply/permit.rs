@@ -1,11 +1,11 @@
 //! The only ways to the deletion of a directory. A [`Permit`] cannot be made anywhere else.
 
-use lso_cluster as cluster;
+use k8s_openapi::jiff::Timestamp;
+use lso_directory_plan::{Content, Draft};
 use lso_local_path::{Directory, Seal, paths};
 
 use super::Agent;
 use crate::Error;
-use crate::records::{Content, Draft};
 
 /// Leave to delete one directory on one filesystem, with all that is in it.
 #[derive(Clone)]
@@ -61,16 +61,20 @@ impl Permit {
 }
 
 impl Agent {
-    /// Reads the PV and its claim live. Fails unless the PV still has this seal, and is released under `Delete`.
-    pub(super) async fn confirm_release(&self, volume: &Directory, seal: &Seal) -> Result<(Directory, Release), Error> {
+    /// Reads the PV and the claims live. Fails unless the PV still has this seal, and is released under `Delete`.
+    pub(super) async fn confirm_release(
+        &self,
+        volume: &Directory,
+        seal: &Seal,
+        planned_at: Timestamp,
+    ) -> Result<(Directory, Release), Error> {
         let live =
             self.read_volume(&volume.name).await?.filter(|live| live.is_due() && live.seal.as_ref() == Some(seal));
         let live = live.ok_or(Error::Overtaken)?;
-        let claim = live.claim.as_ref().ok_or(Error::Overtaken)?;
-        // A claim that is restored from a backup has a new UID, which makes its own PV look released.
-        let namesake = cluster::get(&self.claims_in(&claim.namespace), &claim.name).await?;
-        let release = if namesake.and_then(|claim| claim.spec?.volume_name).is_some_and(|named| named == volume.name) {
-            Release::StillClaimed(format!("{}/{}", claim.namespace, claim.name))
+        let others =
+            || self.observer.volumes.items().iter().filter(|it| it.is_due()).map(|it| it.name.clone()).collect();
+        let release = if let Some(claim) = self.claims.naming(&volume.name, planned_at, others).await? {
+            Release::StillClaimed(claim)
         } else {
             Release::Confirmed(Permit {
                 base: seal.base.clone(),

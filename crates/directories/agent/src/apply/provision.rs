@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, PoisonError};
 
-use lso_api::Reason;
+use lso_api::DirectoryReason;
 use lso_cluster::{self as cluster, blocking};
+use lso_directory_plan::{Content, Draft};
 use lso_local_path::{Config, Order, Task};
 
 use super::Agent;
 use super::permit::{Permit, Target};
 use crate::Error;
-use crate::records::{Content, Draft};
 
 impl Agent {
     pub(super) async fn provision(
@@ -43,7 +43,7 @@ impl Agent {
 
         let volumes = &self.observer.volumes;
         volumes.put(cluster::create(volumes.api(), &order.volume(&path, node)).await?);
-        let made = Reason::ProvisioningSucceeded.because(format!("volume {name} is {path} on node {node}"));
+        let made = DirectoryReason::ProvisioningSucceeded.because(format!("volume {name} is {path} on node {node}"));
         self.announce(order.claim.reference(), false, made);
         Ok(())
     }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use lso_api::names::annotation;
-use lso_api::{Finding, Reason, volume};
+use lso_api::{DirectoryReason, EventReason, Finding, Reason, volume};
 use lso_cluster::{self as cluster, blocking};
+use lso_directory_plan::Record;
 use lso_local_path::names::SEAL;
 use lso_local_path::{Directory, Seal, paths};
 use serde_json::{Value, json};
 
 use super::Agent;
 use crate::Error;
-use crate::records::Record;
 
 impl Agent {
     pub(super) async fn seal(
@@ -85,9 +85,15 @@ impl Agent {
         let Some(finding) = finding else { return Ok(()) };
         let about = volume::reference(&volume.name, &volume.uid);
         match &volume.claim {
-            _ if volume.is_due() => self.announce(about, true, Reason::VolumeFailedDelete.because(finding.to_string())),
+            _ if volume.is_due() => {
+                self.announce(about, true, EventReason::VolumeFailedDelete.because(finding.to_string()))
+            }
             Some(claim) if finding.reason == Reason::NoRoom => {
-                self.announce(claim.reference(), true, Reason::VolumeResizeFailed.because(finding.to_string()));
+                self.announce(
+                    claim.reference(),
+                    true,
+                    DirectoryReason::VolumeResizeFailed.because(finding.to_string()),
+                );
             }
             _ => self.announce(about, true, finding),
         }

@@ -7,6 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
 
+use lso_directory_plan::Survey;
 use lso_local_path::names::MARKER;
 use rustix::fs::{self as sys, AtFlags, Mode, OFlags, StatVfsMountFlags, StatxFlags};
 use rustix::io::Errno;
@@ -23,19 +24,6 @@ const RANDOM_ID: &str = "/proc/sys/kernel/random/uuid";
 pub struct Base {
     path: String,
     root: OwnedFd,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Survey {
-    /// The id in the marker file.
-    pub filesystem: Option<String>,
-    /// Equal for bases that share their space.
-    pub device: u64,
-    pub size: u64,
-    pub available: u64,
-    pub read_only: bool,
-    /// Those of the directories asked about that are there.
-    pub existing: BTreeSet<String>,
 }
 
 impl Base {

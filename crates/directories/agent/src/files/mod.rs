@@ -6,7 +6,7 @@ mod tree;
 
 use std::os::fd::{AsFd, OwnedFd};
 
-pub use base::{Base, Survey};
+pub use base::Base;
 pub use mounts::MountedBase;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 

@@ -1,24 +1,16 @@
 //! Performs tasks.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
-use kube::{Api, ResourceExt};
-use lso_api::names::{self, annotation, label};
 use lso_api::text::error_chain;
 use lso_api::volume::Volume;
-use lso_api::{Finding, Reason};
-use lso_cluster::{self as cluster, Context, StateError};
-use lso_planner::{Event, NodeState, Record, Step, Task, VolumeRef};
-use serde_json::{Value, json};
-use tokio::sync::OnceCell;
+use lso_api::{DiskReason, Finding, NodeReason};
+use lso_cluster::{self as cluster, StateError};
+use lso_custody::{Event, Permit, Record, UseRef};
+use lso_planner::{NodeState, Step, Task, VolumeStep, is_ours};
 
-use super::announcer::Announcer;
-use super::observe::Observer;
-use super::store::Store;
-use super::wipes::Wipes;
-use crate::node::{LinkError, LinkRoot};
+use crate::cluster::Cluster;
+use crate::node::{LinkError, Node, Records};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StepError {
@@ -42,30 +34,27 @@ impl From<cluster::Error> for StepError {
 
 impl StepError {
     pub fn finding(&self) -> Option<Finding> {
-        let reason = match self {
-            StepError::Stale => return None,
-            StepError::Claimed(_) => Reason::ClaimStillExists,
-            StepError::Store(_) => Reason::RecordsUnusable,
-            StepError::Cluster(_) | StepError::Link(_) => Reason::ProvisioningFailed,
-        };
-        Some(reason.because(error_chain(self)))
+        let message = error_chain(self);
+        match self {
+            StepError::Stale => None,
+            StepError::Claimed(_) => Some(DiskReason::ClaimStillExists.because(message)),
+            StepError::Store(_) => Some(NodeReason::RecordsUnusable.because(message)),
+            StepError::Cluster(_) | StepError::Link(_) => Some(DiskReason::ProvisioningFailed.because(message)),
+        }
     }
 }
 
 /// One pass's tasks run side by side on one thread. No borrow is held across an await.
-pub struct Applier<'a> {
-    pub context: &'a Context,
-    pub observer: &'a Observer,
-    pub store: &'a Store,
-    pub link_root: &'a LinkRoot,
-    pub announcer: &'a Announcer,
+pub struct Applier<'a, C, N, R> {
+    pub cluster: &'a C,
+    pub node: &'a N,
+    pub records: &'a R,
     pub observed: RefCell<&'a mut NodeState>,
-    pub wipes: RefCell<&'a mut Wipes>,
-    /// For each PV of this node that a claim names, that claim. One live list serves all releases of a pass.
-    pub claims: OnceCell<BTreeMap<String, String>>,
+    /// The wipes to start once the tasks have run.
+    pub permits: RefCell<Vec<Permit>>,
 }
 
-impl Applier<'_> {
+impl<C: Cluster, N: Node, R: Records> Applier<'_, C, N, R> {
     pub async fn run<'t>(&self, task: &'t Task) -> Result<(), (&'t Step, StepError)> {
         for step in &task.steps {
             tracing::debug!(task = task.key, ?step, "step");
@@ -75,138 +64,94 @@ impl Applier<'_> {
     }
 
     async fn perform(&self, step: &Step) -> Result<(), StepError> {
-        let observer = self.observer;
-        let (volumes, device_links) = (observer.volumes.api(), &observer.device_links);
         match step {
             Step::Save(record) => self.save(record).await?,
             Step::Drop { record } => {
-                self.store.remove(record).await?;
+                self.records.remove(record).await?;
                 self.observed.borrow_mut().ledger.records.remove(record);
             }
-            Step::Link { link, target } => self.link_root.link(link, target)?,
-            Step::Unlink { link } => self.link_root.unlink(link)?,
-
-            Step::Confirm(VolumeRef { name, version, .. }) => self.confirm(name, Some(version)).await?,
-            Step::ConfirmAbsent { volume } => self.confirm(volume, None).await?,
-            Step::ConfirmUnclaimed { volume } => {
-                if let Some(claim) = self.claims.get_or_try_init(|| self.list_claims()).await?.get(volume) {
-                    return Err(StepError::Claimed(claim.clone()));
+            Step::Confirm(UseRef { name, version, .. }) => self.confirm(name, Some(version)).await?,
+            Step::ConfirmAbsent { name } => self.confirm(name, None).await?,
+            Step::ConfirmUnclaimed { name } => {
+                let planned_at = self.observed.borrow().machine.now;
+                if let Some(claim) = self.cluster.claim_naming(name, planned_at).await? {
+                    return Err(StepError::Claimed(claim));
                 }
             }
-            Step::Offer { manifest, record } => self.offer(manifest, record).await?,
-            Step::Patch(volume, patch) => {
-                let mut patch = patch.clone();
-                patch["metadata"]["resourceVersion"] = volume.version.as_str().into();
-                self.change_volume(&volume.name, cluster::merge(volumes, &volume.name, &patch).await.map(Some)).await?;
+            Step::Delete(volume) => {
+                let is_kept = self.cluster.delete_volume(volume).await.map_err(StepError::from);
+                self.reread_if_stale(&volume.name, is_kept.and_then(|kept| kept.then_some(()).ok_or(StepError::Stale)))
+                    .await?;
             }
-            Step::Delete(VolumeRef { name, uid, version }) => {
-                self.change_volume(name, cluster::delete(volumes, name, Some(uid), Some(version)).await).await?;
-            }
-
+            Step::Publish(step) => self.publish(step).await?,
             Step::Lock { name } => self.lock(name).await?,
-            Step::Unlock { name } => {
-                cluster::delete(observer.leases.api(), name, None, None).await?;
-                observer.leases.forget(Some(&self.context.namespace), name);
-            }
-            Step::Wipe(permit) => self.wipes.borrow_mut().accept((**permit).clone()),
-
-            Step::ApplyDeviceLink { manifest } => device_links.put(cluster::apply(device_links.api(), manifest).await?),
-            Step::WriteDeviceLinkStatus { name, uid, status } => {
-                device_links.put(cluster::write_status(device_links.api(), name, uid, status).await?);
-            }
-            Step::DeleteDeviceLink { name, uid } => {
-                cluster::delete(device_links.api(), name, Some(uid), None).await?;
-                device_links.forget(Some(&self.context.namespace), name);
-            }
-            Step::ClearDecision { hold } => {
-                let key = format!("{}{hold}", annotation::DECISION_PREFIX);
-                let patch = json!({ "metadata": { "annotations": { key: null } } });
-                observer.report.put(cluster::merge(observer.report.api(), &self.node(), &patch).await?);
-            }
-            Step::Announce(notice) => self.announcer.announce(&self.observed.borrow(), notice),
+            Step::Unlock { name } => self.cluster.unlock(name).await?,
+            Step::Wipe(permit) => self.permits.borrow_mut().push((**permit).clone()),
+            Step::ClearDecision { hold } => self.cluster.clear_decision(hold).await?,
+            Step::Announce(notice) => self.cluster.announce(&self.observed.borrow(), notice),
         }
         Ok(())
     }
 
-    fn node(&self) -> String {
-        self.observed.borrow().node.name.clone()
+    async fn publish(&self, step: &VolumeStep) -> Result<(), StepError> {
+        let cluster = self.cluster;
+        match step {
+            VolumeStep::Link { link, target } => self.node.link(link, target).await?,
+            VolumeStep::Unlink { link } => self.node.unlink(link).await?,
+            // A crash between the two leaves a PV that the next plan adopts.
+            VolumeStep::Offer { manifest, record } => {
+                let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
+                let uid = self.reread_if_stale(name, cluster.create_volume(manifest).await.map_err(Into::into)).await?;
+                self.save(&record.after(Event::UseCreated { use_id: &uid })).await?;
+            }
+            VolumeStep::Patch(volume, patch) => {
+                self.reread_if_stale(&volume.name, cluster.patch_volume(volume, patch).await.map_err(Into::into))
+                    .await?;
+            }
+            VolumeStep::ApplyDeviceLink { manifest } => cluster.apply_device_link(manifest).await?,
+            VolumeStep::WriteDeviceLinkStatus { name, uid, status } => {
+                cluster.write_device_link_status(name, uid, status).await?;
+            }
+            VolumeStep::DeleteDeviceLink { name, uid } => cluster.delete_device_link(name, uid).await?,
+        }
+        Ok(())
     }
 
     async fn save(&self, record: &Record) -> Result<(), StateError> {
-        self.store.save(record.clone()).await?;
+        self.records.save(record.clone()).await?;
         super::note_saved(&mut self.observed.borrow_mut(), record.clone());
         Ok(())
     }
 
-    /// A live read, which also puts the cache right. A PV of another node is noted, and counts as absent.
+    /// The PV's version, by a live read. A PV of another node is noted, and counts as absent.
     async fn read_volume(&self, name: &str) -> Result<Option<String>, StepError> {
-        let mut live = cluster::get(self.observer.volumes.api(), name).await?;
-        let mut observed = self.observed.borrow_mut();
-        if live.take_if(|live| !observed.is_ours(&Volume::from(live.clone()))).is_some() {
-            observed.foreign_names.insert(name.to_owned());
-            return Ok(None);
+        let is_ours = |volume: &Volume| is_ours(&self.observed.borrow(), volume);
+        let mut live = self.cluster.read_volume(name, is_ours).await?;
+        if live.take_if(|live| !is_ours(live)).is_some() {
+            self.observed.borrow_mut().foreign_names.insert(name.to_owned());
         }
-        let version = live.as_ref().and_then(ResourceExt::resource_version);
-        self.observer.note_volume(name, live);
-        Ok(version)
+        Ok(live.map(|volume| volume.version))
     }
 
     async fn confirm(&self, name: &str, version: Option<&String>) -> Result<(), StepError> {
         if self.read_volume(name).await?.as_ref() == version { Ok(()) } else { Err(StepError::Stale) }
     }
 
-    /// Takes in the outcome of a write to a PV. If the PV was not as planned, reads it for the next plan.
-    async fn change_volume(
-        &self,
-        name: &str,
-        outcome: Result<Option<PersistentVolume>, cluster::Error>,
-    ) -> Result<String, StepError> {
-        match outcome.map_err(StepError::from) {
-            Ok(Some(volume)) => {
-                let uid = volume.uid().unwrap_or_default();
-                self.observer.note_volume(name, Some(volume));
-                Ok(uid)
-            }
-            Ok(None) | Err(StepError::Stale) => self.read_volume(name).await.and(Err(StepError::Stale)),
-            Err(error) => Err(error),
+    /// If a write found the PV not as planned, reads it for the next plan.
+    async fn reread_if_stale<T>(&self, name: &str, outcome: Result<T, StepError>) -> Result<T, StepError> {
+        if matches!(outcome, Err(StepError::Stale)) {
+            self.read_volume(name).await?;
         }
+        outcome
     }
 
-    /// A crash between the two steps leaves a PV that the next plan adopts.
-    async fn offer(&self, manifest: &Value, record: &Record) -> Result<(), StepError> {
-        let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
-        let uid =
-            self.change_volume(name, cluster::create(self.observer.volumes.api(), manifest).await.map(Some)).await?;
-        Ok(self.save(&record.after(Event::VolumeCreated { volume: &uid })).await?)
-    }
-
-    /// Any claim in the cluster may name a PV, and the API cannot select them by it.
-    async fn list_claims(&self) -> Result<BTreeMap<String, String>, cluster::Error> {
-        let naming_ours = |claim: PersistentVolumeClaim| {
-            let name = format!("{}/{}", claim.namespace()?, claim.name_any());
-            let volume = claim.spec?.volume_name?;
-            self.observed.borrow().volumes.contains_key(&volume).then_some((volume, name))
-        };
-        Ok(cluster::list_all(&Api::all(self.context.client.clone()), naming_ours).await?.into_iter().collect())
-    }
-
-    /// Creation is atomic, so of the nodes that reach a disk, exactly one gets its lock.
     async fn lock(&self, name: &str) -> Result<(), StepError> {
-        let (leases, node) = (&self.observer.leases, self.node());
-        let lease = json!({
-            "metadata": { "name": name, "labels": { label::NODE: names::label_value(&node) } },
-            "spec": { "holderIdentity": node },
-        });
-        let lease = match cluster::create(leases.api(), &lease).await {
-            Err(error) if error.is_conflict() => cluster::get(leases.api(), name).await?.ok_or(StepError::Stale)?,
-            created => created?,
-        };
-        let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.clone()).unwrap_or_default();
-        if holder != node {
-            self.observed.borrow_mut().foreign_locks.insert(name.to_owned(), holder);
+        let holder = self.cluster.lock(name).await?.ok_or(StepError::Stale)?;
+        let mut observed = self.observed.borrow_mut();
+        if holder != observed.node.name {
+            observed.foreign_locks.insert(name.to_owned(), holder);
             return Err(StepError::Stale);
         }
-        leases.put(lease);
         Ok(())
     }
 }

@@ -50,7 +50,7 @@ pub fn samples(observed: &NodeState, plan: &Plan) -> Vec<Sample> {
             samples.extend(of_owner(observed, plan, owner, report));
         }
     }
-    for (name, link) in &observed.device_links {
+    for (name, link) in &observed.published.device_links {
         let Some(status) = &link.status else { continue };
         let labels = [("name", name.as_str()), ("persistent_volume", name), ("policy", &format!("{:?}", link.policy))];
         let is_mismatched =

@@ -2,15 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use futures::future::{BoxFuture, LocalBoxFuture};
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use inotify::{EventStream, Inotify, WatchMask};
-use lso_blockdev::{Monitor, ResolveError, Roots};
+use lso_blockdev::{ResolveError, Roots};
+use lso_custody::Resolution;
 use lso_disk::{Disk, Probe};
-use lso_planner::Resolution;
 
+use super::scanner::Scanner;
 use crate::Error;
+
+/// Says where a path leads, if anywhere. It may block.
+pub type Resolver = Box<dyn Fn(&str) -> Option<Resolution> + Send>;
+/// Has a directory watched, if there is one. It may block.
+pub type Watcher = Box<dyn FnMut(&Path) + Send>;
 
 /// [`Linux`], or one of the benchmark's simulated nodes.
 pub trait Host {
@@ -18,21 +25,19 @@ pub trait Host {
     fn roots(&self) -> &Roots;
 
     /// By kernel name.
-    fn disks(&self) -> &BTreeMap<String, Disk>;
+    fn disks(&self) -> Arc<BTreeMap<String, Disk>>;
 
     fn has_udev(&self) -> bool;
 
     /// Returns when a disk or a watched directory has changed. Cancel-safe.
     fn changed(&mut self) -> LocalBoxFuture<'_, ()>;
 
-    /// Does nothing if there is no such directory.
-    fn watch(&mut self, directory: &Path);
-
     /// Looks at the disks now, without waiting for an event.
-    fn refresh(&mut self);
+    fn refresh(&self) -> LocalBoxFuture<'_, ()>;
 
-    /// `None` if the path leads nowhere.
-    fn resolve(&self, path: &str) -> Option<Resolution>;
+    fn watcher(&self) -> Watcher;
+
+    fn resolver(&self) -> Resolver;
 
     /// Reads the disk's signatures. `check_busy` also tries an exclusive open.
     fn probe(&self, disk: Disk, check_busy: bool) -> BoxFuture<'static, Result<Probe, String>>;
@@ -40,16 +45,15 @@ pub trait Host {
 
 pub struct Linux {
     roots: Roots,
-    monitor: Monitor,
+    scanner: Scanner,
     directories: EventStream<[u8; 1024]>,
 }
 
 impl Linux {
-    /// Call it within a tokio runtime.
-    pub fn start() -> Result<Self, Error> {
+    pub async fn start() -> Result<Self, Error> {
         let roots = Roots::default();
         Ok(Linux {
-            monitor: Monitor::start(roots.clone()).map_err(Error::Disks)?,
+            scanner: Scanner::start(roots.clone()).await?,
             directories: Inotify::init().and_then(|it| it.into_event_stream([0; 1024])).map_err(Error::Links)?,
             roots,
         })
@@ -61,38 +65,40 @@ impl Host for Linux {
         &self.roots
     }
 
-    fn disks(&self) -> &BTreeMap<String, Disk> {
-        self.monitor.disks()
+    fn disks(&self) -> Arc<BTreeMap<String, Disk>> {
+        self.scanner.latest().disks
     }
 
     fn has_udev(&self) -> bool {
-        self.monitor.has_udev()
+        self.scanner.latest().has_udev
     }
 
     fn changed(&mut self) -> LocalBoxFuture<'_, ()> {
         Box::pin(async {
             tokio::select! {
-                () = self.monitor.changed() => {}
+                () = self.scanner.changed() => {}
                 _ = self.directories.next() => {}
             }
             while let Some(Some(Ok(_))) = self.directories.next().now_or_never() {}
         })
     }
 
-    fn watch(&mut self, directory: &Path) {
-        let _ = self.directories.watches().add(directory, WatchMask::CREATE | WatchMask::DELETE | WatchMask::MOVE);
+    fn refresh(&self) -> LocalBoxFuture<'_, ()> {
+        self.scanner.refresh().boxed_local()
     }
 
-    fn refresh(&mut self) {
-        self.monitor.refresh();
+    fn watcher(&self) -> Watcher {
+        let mut watches = self.directories.watches();
+        Box::new(move |directory| _ = watches.add(directory, WatchMask::CREATE | WatchMask::DELETE | WatchMask::MOVE))
     }
 
-    fn resolve(&self, path: &str) -> Option<Resolution> {
-        match lso_blockdev::resolve(&self.roots, Path::new(path)) {
+    fn resolver(&self) -> Resolver {
+        let roots = self.roots.clone();
+        Box::new(move |path| match lso_blockdev::resolve(&roots, Path::new(path)) {
             Ok(name) => Some(Resolution::Disk(name)),
             Err(ResolveError::NotBlockDevice) => Some(Resolution::NotBlockDevice),
             Err(ResolveError::Missing | ResolveError::Other(_)) => None,
-        }
+        })
     }
 
     fn probe(&self, disk: Disk, check_busy: bool) -> BoxFuture<'static, Result<Probe, String>> {

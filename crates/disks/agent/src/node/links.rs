@@ -16,9 +16,9 @@ const OLD_TEMPORARY_SUFFIX: &str = ".tmp";
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action} {}", path.display())]
 pub struct LinkError {
-    action: &'static str,
-    path: PathBuf,
-    source: io::Error,
+    pub action: &'static str,
+    pub path: PathBuf,
+    pub source: io::Error,
 }
 
 pub struct LinkRoot {

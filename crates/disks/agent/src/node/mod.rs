@@ -1,107 +1,139 @@
-//! The node itself, kept current in a [`Machine`] for the planner.
+//! What the agents ask of the node itself.
 
 mod host;
 mod links;
+mod local;
 mod probes;
+mod scanner;
+mod store;
+mod upstream;
+mod wipes;
 
-use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-pub use host::{Host, Linux};
+pub use host::{Host, Linux, Resolver, Watcher};
 use k8s_openapi::jiff::Timestamp;
-pub use links::{LinkError, LinkRoot};
-use lso_planner::{Machine, Needs, Seen};
-use probes::Probes;
+pub use links::LinkError;
+pub use local::LocalNode;
+use lso_cluster::StateError;
+use lso_custody::{Ledger, Machine, Needs, Permit, Pin, Reading, Record, Resolution, Seen};
+use lso_disk::Disk;
+pub use store::Store;
+pub use wipes::{News, WipeFailure, Wipes};
 
-/// The time of day as it would be had nobody set the clock since we started, so that no wait is cut short or stretched.
-#[derive(Clone, Copy)]
-pub struct Clock {
-    started: Instant,
-    started_at: Timestamp,
-}
-
-impl Clock {
-    pub fn now(self) -> Timestamp {
-        self.started_at + self.started.elapsed()
-    }
-
-    /// Never ends if there is no `time`.
-    pub async fn sleep_until(self, time: Option<Timestamp>) {
-        match time {
-            Some(time) => {
-                tokio::time::sleep(Duration::try_from(time.duration_since(self.now())).unwrap_or_default()).await
-            }
-            None => std::future::pending().await,
-        }
-    }
-}
-
-pub struct Node {
-    pub clock: Clock,
-    pub host: Box<dyn Host>,
-    pub link_root: LinkRoot,
-    probes: Probes,
-}
-
-impl Node {
-    pub fn new(host: Box<dyn Host>, link_root: &str) -> Self {
-        let clock = Clock { started: Instant::now(), started_at: Timestamp::now() };
-        Node { clock, host, link_root: LinkRoot::new(link_root), probes: Probes::new(clock) }
-    }
+/// [`LocalNode`], or the simulation's model of it.
+#[expect(async_fn_in_trait, reason = "the agent runs on one thread")]
+pub trait Node {
+    fn now(&self) -> Timestamp;
 
     /// Returns when a disk or a link has changed, or probes have finished. Cancel-safe.
-    pub async fn changed(&mut self) {
-        tokio::select! {
-            () = self.host.changed() => {}
-            () = self.probes.finished() => {}
+    async fn changed(&mut self);
+
+    /// By kernel name.
+    fn disks(&self) -> Arc<BTreeMap<String, Disk>>;
+
+    fn has_udev(&self) -> bool;
+
+    /// Looks at the disks now, without waiting for an event.
+    async fn refresh(&self);
+
+    /// Leaves out the paths that lead nowhere.
+    async fn resolve(&self, paths: BTreeSet<String>) -> BTreeMap<String, Resolution>;
+
+    /// Does nothing if the disk is being probed already. `check_busy` also tries an exclusive open.
+    fn start_probe(&mut self, disk: &Disk, check_busy: bool);
+
+    /// Each new reading, with the disk as it was when its probe began.
+    fn take_readings(&mut self) -> Vec<(Disk, Reading)>;
+
+    /// Every link under the link root, with its literal target.
+    async fn links(&self) -> BTreeMap<String, String>;
+
+    /// Makes the link root, and finds out whether links can be made in it.
+    async fn prepare_link_root(&self) -> Result<(), LinkError>;
+
+    async fn link(&self, link: &str, target: &str) -> Result<(), LinkError>;
+
+    async fn unlink(&self, link: &str) -> Result<(), LinkError>;
+
+    /// The process id of upstream's diskmaker.
+    async fn upstream_process(&self) -> Option<String>;
+}
+
+/// [`Store`], or the simulation's model of it. Each write is durable when it returns.
+#[expect(async_fn_in_trait, reason = "the agent runs on one thread")]
+pub trait Records {
+    /// Comes before all else, and keeps other agents out.
+    async fn open(&mut self) -> Result<Loaded, StateError>;
+
+    async fn save(&self, record: Record) -> Result<(), StateError>;
+
+    async fn save_pins(&self, pins: Vec<Pin>) -> Result<(), StateError>;
+
+    /// Leaves a mark. The report lags, and after a restart its copy would otherwise bring the record back as a hold.
+    async fn remove(&self, id: &str) -> Result<(), StateError>;
+
+    async fn clear_ended(&self, id: &str) -> Result<(), StateError>;
+
+    async fn check_writable(&self) -> Result<(), StateError>;
+
+    /// Whether someone has removed the state directory.
+    fn are_removed(&self) -> bool;
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Loaded {
+    pub ledger: Ledger,
+    /// Ids of the records that cannot be read.
+    pub damaged: BTreeSet<String>,
+    /// Ids of the records that were removed, rather than lost.
+    pub ended: BTreeSet<String>,
+    pub has_pins: bool,
+}
+
+/// [`Wipes`], or the simulation's model of it.
+pub trait Eraser {
+    /// Runs the wipes beside the loop.
+    fn start(&mut self, permits: Vec<Permit>);
+
+    fn stop_unless(&mut self, may_go_on: impl Fn(&str) -> bool);
+
+    /// The records whose wipe has begun, until its end has been taken from the news.
+    fn running(&self) -> BTreeSet<String>;
+
+    fn take_news(&mut self) -> Option<(Arc<Permit>, News)>;
+}
+
+/// Brings all but `machine.paths` up to date.
+pub async fn observe(node: &mut impl Node, machine: &mut Machine) {
+    machine.links = node.links().await;
+    (machine.now, machine.has_udev) = (node.now(), node.has_udev());
+    let disks = node.disks();
+    machine.disks.retain(|name, _| disks.contains_key(name));
+    for (name, disk) in disks.iter() {
+        let old = machine.disks.get(name);
+        if old.is_some_and(|old| old.disk == *disk) {
+            continue;
+        }
+        let is_same_arrival = |old: &&Seen| {
+            (&old.disk.identity, &old.disk.attachment, old.disk.udev.is_some())
+                == (&disk.identity, &disk.attachment, disk.udev.is_some())
+        };
+        let since = old.filter(is_same_arrival).map_or(machine.now, |old| old.since);
+        machine.disks.insert(name.clone(), Seen { disk: disk.clone(), since, reading: None });
+    }
+    for (disk, reading) in node.take_readings() {
+        if let Some(seen) = machine.disks.get_mut(&disk.name).filter(|seen| seen.disk == disk) {
+            seen.reading = Some(reading);
         }
     }
+}
 
-    /// Brings all but `machine.paths` up to date.
-    pub fn update(&mut self, machine: &mut Machine) {
-        machine.now = self.clock.now();
-        machine.has_udev = self.host.has_udev();
-        machine.links = self.link_root.read(|directory| self.host.watch(directory));
-        let disks = self.host.disks();
-        machine.disks.retain(|name, _| disks.contains_key(name));
-        for (name, disk) in disks {
-            let old = machine.disks.get(name);
-            if old.is_some_and(|old| old.disk == *disk) {
-                continue;
-            }
-            let is_same_arrival = |old: &&Seen| {
-                (&old.disk.identity, &old.disk.attachment, old.disk.udev.is_some())
-                    == (&disk.identity, &disk.attachment, disk.udev.is_some())
-            };
-            let since = old.filter(is_same_arrival).map_or(machine.now, |old| old.since);
-            machine.disks.insert(name.clone(), Seen { disk: disk.clone(), since, reading: None });
-        }
-        for (disk, reading) in self.probes.take() {
-            if let Some(seen) = machine.disks.get_mut(&disk.name).filter(|seen| seen.disk == disk) {
-                seen.reading = Some(reading);
-            }
-        }
-    }
-
-    pub fn resolve(&self, machine: &mut Machine, paths: BTreeSet<String>) {
-        let resolve = |path: String| self.host.resolve(&path).map(|resolution| (path, resolution));
-        machine.paths = paths.into_iter().filter_map(resolve).collect();
-    }
-
-    pub fn start_probes(&mut self, machine: &Machine, needs: &Needs) {
-        for (name, check_busy) in &needs.probes {
-            if let Some(seen) = machine.disks.get(name) {
-                self.probes.start(&*self.host, &seen.disk, *check_busy);
-            }
-        }
-    }
-
-    /// Forgets what was read of a disk that we have written to, ahead of the events that will say so.
-    pub fn disk_written(&mut self, machine: &mut Machine, name: &str) {
-        let Some(seen) = machine.disks.get_mut(name) else { return };
-        seen.reading = None;
-        if !seen.disk.uses.is_empty() {
-            self.host.refresh();
+pub fn start_probes(node: &mut impl Node, machine: &Machine, needs: &Needs) {
+    for (name, check_busy) in &needs.probes {
+        if let Some(seen) = machine.disks.get(name) {
+            node.start_probe(&seen.disk, *check_busy);
         }
     }
 }

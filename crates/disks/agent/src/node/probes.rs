@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lso_cluster::Clock;
+use lso_custody::Reading;
 use lso_disk::Disk;
-use lso_planner::Reading;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Clock, Host};
+use super::Host;
 
 /// Each probe takes a thread, a child process and a buffer.
 const AT_ONCE: usize = 4;

@@ -12,7 +12,7 @@ use std::ops::ControlFlow;
 use exclusive::Exclusive;
 pub use exclusive::{Census, OpenError};
 use lso_api::WipePolicy;
-use lso_planner::Permit;
+use lso_custody::Permit;
 
 use crate::Error;
 

@@ -1,0 +1,92 @@
+//! Why something is as it is. Each subject has its own type, from which code makes a [`Finding`].
+
+/// Declares a subject's type, and a topic of the manual for each group of its reasons.
+macro_rules! reasons {
+    ($subject:ident $($topic:ident = $title:literal { $($name:ident: $help:literal,)* })*) => {
+        use super::{Finding, Reason, Topic};
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        pub enum $subject {
+            $($(#[doc = $help] $name,)*)*
+        }
+
+        $(pub(super) const $topic: Topic = ($title, &[$((Reason::$name, $help)),*]);)*
+
+        impl $subject {
+            pub fn because(self, message: impl Into<String>) -> Finding {
+                Reason::from(self).because(message)
+            }
+        }
+
+        impl From<$subject> for Reason {
+            fn from(reason: $subject) -> Reason {
+                match reason {
+                    $($($subject::$name => Reason::$name,)*)*
+                }
+            }
+        }
+    };
+}
+
+mod directory;
+mod disk;
+mod event;
+mod hold;
+mod node;
+mod phrase;
+mod policy;
+mod resource;
+mod vocabulary;
+
+use std::fmt;
+
+pub use directory::DirectoryReason;
+pub use disk::DiskReason;
+pub use event::EventReason;
+pub use hold::HoldReason;
+pub use node::NodeReason;
+pub use resource::ResourceReason;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use vocabulary::Reason;
+
+/// A heading, and the reasons under it with their explanations.
+type Topic = (&'static str, &'static [(Reason, &'static str)]);
+
+impl Reason {
+    /// Every reason with its explanation, by topic. `docs/reasons.md` is generated from this.
+    pub const MANUAL: &[Topic] = &[
+        disk::MATCHING,
+        disk::IN_USE,
+        disk::UNDECIDED,
+        disk::PATHS,
+        disk::MANAGED,
+        hold::HOLDS,
+        node::NODES,
+        resource::RESOURCES,
+        resource::DEVICE_LINKS,
+        directory::DIRECTORIES,
+        event::EVENTS,
+    ];
+
+    pub fn because(self, message: impl Into<String>) -> Finding {
+        Finding { reason: self, message: message.into() }
+    }
+}
+
+/// A reason, with the particulars.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// One word for the cause, the same in conditions, events and metrics.
+    // No enum in the schema: an agent may be newer than the CRD.
+    #[schemars(with = "String")]
+    pub reason: Reason,
+    /// The particulars, and the fix where there is one.
+    pub message: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.reason, self.message)
+    }
+}

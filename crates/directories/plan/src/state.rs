@@ -1,0 +1,122 @@
+//! Everything that a pass decides from.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use lso_api::{DirectoryReason, Finding};
+use lso_local_path::names::REPLACED_FILESYSTEMS;
+use lso_local_path::{Directory, Order, paths};
+
+use crate::records::{Draft, Record};
+
+#[derive(Clone, Debug, Default)]
+pub struct DirectoryState {
+    pub node: String,
+    /// The ids that the Node's annotation lists.
+    pub replaced_filesystems: Vec<String>,
+    /// The node's bases in the config of the moment.
+    pub configured: BTreeSet<String>,
+    pub has_setup_script: bool,
+    /// The classes that have a `pathPattern`.
+    pub patterned: BTreeSet<String>,
+    /// The classes that refuse to overcommit.
+    pub strict: BTreeSet<String>,
+    /// The bases that every node is to mount.
+    pub shared: BTreeSet<String>,
+    /// The id of each of those, as this agent last told the controller.
+    pub told: BTreeMap<String, String>,
+    pub orders: Vec<Order>,
+    /// Those that this node serves.
+    pub volumes: Vec<Arc<Directory>>,
+    /// Those on shared filesystems that other nodes serve.
+    pub neighbours: Vec<Arc<Directory>>,
+    pub drafts: BTreeMap<String, Draft>,
+    pub records: BTreeMap<String, Record>,
+    /// The filesystem that each base had when it was last used.
+    pub remembered: BTreeMap<String, String>,
+    /// Of each base that is mounted.
+    pub surveys: BTreeMap<String, Result<Survey, String>>,
+}
+
+/// What the agent found in a base.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Survey {
+    /// The id in the marker file.
+    pub filesystem: Option<String>,
+    /// Equal for bases that share their space.
+    pub device: u64,
+    pub size: u64,
+    pub available: u64,
+    pub read_only: bool,
+    /// Those of the directories asked about that are there.
+    pub existing: BTreeSet<String>,
+}
+
+impl DirectoryState {
+    pub fn all_volumes(&self) -> impl Iterator<Item = &Directory> {
+        self.volumes.iter().chain(&self.neighbours).map(Arc::as_ref)
+    }
+
+    pub fn survey(&self, base: &str) -> Result<&Survey, Finding> {
+        match self.surveys.get(base) {
+            Some(survey) => survey.as_ref().map_err(|problem| DirectoryReason::BaseUnusable.because(problem)),
+            None => {
+                Err(DirectoryReason::OutsideBases.because(format!("add {base} to the paths of node {}", self.node)))
+            }
+        }
+    }
+
+    /// The survey of a base that may take one more volume, new or adopted.
+    pub fn usable(&self, base: &str) -> Result<&Survey, Finding> {
+        let survey = self.survey(base)?;
+        let mut seals = self.all_volumes().filter_map(|volume| volume.seal.as_ref());
+        let expected = self.remembered.get(base).or_else(|| Some(&seals.find(|seal| seal.base == base)?.filesystem));
+        let is_replaced = |id: &String| self.replaced_filesystems.iter().any(|listed| listed == id || listed == "any");
+        match expected {
+            Some(id) if survey.filesystem.as_ref() != Some(id) && !is_replaced(id) => {
+                let node = &self.node;
+                Err(DirectoryReason::FilesystemChanged.because(format!(
+                    "{base} on {node} is not the filesystem that it was. Mount that again or, if it is gone for good: \
+                     kubectl annotate --overwrite node {node} {REPLACED_FILESYSTEMS}={id}"
+                )))
+            }
+            _ if survey.read_only => Err(DirectoryReason::BaseUnusable.because(format!("{base} is read-only"))),
+            _ => Ok(survey),
+        }
+    }
+
+    /// The records whose PV this node no longer sees, and whose directory is no other PV's.
+    pub fn orphans(&self) -> impl Iterator<Item = (&String, &Record)> {
+        let paths = BTreeSet::from_iter(self.all_volumes().map(|volume| &volume.path));
+        self.records.iter().filter(move |(_, record)| !paths.contains(&record.path))
+    }
+
+    /// Those of the orphans whose directory may still hold data that is for no later claim.
+    pub fn leftovers(&self) -> impl Iterator<Item = (&String, &Record)> {
+        self.orphans().filter(|(_, record)| {
+            let directory = paths::beneath(&record.seal.base, &record.path).unwrap_or_default();
+            let is_gone = self.usable(&record.seal.base).is_ok_and(|survey| !survey.existing.contains(directory));
+            record.must_not_be_reused && !is_gone
+        })
+    }
+
+    /// What is promised in all the bases that share their space with this one.
+    pub fn promised_beside(&self, survey: &Survey, drafts: &BTreeMap<String, Draft>) -> u64 {
+        let sharing =
+            self.surveys.iter().filter(|(_, other)| other.as_ref().is_ok_and(|other| other.device == survey.device));
+        sharing.fold(0, |sum, (base, _)| sum.saturating_add(self.promised(base, drafts)))
+    }
+
+    /// The sizes of the volumes in a base, and of the `drafts` that have no PV yet.
+    pub fn promised(&self, base: &str, drafts: &BTreeMap<String, Draft>) -> u64 {
+        let mut sizes = BTreeMap::from_iter(drafts.iter().map(|(name, draft)| (name, (draft.path(), draft.size))));
+        sizes.extend(self.all_volumes().map(|volume| (&volume.name, (volume.path.clone(), volume.capacity))));
+        let inside = sizes.values().filter(|(path, _)| innermost(self.surveys.keys(), path) == Some(base));
+        inside.fold(0, |sum, (_, size)| sum.saturating_add(*size))
+    }
+}
+
+/// The base that a path belongs to, as one base may lie in another.
+pub fn innermost<'a>(bases: impl IntoIterator<Item = &'a String>, path: &str) -> Option<&'a str> {
+    bases.into_iter().filter(|base| paths::beneath(base, path).is_some()).max().map(String::as_str)
+}

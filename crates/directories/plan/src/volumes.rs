@@ -1,0 +1,144 @@
+//! Which PVs are sealed, deleted or held. In doubt, a directory stays.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use lso_api::volume::Usage;
+use lso_api::{DirectoryReason, Finding, HoldReason};
+use lso_local_path::names::DELETE_DIRECTORY;
+use lso_local_path::{Directory, Seal, paths};
+
+use crate::expansion;
+use crate::plan::{Job, check_alone};
+use crate::records::Record;
+use crate::state::{DirectoryState, innermost};
+
+pub fn plan(observed: &DirectoryState, volume: &Arc<Directory>) -> Option<Job> {
+    // A tool has stripped its annotations. The controller gives it back to this node first.
+    volume.served_by.as_ref()?;
+    let draft = observed.drafts.get(&volume.name).filter(|draft| draft.path() == volume.path);
+    let record = observed.records.get(&volume.name).filter(|record| record.seal.uid == volume.uid);
+    let next = match (&volume.seal, draft, record) {
+        (Some(_), Some(_), _) => Ok(Some(Job::Forget)),
+        (None, Some(_), _) if volume.deleting && !volume.has_finalizer() => Ok(Some(Job::Forget)),
+        // A write now would only get in the way of the binding.
+        (None, Some(_), _) if volume.usage == Usage::Reserved && !volume.deleting => return None,
+        (None, Some(draft), _) => Ok(Some(Job::Seal {
+            volume: volume.clone(),
+            base: draft.base.clone(),
+            filesystem: draft.filesystem.clone(),
+        })),
+        (None, None, Some(record)) => Ok(Some(Job::Restore { volume: volume.clone(), record: record.clone() })),
+        (None, None, None) => adopt(observed, volume),
+        (Some(seal), None, _) => match upkeep(volume, seal, record) {
+            Some(job) => Ok(Some(job)),
+            None => tend(observed, volume, seal),
+        },
+    };
+    // Deleting a PV by hand is the way out of whatever keeps its directory from being deleted.
+    let let_go = || {
+        (volume.deleting && volume.has_finalizer() && volume.usage != Usage::Bound).then(|| Job::LetGo(volume.clone()))
+    };
+    next.as_ref().ok().cloned().flatten().or_else(let_go).or_else(|| {
+        // A release makes an old problem news again.
+        let outcome = if volume.is_due() { "not deleted: " } else { "" };
+        let finding = next.err().map(|Finding { reason, message }| reason.because(format!("{outcome}{message}")));
+        let is_news = volume.problem != finding.as_ref().map(Finding::to_string);
+        is_news.then(|| Job::Flag { volume: volume.clone(), finding })
+    })
+}
+
+/// A volume that is to be deleted needs none of this, and on a full disk could not get its record.
+fn upkeep(volume: &Arc<Directory>, seal: &Seal, record: Option<&Record>) -> Option<Job> {
+    if volume.is_due() || (volume.deleting && !volume.has_finalizer()) {
+        return None;
+    }
+    let mut wanted = Record::of(volume, seal);
+    wanted.provisioner = wanted.provisioner.or(record.and_then(|record| record.provisioner.clone()));
+    if !volume.has_finalizer() || wanted.provisioner != volume.provisioner {
+        return Some(Job::Restore { volume: volume.clone(), record: wanted });
+    }
+    (record != Some(&wanted)).then_some(Job::Remember(wanted))
+}
+
+/// The records that no longer restore a PV, nor keep a later claim from an earlier one's data.
+pub fn obsolete_records(observed: &DirectoryState) -> impl Iterator<Item = &String> {
+    let with_volumes = observed.volumes.iter().map(|volume| &volume.name);
+    let needed = BTreeSet::from_iter(observed.leftovers().map(|(name, _)| name).chain(with_volumes));
+    observed.records.keys().filter(move |name| !needed.contains(name))
+}
+
+/// For a PV that the original made, or that was restored from a backup.
+fn adopt(observed: &DirectoryState, volume: &Arc<Directory>) -> Result<Option<Job>, Finding> {
+    if volume.deleting || (volume.usage != Usage::Bound && !volume.is_due()) {
+        return Ok(None);
+    }
+    let (path, node) = (&volume.path, &observed.node);
+    let base = innermost(&observed.configured, path).ok_or_else(|| {
+        DirectoryReason::OutsideBases
+            .because(format!("{path} is beneath none of the paths of node {node}; add its base to the config"))
+    })?;
+    if !observed.surveys.contains_key(base) {
+        // The pod that has it mounted is on its way.
+        return Ok(None);
+    }
+    let (survey, directory) = (observed.usable(base)?, paths::beneath(base, path).unwrap_or_default());
+    if !survey.existing.contains(directory) {
+        return Err(DirectoryReason::DirectoryMissing.because(format!(
+            "{path} on {node} is absent, or behind a link; if its disk is not just unmounted, delete this PV by hand"
+        )));
+    }
+    let doubt = if volume.is_due() {
+        Some(HoldReason::UnknownRelease.because("it was never seen bound, as after a restore"))
+    } else {
+        let is_its_own = is_named_after(volume, directory) || observed.patterned.contains(&volume.class);
+        (!is_its_own)
+            .then(|| DirectoryReason::ForeignDirectory.because("its directory is named after neither it nor its claim"))
+    };
+    match doubt.filter(|_| !volume.deletion_confirmed) {
+        None => {
+            Ok(Some(Job::Seal { volume: volume.clone(), base: base.to_owned(), filesystem: survey.filesystem.clone() }))
+        }
+        Some(Finding { reason, message }) => Err(reason.because(format!(
+            "{message}, so {path} is kept. To have it deleted on release: \
+             kubectl annotate --overwrite pv {} {DELETE_DIRECTORY}={}",
+            volume.name, volume.uid
+        ))),
+    }
+}
+
+fn is_named_after(volume: &Directory, directory: &str) -> bool {
+    let has_own_name = |part: &str| part.split('_').next() == Some(&volume.name);
+    directory.split('/').any(has_own_name)
+        || volume
+            .claim
+            .as_ref()
+            .is_some_and(|claim| paths::contains(&format!("{}/{}", claim.namespace, claim.name), directory))
+}
+
+fn tend(observed: &DirectoryState, volume: &Arc<Directory>, seal: &Seal) -> Result<Option<Job>, Finding> {
+    let (path, base) = (&volume.path, &seal.base);
+    if paths::beneath(base, path).is_none() {
+        return Err(DirectoryReason::OutsideBases.because(format!("{path} is not beneath {base}")));
+    }
+    let survey = match observed.survey(base) {
+        // One slow answer must not put a warning on every volume in use.
+        Err(_) if !volume.is_due() => return Ok(None),
+        other => other?,
+    };
+    if survey.filesystem.as_ref() != Some(&seal.filesystem) {
+        return Err(DirectoryReason::FilesystemChanged.because(format!(
+            "{base} on {} is not the filesystem that holds this volume. Mount that again or, if it is gone for good, \
+             delete this PV by hand",
+            observed.node
+        )));
+    }
+    if !volume.is_due() {
+        return expansion::plan(observed, volume, survey);
+    }
+    let others = observed.all_volumes().filter(|other| other.name != volume.name);
+    check_alone(observed, path, others, observed.drafts.iter()).map_err(|Finding { reason, message }| {
+        reason.because(format!("{message}, and is kept while it does. Deleting this PV by hand leaves the data"))
+    })?;
+    Ok(Some(Job::Delete { volume: volume.clone(), seal: seal.clone() }))
+}

@@ -1,0 +1,42 @@
+//! Turns notices into events.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::Resource;
+use lso_api::owner::OwnerKind;
+use lso_api::{LocalVolumeNode, LocalVolumeNodeSpec, volume};
+use lso_cluster::{Context, Event, Events};
+use lso_custody::{Notice, Subject};
+use lso_planner::NodeState;
+
+pub struct Announcer {
+    node: String,
+    events: Events,
+}
+
+impl Announcer {
+    pub fn new(context: &Context, node: &str) -> Self {
+        Announcer { node: node.to_owned(), events: Events::start(context.client.clone(), Some(node.to_owned())) }
+    }
+
+    pub fn announce(&self, observed: &NodeState, Notice { about, warning, finding }: &Notice) {
+        let namespace = &observed.settings.namespace;
+        let owner = observed.owners.iter().find(|owner| matches!(about, Subject::Owner(id) if *id == owner.id));
+        let (about, kind) = match (about, owner) {
+            (Subject::Use { name, id, owner_kind }, _) => (volume::reference(name, id), *owner_kind),
+            (_, Some(owner)) => (owner.reference(namespace), Some(owner.id.kind)),
+            (_, None) => (self.report(namespace), None),
+        };
+        // Upstream's components and prefix, which users filter on.
+        let component = match kind {
+            Some(OwnerKind::LocalVolume) => "localvolume-symlink-controller",
+            _ => "localvolumeset-symlink-controller",
+        };
+        let message = format!("{} - {}", self.node, finding.message);
+        self.events.publish(Event { about, component, warning: *warning, reason: finding.reason.to_string(), message });
+    }
+
+    fn report(&self, namespace: &str) -> ObjectReference {
+        let report = LocalVolumeNode::new(&self.node, LocalVolumeNodeSpec {});
+        ObjectReference { namespace: Some(namespace.to_owned()), ..report.object_ref(&()) }
+    }
+}

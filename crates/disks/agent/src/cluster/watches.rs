@@ -1,0 +1,181 @@
+//! The diskmaker's watches. All but those of owners and classes select this node's objects on the server.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod};
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::core::{ApiResource, DynamicObject, PartialObjectMeta};
+use kube::{Api, ResourceExt};
+use lso_api::names::{self, annotation, label};
+use lso_api::owner::{Owner, OwnerKind};
+use lso_api::scheduling::NodeFacts;
+use lso_api::volume::Volume;
+use lso_api::{Decision, LocalVolumeDeviceLink, LocalVolumeNode, LocalVolumeNodeStatus, ReclaimPolicy};
+use lso_cluster::{Context, Mirror, Wake, everything, labelled, named};
+use lso_planner::{Class, DeviceLink, NodeState};
+use serde::Deserialize;
+
+/// This node's LocalVolumeNode.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredReport {
+    pub uid: String,
+    pub status: LocalVolumeNodeStatus,
+    decisions: BTreeMap<String, String>,
+}
+
+impl StoredReport {
+    pub fn watch(context: &Context, node: &str, wake: &Wake) -> Mirror<DynamicObject, StoredReport> {
+        let api = Api::namespaced_with(
+            context.client.clone(),
+            &context.namespace,
+            &ApiResource::erase::<LocalVolumeNode>(&()),
+        );
+        Mirror::start(api, named(node), wake, |report| {
+            Some(StoredReport {
+                uid: report.uid()?,
+                status: LocalVolumeNodeStatus::deserialize(&report.data["status"]).unwrap_or_default(),
+                decisions: Decision::annotated(report.annotations()),
+            })
+        })
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum NodeLease {
+    Lock(String),
+    /// The UIDs of PVs that the controller removed unused while this node was gone.
+    Farewell(Vec<String>),
+}
+
+pub struct Watches {
+    wake: Wake,
+    node: Mirror<Node, NodeFacts>,
+    owners: Vec<Mirror<DynamicObject, Owner>>,
+    classes: Mirror<StorageClass, (String, Class)>,
+    /// By our own label, which no relabelling of the node disturbs.
+    pub volumes: Mirror<PersistentVolume, Volume>,
+    /// Those that have the hostname label without ours, as upstream's do, with the label's value.
+    unlabelled_volumes: Option<(String, Mirror<PersistentVolume, Volume>)>,
+    pub device_links: Mirror<LocalVolumeDeviceLink, (String, DeviceLink)>,
+    pub leases: Mirror<Lease, NodeLease>,
+    pub report: Mirror<DynamicObject, StoredReport>,
+    upstream_pods: Mirror<PartialObjectMeta<Pod>, String>,
+}
+
+impl Watches {
+    pub async fn start(context: &Context, node: &str, wake: &Wake) -> Self {
+        let (client, namespace) = (|| context.client.clone(), &context.namespace);
+        let own = || labelled(&format!("{}={}", label::NODE, names::label_value(node)));
+        let owners = OwnerKind::ALL.map(|kind| {
+            let api = Api::namespaced_with(client(), namespace, &kind.resource());
+            Mirror::start(api, everything(), wake, move |object| Some(Owner::read(kind, &object)))
+        });
+        let others_pods = labelled(&format!("{},{}!={}", label::APP, label::MANAGED_BY, names::OPERATOR))
+            .fields(&format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"));
+        let watches = Watches {
+            wake: wake.clone(),
+            node: Mirror::start(Api::all(client()), named(node), wake, |node: Node| Some(node.into())),
+            owners: owners.into(),
+            classes: Mirror::start(Api::all(client()), everything(), wake, read_class),
+            volumes: Mirror::start(Api::all(client()), own(), wake, read_volume),
+            unlabelled_volumes: None,
+            device_links: Mirror::start(Api::namespaced(client(), namespace), own(), wake, read_device_link),
+            leases: Mirror::start(Api::namespaced(client(), namespace), own(), wake, read_lease),
+            report: StoredReport::watch(context, node, wake),
+            upstream_pods: Mirror::start(Api::namespaced(client(), namespace), others_pods, wake, read_upstream_pod),
+        };
+        wake.synced().await;
+        watches
+    }
+
+    pub fn upstream_pod(&self) -> Option<String> {
+        self.upstream_pods.only().map(|name| (*name).clone())
+    }
+
+    /// Returns false while the cluster's side is not known whole. An absent Node must not read as an unlabelled one.
+    pub fn update(&mut self, observed: &mut NodeState) -> bool {
+        let Some(node) = self.node.only() else { return false };
+        if node.hostname() != self.unlabelled_volumes.as_ref().map(|(hostname, _)| hostname.as_str()) {
+            self.unlabelled_volumes = node.hostname().map(|hostname| {
+                let own = names::label_value(&node.name);
+                let selection = labelled(&format!("{}={hostname},{}!={own}", label::HOSTNAME, label::NODE));
+                (hostname.to_owned(), Mirror::start(self.volumes.api().clone(), selection, &self.wake, read_volume))
+            });
+        }
+        let unlabelled = self.unlabelled_volumes.as_ref().map(|(_, mirror)| mirror);
+        if unlabelled.is_some_and(|mirror| !mirror.is_synced()) {
+            return false;
+        }
+
+        observed.node = (*node).clone();
+        observed.owners = self.owners.iter().flat_map(Mirror::cloned).collect();
+        observed.published.classes = self.classes.cloned().collect();
+        observed.published.device_links = self.device_links.cloned().collect();
+        let volumes = unlabelled.into_iter().chain([&self.volumes]).flat_map(Mirror::cloned);
+        observed.published.volumes = volumes.map(|volume| (volume.name.clone(), volume)).collect();
+        let report = self.report.cloned().next();
+        (observed.report, observed.decisions) =
+            report.map(|report| (report.status, report.decisions)).unwrap_or_default();
+
+        let went_unused = self.volumes.take_departed().into_iter().filter(Volume::is_unused);
+        observed.withdrawn_uses.extend(went_unused.map(|volume| volume.uid));
+        // A PV also leaves the watch when its label is removed, and may be bound after that.
+        observed.published.volumes.values().for_each(|volume| _ = observed.withdrawn_uses.remove(&volume.uid));
+        observed.locks.clear();
+        for lease in self.leases.items() {
+            match &*lease {
+                NodeLease::Lock(name) => _ = observed.locks.insert(name.clone()),
+                NodeLease::Farewell(uids) => observed.withdrawn_uses.extend(uids.iter().cloned()),
+            }
+        }
+        true
+    }
+
+    /// Takes in what a live read or a write says of a PV.
+    pub fn note_volume(&self, name: &str, volume: Option<PersistentVolume>) {
+        let unlabelled = self.unlabelled_volumes.as_ref().map(|(_, mirror)| mirror);
+        match volume {
+            Some(volume) if volume.labels().contains_key(label::NODE) => self.volumes.put(volume),
+            // By its labels, not by what the mirror holds: the watch may have seen it go before this answer came.
+            Some(volume)
+                if let Some((hostname, mirror)) = &self.unlabelled_volumes
+                    && volume.labels().get(label::HOSTNAME) == Some(hostname) =>
+            {
+                mirror.put(volume);
+            }
+            // Someone has taken our label off, and the next pass puts it back.
+            Some(volume) => self.volumes.put_unwatched(volume),
+            None => unlabelled.into_iter().chain([&self.volumes]).for_each(|mirror| mirror.forget(None, name)),
+        }
+    }
+}
+
+fn read_volume(volume: PersistentVolume) -> Option<Volume> {
+    volume.spec.as_ref()?.local.is_some().then(|| volume.into())
+}
+
+fn read_class(class: StorageClass) -> Option<(String, Class)> {
+    let reclaim_policy = class.reclaim_policy.as_deref().map(ReclaimPolicy::of).unwrap_or_default();
+    Some((class.metadata.name?, Class { reclaim_policy, mount_options: class.mount_options.unwrap_or_default() }))
+}
+
+fn read_device_link(link: LocalVolumeDeviceLink) -> Option<(String, DeviceLink)> {
+    let owner_uid = link.owner_references().first().map(|owner| owner.uid.clone());
+    Some((
+        link.metadata.name?,
+        DeviceLink { uid: link.metadata.uid?, owner_uid, policy: link.spec.policy, status: link.status },
+    ))
+}
+
+fn read_lease(lease: Lease) -> Option<NodeLease> {
+    Some(match lease.annotations().get(annotation::WITHDRAWN_VOLUMES) {
+        Some(uids) => NodeLease::Farewell(uids.split(',').map(str::to_owned).collect()),
+        None => NodeLease::Lock(lease.metadata.name?),
+    })
+}
+
+fn read_upstream_pod(pod: PartialObjectMeta<Pod>) -> Option<String> {
+    let app = pod.labels().get(label::APP)?;
+    (app == names::DISKMAKER || names::is_legacy_agent(app)).then(|| pod.name_any())
+}

@@ -1,0 +1,76 @@
+//! The real disk agent against a model of its node and cluster, through random histories of all that can go wrong.
+//!
+//! The safety rules are checked at each step that could break one, and again when the node has come to rest. A failing
+//! history is shrunk. `HISTORIES` sets how many are run, and `SEED` which.
+#![allow(clippy::unwrap_used)]
+
+mod actions;
+mod agent;
+mod api;
+mod controller;
+mod drive;
+mod gate;
+mod hardware;
+mod node;
+#[path = "../../../static-pv/tests/support/resources.rs"]
+mod resources;
+mod rules;
+mod upgrade;
+mod world;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use proptest::collection::vec;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use crate::agent::Agent;
+use crate::world::World;
+
+fn setting(name: &str, default: u32) -> u32 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+#[test]
+fn no_history_breaks_a_safety_rule_and_every_one_converges() {
+    let config = Config {
+        cases: setting("HISTORIES", 400),
+        rng_seed: RngSeed::Fixed(setting("SEED", 1).into()),
+        max_shrink_iters: 3000,
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let reached = RefCell::new(BTreeMap::<&str, usize>::new());
+    let histories = (select(&["Quick", "Zero"][..]), vec(actions::any(), 1..50));
+    let outcome = TestRunner::new(config).run(&histories, |(wipe_policy, history)| {
+        let (mut world, mut agent) = (World::new(wipe_policy), Agent::default());
+        agent.settle(&mut world);
+        for action in &history {
+            action.happen(&mut world, &mut agent);
+        }
+        agent.settle(&mut world);
+        world.reached.iter().for_each(|milestone| *reached.borrow_mut().entry(milestone).or_default() += 1);
+        Ok(())
+    });
+    if let Err(failure) = outcome {
+        panic!("{failure}");
+    }
+
+    // Histories that never got as far as a wipe or a hold would prove nothing.
+    let reached = reached.into_inner();
+    println!("histories that reached each milestone: {reached:?}");
+    for milestone in [
+        "release wipe",
+        "force wipe",
+        "decided wipe",
+        "hold",
+        "withdrawal",
+        "rebuilt record",
+        "relink",
+        "reinstall",
+        "offer to one claim",
+    ] {
+        assert!(reached.contains_key(milestone), "no history reached a {milestone}");
+    }
+}

@@ -1,0 +1,37 @@
+//! Which of its names under `/dev/disk` a disk can be relied on to keep.
+
+use lso_disk::Disk;
+
+use crate::survey::Survey;
+
+pub const BY_ID: &str = "/dev/disk/by-id/";
+/// Upstream's ranking. Any other name comes after these, and ties go by byte order.
+const RANKS: [&str; 10] =
+    ["wwn", "scsi-3", "scsi-2", "scsi-8", "scsi-S", "scsi-1", "scsi-0", "scsi", "nvme-eui", "nvme"];
+/// udev makes this from the disk's content, so a wipe takes it away.
+pub const FROM_CONTENT: &str = "lvm-pv-uuid-";
+
+pub fn is_by_id(path: &str) -> bool {
+    path.starts_with(BY_ID)
+}
+
+pub fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+impl Survey<'_> {
+    /// Whether a link to `target` leads to this disk, and can be relied on to go on doing so.
+    pub fn is_sound(&self, target: &str, disk: &Disk) -> bool {
+        self.leads_to(target, disk) && !self.is_contested(target)
+    }
+
+    /// The disk's sound by-id paths, the best first.
+    pub fn stable_paths<'d>(&self, disk: &'d Disk) -> Vec<&'d str> {
+        let rank =
+            |path: &str| RANKS.iter().position(|prefix| base_name(path).starts_with(prefix)).unwrap_or(RANKS.len());
+        let mut paths: Vec<&str> = disk.by_id.iter().map(String::as_str).collect();
+        paths.retain(|path| self.is_sound(path, disk) && !base_name(path).starts_with(FROM_CONTENT));
+        paths.sort_by_key(|path| (rank(path), *path));
+        paths
+    }
+}

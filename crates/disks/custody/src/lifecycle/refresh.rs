@@ -1,0 +1,91 @@
+//! Keeps a record up to date with its disk, its use and its owner. None of this moves it to another stage.
+
+use lso_api::WipePolicy;
+use lso_api::owner::{OwnerKind, Selection};
+use lso_api::volume::Usage;
+use lso_disk::Identity;
+
+use super::adopt;
+use crate::contents::{Contents, Fingerprint, Gap};
+use crate::machine::Seen;
+use crate::publisher::Publisher;
+use crate::record::Record;
+use crate::stage::Stage;
+use crate::survey::identity_of;
+use crate::transition::Event;
+use crate::view::View;
+
+pub fn refreshed<P: Publisher>(view: &View<P>, stored: &Record, contents: &Contents) -> Record {
+    let mut record = stored.clone();
+    let disk_use = view.use_of(stored);
+    if let Some(seen) = view.whereabouts(stored).proven() {
+        follow_disk(view, &mut record, seen, contents);
+    } else if stored.identity == Identity::default()
+        && let Some(seen) = disk_use.and_then(|disk_use| adopt::disk_of(view, disk_use, stored.placement.as_ref()))
+    {
+        record.identity = identity_of(seen, &stored.identity);
+    }
+    if let Some(disk_use) = disk_use.filter(|disk_use| matches!(disk_use.usage, Usage::Bound | Usage::Released))
+        && matches!(stored.stage, Stage::Used { .. } | Stage::Held(_))
+    {
+        (record.last_claim, record.reserved_for) = (disk_use.claim_name(), None);
+        record.retained = !disk_use.is_erased_on_release;
+    }
+    follow_owner(view, stored, &mut record);
+    record
+}
+
+fn follow_disk<P: Publisher>(view: &View<P>, record: &mut Record, seen: &Seen, contents: &Contents) {
+    record.identity = record.identity.updated(identity_of(seen, &record.identity));
+    if let Some(placement) = &mut record.placement
+        && let Some(target) = view.observed.machine.links.get(&placement.link)
+        && view.survey.leads_to(&placement.link, &seen.disk)
+    {
+        placement.target.clone_from(target);
+    }
+    let Contents::Expected(now) = contents else { return };
+    let gap = view.gap(record, seen);
+    let Stage::Wiping(wipe) = &record.stage else {
+        record.fingerprint = Some(now.clone());
+        return;
+    };
+    // What was zeroed or verified before a gap may have been written to since.
+    let position = match gap {
+        Gap::None => wipe.position,
+        Gap::Unwatched => wipe.position.min(seen.disk.size),
+        Gap::Detached => 0,
+    };
+    *record = record.after(Event::WipeReached(position));
+    let before_wipe = record.fingerprint.take().unwrap_or_else(|| now.clone());
+    record.fingerprint = Some(Fingerprint { attachment: now.attachment.clone(), ..before_wipe });
+}
+
+fn follow_owner<P: Publisher>(view: &View<P>, stored: &Record, record: &mut Record) {
+    if let Some(own) = view.own_match(stored) {
+        record.path = own.path.map(str::to_owned);
+        record.wipe_policy = own.rule.template.wipe_policy;
+        return;
+    }
+    let class = stored.placement.as_ref().map(|placement| placement.class.as_str());
+    if record.owner.is_none() {
+        let mut sets = view.owners.iter().filter(|owner| owner.id.kind == OwnerKind::LocalVolumeSet);
+        record.owner = sets.find(|set| class.is_some_and(|class| set.names_class(class))).map(|set| set.id.clone());
+    }
+    match view.owner_of(record).map(|owner| owner.rules()) {
+        // A set has one policy, which holds for all that it has, whether or not it still selects it.
+        Some([rule]) if matches!(rule.selection, Selection::Filter(_)) => {
+            record.wipe_policy = rule.template.wipe_policy
+        }
+        // Nothing says whose the data was, as when the record is lost, so it may be the strictest owner's.
+        None if matches!(stored.stage, Stage::Held(_)) && is_wanted_zeroed(view, stored) => {
+            record.wipe_policy = WipePolicy::Zero;
+        }
+        _ => {}
+    }
+}
+
+fn is_wanted_zeroed<P: Publisher>(view: &View<P>, record: &Record) -> bool {
+    let selections = view.whereabouts(record).proven().map(|seen| view.selections(&seen.disk, Some(record)));
+    let mut matches = selections.into_iter().flatten().filter_map(|(_, selection)| selection.ok());
+    matches.any(|by| by.rule.template.wipe_policy == WipePolicy::Zero)
+}

@@ -1,0 +1,69 @@
+//! What the agent has seen of the node itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::jiff::Timestamp;
+use lso_disk::{Disk, Probe};
+
+#[derive(Clone, Debug, Default)]
+pub struct Machine {
+    pub now: Timestamp,
+    pub has_udev: bool,
+    /// By kernel name.
+    pub disks: BTreeMap<String, Seen>,
+    /// Every link under the link root, with its literal target.
+    pub links: BTreeMap<String, String>,
+    /// What each path of interest leads to. A path that leads nowhere is left out.
+    pub paths: BTreeMap<String, Resolution>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Seen {
+    pub disk: Disk,
+    /// When it appeared, or when udev had processed it if that was later.
+    pub since: Timestamp,
+    /// The last probe, unless the disk has changed since.
+    pub reading: Option<Reading>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub at: Timestamp,
+    pub outcome: Result<Probe, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Resolution {
+    /// The block device of this kernel name.
+    Disk(String),
+    NotBlockDevice,
+}
+
+impl Seen {
+    pub fn probe(&self) -> Option<&Probe> {
+        self.reading.as_ref()?.outcome.as_ref().ok()
+    }
+
+    /// What the disk holds, by our own reading or else by udev's.
+    pub fn signature(&self) -> Option<&String> {
+        match self.probe() {
+            Some(probe) => probe.signatures.first(),
+            None => self.disk.udev.as_ref()?.signature.as_ref(),
+        }
+    }
+}
+
+impl Machine {
+    pub fn disk_at(&self, path: &str) -> Option<&Seen> {
+        match self.paths.get(path)? {
+            Resolution::Disk(name) => self.disks.get(name),
+            Resolution::NotBlockDevice => None,
+        }
+    }
+
+    /// The paths that must be resolved into [`paths`](Self::paths) before discovery.
+    pub fn paths_of_interest(&self) -> BTreeSet<String> {
+        let of_disks = self.disks.values().flat_map(|seen| seen.disk.by_id.iter().chain(&seen.disk.by_path));
+        of_disks.chain(self.links.keys()).cloned().collect()
+    }
+}

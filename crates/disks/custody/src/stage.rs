@@ -1,0 +1,127 @@
+//! Where a disk of ours stands. These types are part of a record, and so an on-disk format.
+
+use lso_api::tolerant::if_known;
+use lso_api::{HoldReason, WipePolicy};
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// Each `use_id` is a [`DiskUse::id`](crate::DiskUse): a name is reused, and what holds for one use must not be credited to the next.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Stage {
+    /// May be offered, once the use that it last had is gone.
+    Ready {
+        content: Content,
+        #[serde(rename = "volume")]
+        use_id: Option<String>,
+    },
+    Offered {
+        content: Content,
+        #[serde(rename = "volume")]
+        use_id: String,
+        created_here: bool,
+    },
+    /// Seen bound. `had_signature` is whether the tenant left a signature, and is final once `released`.
+    Used {
+        #[serde(rename = "volume")]
+        use_id: String,
+        released: bool,
+        #[serde(rename = "signed")]
+        had_signature: bool,
+    },
+    Wiping(Wipe),
+    Held(Hold),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Content {
+    Blank,
+    /// Data that was there when a LocalVolume named the disk.
+    Found,
+    /// A tenant's data, which the user chose to offer again.
+    Kept,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Wipe {
+    pub cause: Cause,
+    pub policy: WipePolicy,
+    #[serde(rename = "volume")]
+    pub use_id: Option<String>,
+    /// The UUID on the disk when the wipe began. Any other means that someone has formatted it since.
+    pub filesystem: Option<String>,
+    /// Where a `Zero` wipe resumes.
+    pub position: u64,
+}
+
+/// The only things that erase data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Cause {
+    Release {
+        claim: String,
+    },
+    ForceWipe,
+    /// The user said `wipe`, or erased the signature of a disk whose policy asks for more.
+    Decision {
+        hold: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hold {
+    /// Never repeats, so a decision acts once.
+    pub id: String,
+    #[serde(deserialize_with = "known_reason")]
+    pub reason: HoldReason,
+    #[serde(rename = "volume")]
+    pub use_id: Option<String>,
+    /// The UID of the claim that the use was released by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<String>,
+    /// Whether a signature was seen. Only then does a blank disk mean that someone erased it by hand.
+    #[serde(rename = "signed")]
+    pub had_signature: bool,
+}
+
+/// A newer release may hold a disk for a reason that we do not know. It stays held, with the most cautious of ours.
+fn known_reason<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HoldReason, D::Error> {
+    Ok(if_known(deserializer)?.unwrap_or(HoldReason::RecordLost))
+}
+
+impl Stage {
+    pub fn use_id(&self) -> Option<&str> {
+        match self {
+            Stage::Offered { use_id, .. } | Stage::Used { use_id, .. } => Some(use_id),
+            Stage::Ready { use_id, .. } | Stage::Wiping(Wipe { use_id, .. }) | Stage::Held(Hold { use_id, .. }) => {
+                use_id.as_deref()
+            }
+        }
+    }
+
+    /// Whether a wipe of ours may have taken the disk's signature and left its data.
+    pub fn may_be_half_erased(&self) -> bool {
+        matches!(
+            self,
+            Stage::Wiping(_) | Stage::Held(Hold { reason: HoldReason::WipeInterrupted | HoldReason::RecordLost, .. })
+        )
+    }
+
+    /// Whether a signature was seen on data that its tenant has left, so that its absence means an erasure by hand.
+    pub(crate) fn had_signature(&self) -> bool {
+        matches!(
+            self,
+            Stage::Used { released: true, had_signature: true, .. } | Stage::Held(Hold { had_signature: true, .. })
+        )
+    }
+
+    /// `None` while the disk may hold data that nobody has agreed to hand on.
+    pub fn content(&self) -> Option<Content> {
+        match self {
+            Stage::Ready { content, .. } | Stage::Offered { content, .. } => Some(*content),
+            _ => None,
+        }
+    }
+}

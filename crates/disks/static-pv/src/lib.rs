@@ -1,0 +1,39 @@
+//! A disk in custody as one PersistentVolume: its link, its PV and its LocalVolumeDeviceLink.
+//!
+//! `lso-custody` decides when a disk is taken, offered, held and erased. This crate is its [`Publisher`] for whole-disk
+//! PVs, and does no I/O. It also answers the two questions that are asked before a disk is taken: [`discover`] and
+//! [`preview`].
+//!
+//! Start at `publisher`.
+//!
+//! This crate is internal. Its public items may change in any release.
+//!
+//! [`Publisher`]: lso_custody::Publisher
+
+mod device_link;
+mod discovery;
+mod links;
+mod manifest;
+mod placement;
+mod preview;
+mod publisher;
+pub mod rehearsal;
+mod reported;
+mod state;
+mod step;
+mod upkeep;
+mod warnings;
+
+pub use discovery::{discover, report_from_discovery};
+pub use preview::{Change, Forecast, preview};
+pub use reported::ReportedNode;
+pub use state::{Class, DeviceLink, StaticVolumes, is_ours};
+pub use step::VolumeStep;
+pub use warnings::warnings;
+
+pub type NodeState = lso_custody::NodeState<StaticVolumes>;
+pub type Plan = lso_custody::Plan<StaticVolumes>;
+pub type Task = lso_custody::Task<StaticVolumes>;
+pub type Step = lso_custody::Step<StaticVolumes>;
+type View<'a> = lso_custody::View<'a, StaticVolumes>;
+type ManagedDisk<'v, 'a> = lso_custody::ManagedDisk<'v, 'a, StaticVolumes>;

@@ -1,0 +1,208 @@
+//! The objects that a node writes for a disk.
+
+use std::collections::BTreeMap;
+
+use lso_api::names::{self, annotation, finalizer, label};
+use lso_api::owner::{Owner, OwnerId, OwnerKind};
+use lso_api::volume::{Usage, Volume};
+use lso_api::{Finding, ReclaimPolicy, VolumeMode, WipePolicy, quantity, text};
+use lso_custody::device_paths::{base_name, is_by_id};
+use lso_custody::{Content, Match, Placement, Record, Stage};
+use lso_disk::{Disk, Identity};
+use serde_json::{Map, Value, json};
+
+use crate::View;
+
+const MAX_PROBLEM: usize = 1024;
+
+pub fn volume(view: &View, record: &Record, placement: &Placement, disk: &Disk, by: &Match) -> Value {
+    let observed = view.observed;
+    let template = &by.rule.template;
+    let class = observed.published.classes.get(&placement.class).cloned().unwrap_or_default();
+    let mut annotations = annotations(record, Some(disk), None);
+    let of_data = record.retained.then_some(ReclaimPolicy::Retain);
+    let reclaim_policy = class.reclaim_policy.max(template.reclaim_policy.max(of_data).unwrap_or_default());
+    annotations.insert(annotation::RECLAIM_POLICY, Some(reclaim_policy.to_string()));
+    annotations.insert(annotation::PROVISIONED_BY, Some(names::provisioner(&observed.node.name)));
+    annotations.insert(annotation::DEVICE_ID, device_id(placement));
+    annotations.retain(|_, value| value.is_some());
+    let on_this_node = json!({ "key": label::HOSTNAME, "operator": "In", "values": [observed.node.hostname()] });
+    let mut volume = json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolume",
+        "metadata": {
+            "name": placement.name,
+            "labels": labels(view, record),
+            "annotations": annotations,
+            "finalizers": [finalizer::VOLUME],
+        },
+        "spec": {
+            "accessModes": ["ReadWriteOnce"],
+            "capacity": capacity(disk),
+            "local": { "path": placement.link },
+            "mountOptions": class.mount_options,
+            "nodeAffinity": { "required": { "nodeSelectorTerms": [{ "matchExpressions": [on_this_node] }] } },
+            "persistentVolumeReclaimPolicy": reclaim_policy,
+            "storageClassName": placement.class,
+            "volumeMode": template.volume_mode,
+        },
+    });
+    if !fs_type(by).is_empty() {
+        volume["spec"]["local"]["fsType"] = fs_type(by).into();
+    }
+    if let Some(claim) = &record.reserved_for {
+        volume["spec"]["claimRef"] = json!(claim);
+    }
+    volume
+}
+
+pub fn fs_type<'a>(by: &Match<'a>) -> &'a str {
+    if by.rule.template.volume_mode == VolumeMode::Filesystem { &by.rule.template.fs_type } else { "" }
+}
+
+/// The merge patch that brings a PV, of any age, up to date. The spec of a used PV never changes.
+pub fn patch(
+    view: &View,
+    record: &Record,
+    volume: &Volume,
+    disk: Option<&Disk>,
+    problem: Option<&Finding>,
+) -> Option<Value> {
+    let mut new_labels = Map::new();
+    for (key, value) in labels(view, record) {
+        if volume.labels.get(key).is_none_or(|old| key == label::NODE && *old != value) {
+            new_labels.insert(key.to_owned(), value.into());
+        }
+    }
+    let mut wanted = annotations(record, disk, problem);
+    let device_id = volume.annotation_or_label(annotation::DEVICE_ID).map(str::to_owned);
+    wanted.insert(annotation::DEVICE_ID, device_id.or_else(|| self::device_id(record.placement.as_ref()?)));
+    wanted
+        .entry(annotation::DEVICE_NAME)
+        .or_insert(volume.annotation_or_label(annotation::DEVICE_NAME).map(str::to_owned));
+    if !volume.annotations.contains_key(annotation::PROVISIONED_BY) {
+        wanted.insert(annotation::PROVISIONED_BY, Some(names::provisioner(&view.observed.node.name)));
+    }
+    let reclaim_policy = new_reclaim_policy(view, record, volume);
+    wanted.extend(reclaim_policy.map(|policy| (annotation::RECLAIM_POLICY, Some(policy.to_string()))));
+    wanted.retain(|key, value| volume.annotations.get(*key) != value.as_ref());
+    for once_a_label in [annotation::DEVICE_NAME, annotation::DEVICE_ID] {
+        if volume.labels.contains_key(once_a_label) {
+            new_labels.insert(once_a_label.to_owned(), Value::Null);
+        }
+    }
+
+    let mut patch = Value::Null;
+    if !new_labels.is_empty() {
+        patch["metadata"]["labels"] = new_labels.into();
+    }
+    if !wanted.is_empty() {
+        patch["metadata"]["annotations"] = json!(wanted);
+    }
+    if !volume.deleting && !has_finalizer(volume) {
+        patch["metadata"]["finalizers"] =
+            json!([volume.finalizers.as_slice(), &[finalizer::VOLUME.to_owned()]].concat());
+    }
+    if volume.owned_by_node {
+        patch["metadata"]["ownerReferences"] = json!([]);
+    }
+    let is_resized =
+        |disk: &&Disk| disk.size > 0 && volume.usage == Usage::Free && volume.capacity != quantity::capacity(disk.size);
+    if let Some(disk) = disk.filter(is_resized) {
+        patch["spec"]["capacity"] = capacity(disk);
+    }
+    if let Some(policy) = reclaim_policy {
+        patch["spec"]["persistentVolumeReclaimPolicy"] = json!(policy);
+    }
+    Some(patch).filter(|patch| !patch.is_null())
+}
+
+/// A PV that no claim has yet follows its owner and its class, but never from a user's own `Retain` to `Delete`.
+fn new_reclaim_policy(view: &View, record: &Record, volume: &Volume) -> Option<ReclaimPolicy> {
+    let Stage::Offered { content, .. } = record.stage else { return None };
+    let requested = view.own_match(record).filter(|own| !own.owner.is_unmanaged())?.rule.template.reclaim_policy;
+    let of_class = view.observed.published.classes.get(&volume.class).map(|class| class.reclaim_policy);
+    let wanted = ReclaimPolicy::for_volume(requested, of_class)?;
+    let may_weaken = content != Content::Kept
+        && volume.usage == Usage::Free
+        && volume.given_reclaim_policy().map_or(requested.is_some(), |given| given == ReclaimPolicy::Retain);
+    (wanted != ReclaimPolicy::of(&volume.reclaim_policy) && (wanted == ReclaimPolicy::Retain || may_weaken))
+        .then_some(wanted)
+}
+
+pub fn has_finalizer(volume: &Volume) -> bool {
+    volume.finalizers.iter().any(|name| name == finalizer::VOLUME)
+}
+
+pub fn without_finalizer(volume: &Volume) -> Value {
+    let others = volume.finalizers.iter().filter(|name| *name != finalizer::VOLUME);
+    json!({ "metadata": { "finalizers": Vec::from_iter(others) } })
+}
+
+/// Leaves out the policy, which is the user's to set.
+pub fn device_link(view: &View, volume: &str, owner: Option<&Owner>) -> Value {
+    let node = &view.observed.node.name;
+    let owner = owner.map(|owner| {
+        let api_version = owner.id.kind.resource().api_version;
+        let OwnerId { kind, name } = &owner.id;
+        json!({ "apiVersion": api_version, "kind": kind, "name": name, "uid": owner.uid, "controller": true })
+    });
+    json!({
+        "apiVersion": "local.storage.openshift.io/v1",
+        "kind": "LocalVolumeDeviceLink",
+        "metadata": {
+            "name": volume,
+            "labels": { label::NODE: names::label_value(node) },
+            "ownerReferences": Vec::from_iter(owner),
+        },
+        "spec": { "nodeName": node, "persistentVolumeName": volume },
+    })
+}
+
+/// The identity that a PV of ours carries.
+pub fn identity(volume: &Volume) -> Option<Identity> {
+    serde_json::from_str(volume.annotations.get(annotation::IDENTITY)?).ok()
+}
+
+fn capacity(disk: &Disk) -> Value {
+    json!({ "storage": quantity::format(quantity::capacity(disk.size)) })
+}
+
+fn device_id(placement: &Placement) -> Option<String> {
+    is_by_id(&placement.target).then(|| base_name(&placement.link).to_owned())
+}
+
+fn labels(view: &View, record: &Record) -> BTreeMap<&'static str, String> {
+    let (node, namespace) = (&view.observed.node, &view.observed.settings.namespace);
+    let mut labels = BTreeMap::from([(label::NODE, names::label_value(&node.name))]);
+    labels.extend(node.hostname().map(|hostname| (label::HOSTNAME, hostname.to_owned())));
+    if let Some(owner) = record.owner.as_ref().filter(|owner| names::is_label_value(&owner.name)) {
+        labels.insert(label::OWNER_KIND, owner.kind.to_string());
+        labels.insert(label::OWNER_NAME, owner.name.clone());
+        labels.insert(label::OWNER_NAMESPACE, namespace.clone());
+        if owner.kind == OwnerKind::LocalVolume {
+            labels.insert(label::LOCAL_VOLUME_NAME, owner.name.clone());
+            labels.insert(label::LOCAL_VOLUME_NAMESPACE, namespace.clone());
+        }
+    }
+    labels
+}
+
+/// What a node that has lost its records needs to rebuild this one, and what people need to find the disk.
+fn annotations(
+    record: &Record,
+    disk: Option<&Disk>,
+    problem: Option<&Finding>,
+) -> BTreeMap<&'static str, Option<String>> {
+    let mut annotations = BTreeMap::from([
+        (annotation::IDENTITY, (record.identity != Identity::default()).then(|| json!(record.identity).to_string())),
+        (annotation::DEVICE_PATH, record.path.clone()),
+        (
+            annotation::WIPE_POLICY,
+            (record.wipe_policy != WipePolicy::default()).then(|| record.wipe_policy.to_string()),
+        ),
+        (annotation::PROBLEM, problem.map(|problem| text::printable(&problem.to_string(), MAX_PROBLEM))),
+    ]);
+    annotations.extend(disk.map(|disk| (annotation::DEVICE_NAME, Some(disk.name.clone()))));
+    annotations
+}

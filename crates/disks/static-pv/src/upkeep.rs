@@ -1,0 +1,89 @@
+//! Keeps a PV's link leading to its disk and to no other.
+
+use lso_api::{DiskReason, EventReason, Finding, LinkPolicy};
+use lso_custody::device_paths::is_by_id;
+use lso_custody::{Placement, Seen, Subject};
+
+use crate::step::VolumeStep;
+use crate::{ManagedDisk, Step, links};
+
+/// The placement, if its link is where we may write.
+fn placement<'m>(managed: &'m ManagedDisk) -> Option<&'m Placement> {
+    managed
+        .record
+        .placement
+        .as_ref()
+        .filter(|placement| links::class_of(&placement.link, &managed.view.observed.published.link_root).is_some())
+}
+
+/// Whether the link leads to another disk, or would lead to whichever disk next takes the name of a missing one.
+pub fn link_misleads(managed: &ManagedDisk) -> bool {
+    let Some(Placement { link, .. }) = placement(managed) else { return false };
+    let survey = &managed.view.survey;
+    match managed.whereabouts.likely() {
+        Some(own) => survey.disk_at(link).is_some_and(|there| there.disk.name != own.disk.name),
+        // An adopted PV whose disk we have yet to identify has only its link to go by.
+        None => managed.record.identity == managed.stored.identity,
+    }
+}
+
+/// The steps that restore or retarget the link, or else why it does not lead to the disk.
+pub fn restore_link(managed: &ManagedDisk, volume: &str) -> (Vec<Step>, Option<Finding>) {
+    let (Some(placement), Some(seen)) = (placement(managed), managed.disk()) else { return (Vec::new(), None) };
+    if managed.view.observed.running_wipes.contains(&managed.stored.id) {
+        return (Vec::new(), None);
+    }
+    let (link, recorded) = (&placement.link, &placement.target);
+    let present = managed.view.observed.machine.links.get(link);
+    let policy = managed.view.observed.published.device_links.get(volume).map(|link| link.policy).unwrap_or_default();
+    let Some(target) = target(managed, placement, seen, policy) else {
+        let (name, identity) = (&seen.disk.name, &managed.record.identity);
+        let fix = format!(
+            "The disk is {name} now; to follow it, set the policy of LocalVolumeDeviceLink {volume} \
+                 to PreferredLinkTarget"
+        );
+        let problem = match managed.stranger() {
+            Some(other) => DiskReason::DiskSwapped.because(format!(
+                "expected the disk with {identity} at {recorded}, but found {} ({}). {fix}",
+                other.disk.name, other.disk.identity
+            )),
+            None => {
+                DiskReason::LinkBroken.because(format!("{recorded} no longer leads to the disk with {identity}. {fix}"))
+            }
+        };
+        return (Vec::new(), Some(problem));
+    };
+    if present == Some(&target) {
+        return (Vec::new(), None);
+    }
+    let news = if target == *recorded {
+        EventReason::SymlinkRecreated.because(format!("restored the link of {volume}, {link}, to {target}"))
+    } else {
+        EventReason::PreferredSymlinkChanged
+            .because(format!("the link of {volume} now leads to {target}, the same disk as {recorded} was"))
+    };
+    (
+        vec![
+            Step::Publish(VolumeStep::Link { link: link.clone(), target }),
+            Subject::owner_of(&managed.record).tell(news),
+        ],
+        None,
+    )
+}
+
+/// Where the link should lead. The disk's identity has been proven, so any of its names is safe; the policy says
+/// whether the user wants a by-id name exchanged for another.
+fn target(managed: &ManagedDisk, placement: &Placement, seen: &Seen, policy: LinkPolicy) -> Option<String> {
+    let (survey, disk, recorded) = (&managed.view.survey, &seen.disk, &placement.target);
+    let best = || Some(links::best_target(survey, disk, managed.record.path.as_deref()));
+    let link_works = managed.view.observed.machine.links.get(&placement.link) == Some(recorded)
+        && survey.leads_to(&placement.link, disk);
+    let leads_here = link_works || survey.leads_to(recorded, disk);
+    match survey.stable_paths(disk).first() {
+        Some(preferred) if policy == LinkPolicy::PreferredLinkTarget => Some((*preferred).to_owned()),
+        _ if leads_here && !survey.is_contested(recorded) => Some(recorded.clone()),
+        // A name that two disks claim, or that a reboot may change, was never the user's choice to keep.
+        _ if leads_here || !is_by_id(recorded) => best(),
+        _ => None,
+    }
+}

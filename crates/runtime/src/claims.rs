@@ -1,0 +1,63 @@
+//! The last check before any volume is erased: no claim in the cluster names its PV.
+//!
+//! A claim that is restored from a backup has a new UID, which makes its own PV look released. And anyone may write a
+//! claim that names a released PV, to get at its data.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::jiff::Timestamp;
+use kube::{Api, Client, ResourceExt};
+use tokio::sync::Mutex;
+
+use crate::{Clock, Error, list_all};
+
+/// How long a list may be used again for.
+const SHELF_LIFE: Duration = Duration::from_secs(5);
+
+/// The API cannot select claims by their volume, so all are listed, and releases that come together share the list.
+pub struct Claims {
+    api: Api<PersistentVolumeClaim>,
+    clock: Clock,
+    last: Mutex<Option<Listed>>,
+}
+
+struct Listed {
+    began: Timestamp,
+    ended: Timestamp,
+    /// For each PV that was asked about, the claim that names it.
+    claims: BTreeMap<String, Option<String>>,
+}
+
+impl Claims {
+    pub fn new(client: Client, clock: Clock) -> Self {
+        Claims { api: Api::all(client), clock, last: Mutex::default() }
+    }
+
+    /// The claim that names the PV, as namespace/name, by a list that began no earlier than `seen_released`.
+    /// `others` gives the PVs that may be asked about next. Only what concerns these stays in memory.
+    pub async fn naming(
+        &self,
+        volume: &str,
+        seen_released: Timestamp,
+        others: impl FnOnce() -> Vec<String>,
+    ) -> Result<Option<String>, Error> {
+        let mut last = self.last.lock().await;
+        let began = self.clock.now();
+        let usable = last.as_ref().filter(|last| last.began >= seen_released && began < last.ended + SHELF_LIFE);
+        if let Some(claim) = usable.and_then(|last| last.claims.get(volume)) {
+            return Ok(claim.clone());
+        }
+        let mut claims = BTreeMap::from_iter(others().into_iter().chain([volume.to_owned()]).map(|name| (name, None)));
+        let note = |claim: PersistentVolumeClaim| {
+            let name = format!("{}/{}", claim.namespace()?, claim.name_any());
+            *claims.get_mut(&claim.spec?.volume_name?)? = Some(name);
+            Some(())
+        };
+        list_all(&self.api, note).await?;
+        let claim = claims.get(volume).cloned().flatten();
+        *last = Some(Listed { began, ended: self.clock.now(), claims });
+        Ok(claim)
+    }
+}

@@ -1,0 +1,32 @@
+//! The time that an agent goes by.
+
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+
+/// The time of day as it would be had nobody set the clock since we started, so that no wait is cut short or stretched.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    started: Instant,
+    started_at: Timestamp,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        Clock { started: Instant::now(), started_at: Timestamp::now() }
+    }
+
+    pub fn now(self) -> Timestamp {
+        self.started_at + self.started.elapsed()
+    }
+
+    /// Never ends if there is no `time`.
+    pub async fn sleep_until(self, time: Option<Timestamp>) {
+        match time {
+            Some(time) => {
+                tokio::time::sleep(Duration::try_from(time.duration_since(self.now())).unwrap_or_default()).await
+            }
+            None => std::future::pending().await,
+        }
+    }
+}
