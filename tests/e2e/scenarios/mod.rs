@@ -29,3 +29,4 @@ mod privilege;
 mod sets;
 mod stuck;
 mod takeover;
+mod upgrade;

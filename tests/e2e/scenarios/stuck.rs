@@ -21,6 +21,10 @@ fn h43_a_loop_device_on_a_frozen_filesystem_holds_up_no_wipe_and_no_new_agent() 
     let device = s.on(NODE1, &format!("truncate -s 64M {place}/file; losetup -f {place}/file"));
     let undo = [format!("fsfreeze -u {place}; losetup -d {device}"), format!("umount {place}")];
     s.defer(move |s| undo.iter().for_each(|step| drop(s.await_on(NODE1, step))));
+    // A read that began now would never end, and no signal ends a process that has one under way.
+    s.await_report(NODE1, "to have read the loop", |entry| {
+        device.ends_with(entry["name"].text()) && entry["state"] == "Free"
+    });
     // The writer's close waits for the filesystem, and holds the lock that every open of the device needs.
     s.on(NODE1, &format!("fsfreeze -f {place}; (echo data >{device} &) >/dev/null 2>&1"));
     s.await_on(NODE1, &format!("grep -qv '^ *0 *0$' /sys/block/{}/inflight", device.trim_start_matches("/dev/")));

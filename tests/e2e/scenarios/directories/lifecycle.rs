@@ -111,3 +111,21 @@ fn h50_a_class_of_the_originals_chart_is_named_until_its_provisioner_is_served_t
     delete_volume(&s, &theirs);
     delete_volume(&s, &used_volume(&s, "ours"));
 }
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn a_released_directory_is_kept_while_a_claim_of_any_name_names_its_volume() {
+    let s = begin("named");
+    configure(&s, &on_all_nodes(&base(&s, "base")), json!({}));
+    create_class(&s, "a", json!({}));
+    claim_on(&s, NODE1, "data", "a", json!({}));
+    let volume = await_volume(&s, "data");
+    s.claim("rescue", json!({"volumeName": volume.name(), "storageClassName": s.named("a")}));
+    s.release("data");
+    s.await_event(volume.name(), "VolumeFailedDelete", "/rescue");
+    s.on(NODE1, &format!("test -d {}", path(&volume)));
+
+    s.release("rescue");
+    s.await_gone(PV, volume.name());
+    s.on(NODE1, &format!("test ! -e {}", path(&volume)));
+}

@@ -6,6 +6,7 @@ mod lifecycle;
 mod nodes;
 mod scripts;
 mod stateful_sets;
+mod upgrade;
 
 use lso_tests::*;
 

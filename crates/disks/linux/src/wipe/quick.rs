@@ -43,7 +43,7 @@ impl Exclusive {
     }
 
     /// By the kernel's account and by the table's: each may know partitions that the other does not.
-    fn partition_extents(&self) -> Result<Vec<Range<u64>>, Error> {
+    pub(super) fn partition_extents(&self) -> Result<Vec<Range<u64>>, Error> {
         // An unreadable table is no reason to stop: writing over a bad sector often fixes it.
         let mut extents = partition_table::extents(&self.medium, &mut Buffer::new(64 << 10)).unwrap_or_default();
         for partition in self.dir.partitions()? {

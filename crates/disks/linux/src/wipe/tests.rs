@@ -134,6 +134,17 @@ fn quick_takes_any_size_and_writes_nothing_past_the_end() {
 }
 
 #[test]
+fn quick_reaches_into_partitions_that_only_the_kernel_knows() {
+    let machine = Machine::new();
+    let disk = machine.add_named("sda", 1);
+    disk.resize(SIZE);
+    let sectors = |bytes: u64| (bytes / 512).to_string();
+    machine.add_partition(&disk, 1).set("start", sectors(20 * MIB)).set("size", sectors(10 * MIB));
+    let extents = open(&machine, "sda").unwrap().partition_extents().unwrap();
+    assert_eq!(Vec::from_iter(extents.iter().map(|extent| (extent.start, extent.end))), [(20 * MIB, 30 * MIB)]);
+}
+
+#[test]
 fn quick_reaches_into_partitions_that_only_the_table_knows_however_wild_it_is() {
     let (first, last): (u64, u64) = (20 * MIB / 512, 30 * MIB / 512 - 1);
     let gpt_entry =

@@ -188,3 +188,45 @@ fn data_that_was_kept_is_offered_again_only_if_it_is_still_that_data() {
         }
     }
 }
+
+#[test]
+fn the_last_bytes_count_unless_a_partition_reaches_into_them() {
+    let ending = |tail| Some(Ok(Probe { ends: [1, tail], ..Probe::default() }));
+    for (is_partitioned, expected) in [(false, ChangedWhileAway), (true, Erasing)] {
+        let mut node = Node::used(json!({}), ending(1));
+        node.sda().disk.uses.extend(is_partitioned.then(|| Use::Partitioned("sda1".into())));
+        node.run(1);
+        node.replug(ending(2), |node| node.make_volumes(Usage::Released));
+        assert_fate(&mut node, expected, is_partitioned);
+    }
+}
+
+#[test]
+fn a_disk_that_cannot_show_that_it_stayed_attached_counts_as_unplugged() {
+    let mut node = Node::offering(json!({}));
+    node.sda().disk.attachment = None;
+    node.make_volumes(Usage::Bound);
+    node.write(raw(1));
+    node.restart(raw(2));
+    node.make_volumes(Usage::Released);
+    assert_fate(&mut node, ChangedWhileAway, "");
+}
+
+#[test]
+fn retained_data_has_no_tenant_who_could_have_formatted_it() {
+    let mut node = Node::used(json!({ "reclaimPolicy": "Retain" }), raw(1));
+    node.make_volumes(Usage::Released);
+    node.restart(xfs("a", 2));
+    node.volume().reclaim_policy = "Delete".into();
+    assert_fate(&mut node, ChangedWhileAway, "");
+}
+
+#[test]
+fn a_loop_device_over_a_released_disk_vouches_for_nothing() {
+    let mut node = Node::used(json!({}), raw(0));
+    node.replug(xfs("b", 1), |node| node.make_volumes(Usage::Released));
+    node.sda().disk.uses.push(Use::BacksLoop("loop0".into()));
+    node.run(1);
+    node.sda().disk.uses.clear();
+    assert_fate(&mut node, ChangedWhileAway, "");
+}
