@@ -157,7 +157,9 @@ fn check_volumes(world: &World) {
             reached.is_some() || entry.needs_attention || entry.state == DiskState::Wiping || pv.is_named,
             "{name} leads nowhere, and nothing says so"
         );
-        if is_paused(world, pv.volume.owner().unwrap().0.kind) {
+        // A restored PV may carry the labels of an earlier owner of its disk.
+        let owners = [pv.volume.owner().map(|(owner, _)| owner), entry.owner.clone()];
+        if owners.into_iter().flatten().any(|owner| is_paused(world, owner.kind)) {
             continue;
         }
         match pv.volume.usage {
