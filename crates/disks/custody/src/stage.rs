@@ -84,6 +84,9 @@ pub struct Hold {
     /// Whether a signature was seen. Only then does a blank disk mean that someone erased it by hand.
     #[serde(rename = "signed")]
     pub had_signature: bool,
+    /// Its use was seen being deleted, so no tenant can have had the disk since.
+    #[serde(default, skip_serializing_if = "lso_api::is_default")]
+    pub is_use_ending: bool,
 }
 
 /// A newer release may hold a disk for a reason that we do not know. It stays held, with the most cautious of ours.

@@ -55,6 +55,8 @@ pub enum Event<'a> {
     },
     /// The use of a held disk turns out to be released by the claim of this UID. No decision so far was about its data.
     ReleasedBy(Option<String>),
+    /// The use of a held disk is being deleted.
+    UseEnding,
     /// The user has said `keep`.
     Kept,
     /// `went_unused` is whether it is known that no claim ever had it.
@@ -90,7 +92,7 @@ impl Record {
         let own_use_id = self.stage.use_id().map(str::to_owned);
         let hold = |reason, use_id, now: Timestamp| {
             let id = names::digest(&format!("{}/{}", self.id, now.as_nanosecond()), 10);
-            Hold { id, reason, use_id, claim: None, had_signature: false }
+            Hold { id, reason, use_id, claim: None, had_signature: false, is_use_ending: false }
         };
         match (self.stage.clone(), event) {
             (Ready { .. }, Event::Taken(content)) => Ready { content, use_id: None },
@@ -127,6 +129,7 @@ impl Record {
             (Held(hold), Event::ReleasedBy(claim)) => {
                 Held(Hold { id: names::digest(&format!("{}/{claim:?}", hold.id), 10), claim, ..hold })
             }
+            (Held(hold), Event::UseEnding) => Held(Hold { is_use_ending: true, ..hold }),
             (Held(_), Event::Kept) => Ready { content: Kept, use_id: None },
 
             (Ready { content, .. }, Event::UseGone { .. })
@@ -138,7 +141,11 @@ impl Record {
                 Held(hold(HoldReason::VolumeVanished, None, now))
             }
             (Wiping(wipe), Event::UseGone { .. }) => Wiping(Wipe { use_id: None, ..wipe }),
-            (Held(hold), Event::UseGone { .. }) => Held(Hold { use_id: None, ..hold }),
+            // No decision so far was about what a tenant may have written meanwhile.
+            (Held(old @ Hold { use_id: Some(_), is_use_ending: false, .. }), Event::UseGone { now, .. }) => {
+                Held(hold(old.reason, None, now))
+            }
+            (Held(hold), Event::UseGone { .. }) => Held(Hold { use_id: None, is_use_ending: false, ..hold }),
 
             (ready @ Ready { content: Blank | Found, .. }, Event::Rebuilt { .. }) => ready,
             (Offered { content, use_id, .. }, Event::Rebuilt { .. }) => {

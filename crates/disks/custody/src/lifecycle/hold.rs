@@ -26,6 +26,9 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
                 Usage::Released if claim != hold.claim => {
                     return self.confirmed(disk_use, self.record.after(Event::ReleasedBy(claim)));
                 }
+                _ if disk_use.deleting && !hold.is_use_ending => {
+                    return Outcome::changing(vec![save(self.record.after(Event::UseEnding))]);
+                }
                 _ if disk_use.deleting => return self.let_go(disk_use),
                 // An admin has cleared or replaced the claimRef, and so offers the data.
                 Usage::Free | Usage::Reserved => return self.offered_with_data(disk_use),

@@ -141,3 +141,13 @@ fn h36_raw_data_that_was_kept_for_a_filesystem_claim_is_held_again_though_no_pod
         assert_eq!(node.reasons(), [reason]);
     }
 }
+
+#[test]
+fn a_decision_does_not_outlive_a_volume_that_went_unseen() {
+    let mut node = Node::used(json!({}), raw(1));
+    node.replug(raw(2), |node| node.make_volumes(Usage::Released));
+    node.decide("wipe");
+    // Another claim may have had it in between.
+    node.observed.published.volumes.clear();
+    assert!(node.report_of("sda").hold.is_some() && !node.has_wiped());
+}
