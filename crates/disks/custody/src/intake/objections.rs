@@ -63,8 +63,8 @@ impl<'a, P: Publisher> Intake<'_, 'a, P> {
                     // A blank disk in a nameless one's place replaces it. One with data may be itself, reformatted.
                     let is_in_its_place =
                         known.slot.is_some() && (&known.slot, known.size) == (&disk.identity.slot, disk.identity.size);
-                    let is_suspect =
-                        is_in_its_place && !matches!(record.stage, Stage::Ready { .. }) && seen.signature().is_some();
+                    let has_data = seen.signature().is_some() || seen.probe().is_some_and(|probe| probe.ends != [0; 2]);
+                    let is_suspect = is_in_its_place && !matches!(record.stage, Stage::Ready { .. }) && has_data;
                     let message = "it may be the missing disk that this node holds; forget that hold to free it";
                     return is_suspect.then(|| DiskReason::MayBeLostVolume.because(message));
                 };

@@ -123,6 +123,7 @@ fn h20_a_new_disk_waits_only_if_it_may_be_the_one_that_a_volume_has_lost() {
 fn a_nameless_disk_with_data_in_the_place_of_a_held_one_is_not_offered_to_a_path() {
     for (slot, contents, reason) in [
         (1, holding("xfs", "2"), MayBeLostVolume),
+        (1, Some(Ok(Probe { ends: [7, 0], ..Probe::default() })), MayBeLostVolume),
         (2, holding("xfs", "2"), Provisioned),
         (1, Some(Ok(Probe::default())), Provisioned),
     ] {
