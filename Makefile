@@ -16,11 +16,12 @@ build = cargo build --workspace --bin $(1)
 # cargo builds as you, and starts only the test binaries through the command in $(1).
 test_through = cargo test --workspace --config 'target."cfg(unix)".runner = "$(1)"'
 as_root := $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env)
+install = $(as_root) sh -c 'apt-get update -qq && apt-get install -qq --yes --no-install-recommends $(1)'
 all_it_can := --include-ignored $(if $(CORPUS),,--skip corpus_)
 # Most of these threads only wait for their turn: the scenarios limit how many run at once.
 scenarios = --test e2e -- $(all_it_can) --test-threads 32 $(TEST)
 # The largest fleet gets a cluster of its own: after the other parts, a small API server stalls under it.
-PARTS ?= reactions directories crowd zero footprint fleet-100 fleet-1000
+PARTS ?= reactions directories pools pool-io pool-footprint crowd zero footprint fleet-100 fleet-1000
 measure = $(if $(1),$(testbed) run -- $(with_operator) target/debug/examples/bench $(1))
 
 .NOTPARALLEL:
@@ -33,6 +34,7 @@ image: rootfs ## Write target/image.tar; PROFILE=dev packs the debug binary
 	deploy/image/pack.sh target/rootfs target/image.tar $(IMAGE) '$(IMAGE_CONFIG)'
 
 rootfs:
+	@PATH=$$PATH:/usr/sbin:/sbin; { command -v mkfs.xfs && command -v mkfs.ext4; } >/dev/null || $(call install,e2fsprogs xfsprogs)
 	$(call build,local-storage-operator) --profile $(PROFILE)
 	rm -rf target/rootfs
 	deploy/image/rootfs.sh target/$(PROFILE:dev=debug)/local-storage-operator target/rootfs
@@ -73,13 +75,14 @@ unit: ## Run the tests that need no cluster, those that need root included
 	$(call test_through,$(as_root)) -- $(all_it_can) --skip scenarios::
 
 bench: image testbed ## Measure the release image on a cluster of its own; PARTS=names picks, RUNS=n repeats
+	@command -v fio >/dev/null || $(call install,fio)
 	cargo build --workspace --example bench
 	$(call build,fleet) --profile optimized
 	@echo "The image, unpacked: $$(du --summarize --bytes target/rootfs | cut -f1) bytes"
 	@$(call measure,$(filter-out fleet-1000,$(PARTS)))
 	@$(call measure,$(filter fleet-1000,$(PARTS)))
 
-simulate: ## Run 100,000 histories of the disk agent's simulation; SEED=n picks others
+simulate: ## Run 100,000 histories of each simulation; SEED=n picks others
 	HISTORIES=100000 cargo test --workspace --profile optimized --test simulation -- --nocapture
 
 e2e: $(if $(wildcard $(TESTBED)),testbed plugin,e2e-fresh) ## Run the scenarios (TEST=name picks), on the kept cluster if any

@@ -8,3 +8,5 @@ resources:
 - localvolumediscoveryresults.local.storage.openshift.io.yaml
 - localvolumedevicelinks.local.storage.openshift.io.yaml
 - localvolumenodes.local.storage.openshift.io.yaml
+- localvolumepools.local.storage.openshift.io.yaml
+- localvolumepoolnodes.local.storage.openshift.io.yaml

@@ -76,6 +76,7 @@ rules:
   resources:
   - localvolumedevicelinks
   - localvolumenodes
+  - localvolumepoolnodes
   verbs:
   - create
   - delete
@@ -94,6 +95,7 @@ rules:
 - apiGroups:
   - local.storage.openshift.io
   resources:
+  - localvolumepools
   - localvolumes
   - localvolumesets
   verbs:
@@ -114,6 +116,8 @@ rules:
   - localvolumediscoveries/status
   - localvolumediscoveryresults/status
   - localvolumenodes/status
+  - localvolumepoolnodes/status
+  - localvolumepools/status
   - localvolumes/status
   - localvolumesets/status
   verbs:
@@ -148,6 +152,16 @@ rules:
   - securitycontextconstraints
   verbs:
   - use
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - csistoragecapacities
+  verbs:
+  - create
+  - delete
+  - list
+  - patch
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -237,8 +251,42 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotclasses
+  verbs:
+  - create
+  - delete
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotcontents
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshots
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotcontents/status
+  verbs:
+  - patch
+- apiGroups:
   - storage.k8s.io
   resources:
+  - csidrivers
   - storageclasses
   verbs:
   - create

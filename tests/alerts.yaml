@@ -136,6 +136,50 @@ tests:
         expr: ALERTS{alertstate="firing"}
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="LSODirectoryConfigInvalid",alertstate="firing",severity="warning",namespace="a"}'}
+  - name: LSOPoolNearlyFull
+    interval: 1m
+    input_series:
+      - {series: 'lso_pool_path_problem{path="/a",reason="NearlyFull"}', values: 1x60}
+      - {series: 'lso_pool_path_problem{path="/b",reason="PathNotMounted"}', values: 1x60}
+    promql_expr_test:
+      - {eval_time: 0m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 1m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSOPoolNearlyFull",alertstate="firing",severity="warning",path="/a"}'}
+  - name: LSOPoolPathUnusable
+    interval: 1m
+    input_series:
+      - {series: 'lso_pool_path_problem{path="/a",reason="PathNotMounted"}', values: 1x60}
+      - {series: 'lso_pool_path_problem{path="/b",reason="PathNotMounted"}', values: 1x2 stale}
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 5m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSOPoolPathUnusable",alertstate="firing",severity="warning",path="/a"}'}
+  - name: LSOPoolVolumeProblem
+    interval: 1m
+    input_series:
+      - {series: 'lso_pool_problem_count{pool="a",reason="NoObject"}', values: 2x60}
+      - {series: 'lso_pool_problem_count{pool="b",reason="NoRoom"}', values: 1x5 stale}
+    promql_expr_test:
+      - {eval_time: 14m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 15m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSOPoolVolumeProblem",alertstate="firing",severity="warning",pool="a",reason="NoObject"}'}
+  - name: LSOPoolDegraded
+    interval: 1m
+    input_series:
+      - {series: 'lso_pool_degraded{pool="a",reason="NodesDown"}', values: 1x60}
+      - {series: 'lso_pool_degraded{pool="b",reason="Reconciled"}', values: 0x60}
+    promql_expr_test:
+      - {eval_time: 19m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 20m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSOPoolDegraded",alertstate="firing",severity="warning",pool="a",reason="NodesDown"}'}
   - name: LvSetDeletionAlert
     interval: 1m
     input_series:

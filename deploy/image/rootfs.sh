@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# The image's root filesystem, for both `make image` and the Dockerfile: the operator, wipefs,
-# the shared libraries they load, and everyone's licence notices. Run it from the top of the checkout.
+# The image's root filesystem, for both `make image` and the Dockerfile: the operator, the programs that it
+# runs, the shared libraries they load, and everyone's licence notices. Run it from the top of the checkout.
 set -euo pipefail
 shopt -s nullglob
 umask 022
@@ -8,19 +8,24 @@ umask 022
 usage='usage: rootfs.sh BINARY NEW-DIRECTORY'
 binary=${1:?$usage} root=${2:?$usage}
 licences=$root/usr/share/licenses
-wipefs=$(PATH=$PATH:/usr/sbin:/sbin command -v wipefs) || { echo 'rootfs.sh: install util-linux, for wipefs' >&2; exit 1; }
+programs=()
+for program in wipefs:util-linux {mkfs.xfs,xfs_growfs}:xfsprogs {mkfs.ext4,e2fsck,resize2fs}:e2fsprogs; do
+  found=$(PATH=/usr/sbin:/sbin:$PATH command -v "${program%:*}") ||
+    { echo "rootfs.sh: install ${program#*:}, for ${program%:*}" >&2; exit 1; }
+  programs+=("$found")
+done
 
 mkdir "$root"
 install -D --strip "$binary" "$root/usr/bin/local-storage-operator"
-install -D "$wipefs" "$root/usr/sbin/wipefs"
-libraries=$(ldd "$binary" "$wipefs" | awk '/\(0x/ && $(NF-1) ~ /^\// {print $(NF-1)}' | sort -u)
+install -D --target-directory="$root/usr/sbin" "${programs[@]}"
+libraries=$(ldd "$binary" "${programs[@]}" | awk '/\(0x/ && $(NF-1) ~ /^\// {print $(NF-1)}' | sort -u)
 for library in $libraries; do install -D "$library" "$root$library"; done
 
 # notice NAME FILE...
 notice() { (($# < 2)) || install -D --mode=644 --target-directory="$licences/$1" "${@:2}"; }
 
 notice local-storage-operator LICENSE
-for file in $wipefs $libraries; do
+for file in "${programs[@]}" $libraries; do
   file=$(realpath "$file")
   if command -v dpkg >/dev/null; then
     # dpkg may know the file by its path from before /usr was merged.

@@ -133,3 +133,41 @@ groups:
     for: 10m
     labels:
       severity: warning
+- name: lso_pools
+  rules:
+  - alert: LSOPoolNearlyFull
+    annotations:
+      description: "{{ $labels.path }} on {{ $labels.nodeName }} has under 20% free. Writes to the volumes of pool {{ $labels.pool }} fail when it is full. Delete data, or grow the filesystem."
+      summary: An overcommitted pool is running out of space
+    expr: >-
+      max by (namespace, nodeName, pool, path)
+      (lso_pool_path_problem{reason="NearlyFull"}) == 1
+    for: 1m
+    labels:
+      severity: warning
+  - alert: LSOPoolPathUnusable
+    annotations:
+      description: "Pool {{ $labels.pool }} cannot use {{ $labels.path }} on {{ $labels.nodeName }}. Run: kubectl local-storage pools"
+      summary: A pool cannot use one of its paths
+    expr: >-
+      max by (namespace, nodeName, pool, path)
+      (lso_pool_path_problem{reason!="NearlyFull"}) == 1
+    for: 5m
+    labels:
+      severity: warning
+  - alert: LSOPoolVolumeProblem
+    annotations:
+      description: "A volume of pool {{ $labels.pool }} on {{ $labels.nodeName }} has the problem {{ $labels.reason }}. Run: kubectl local-storage volumes"
+      summary: A pool's volume needs a person
+    expr: max by (namespace, nodeName, pool, reason) (lso_pool_problem_count) > 0
+    for: 15m
+    labels:
+      severity: warning
+  - alert: LSOPoolDegraded
+    annotations:
+      description: "Pool {{ $labels.pool }} is degraded ({{ $labels.reason }}). Run: kubectl local-storage status"
+      summary: A pool keeps claims or pods waiting
+    expr: max by (namespace, pool, reason) (lso_pool_degraded) == 1
+    for: 20m
+    labels:
+      severity: warning

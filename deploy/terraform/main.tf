@@ -7,6 +7,7 @@ locals {
     image       = { registry = var.image_registry, tag = var.image_tag }
     monitoring  = { enabled = var.monitoring }
     directories = { enabled = var.local_path, storageClass = { default = var.local_path_is_default } }
+    pools       = var.pools
   }
 }
 

@@ -38,6 +38,12 @@ variable "local_path_is_default" {
   default     = false
 }
 
+variable "pools" {
+  description = "The spec of each LocalVolumePool, by its name. An empty spec uses the platform's default path."
+  type        = any
+  default     = {}
+}
+
 variable "monitoring" {
   description = "Make ServiceMonitors and alerting rules, once their CRDs exist."
   type        = bool

@@ -39,7 +39,12 @@ impl Decision {
 
     /// The command that makes this decision on a hold.
     pub fn command(self, namespace: &str, node: &str, hold: &str) -> String {
-        format!("kubectl -n {namespace} annotate --overwrite lvnode {node} {DECISION_PREFIX}{hold}={self}")
+        self.command_on("lvnode", namespace, node, hold)
+    }
+
+    /// The same, on a node's report of this kind.
+    pub fn command_on(self, kind: &str, namespace: &str, node: &str, hold: &str) -> String {
+        format!("kubectl -n {namespace} annotate --overwrite {kind} {node} {DECISION_PREFIX}{hold}={self}")
     }
 }
 

@@ -1,4 +1,4 @@
-//! The globs of `deviceNameFilter`. They follow Go's dialect (`[^a]`, backslash escapes), which no glob crate does.
+//! The globs of `deviceNameFilter` and of a pool's paths. They follow Go's dialect (`[^a]`, backslash escapes), which no glob crate does.
 
 use std::iter::Peekable;
 use std::str::Chars;

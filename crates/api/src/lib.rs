@@ -8,10 +8,11 @@
 pub mod condition;
 mod decision;
 pub mod filter;
-mod glob;
+pub mod glob;
 mod kinds;
 pub mod names;
 pub mod owner;
+pub mod pool;
 pub mod quantity;
 mod reason;
 mod reclaim;
@@ -22,5 +23,7 @@ pub mod volume;
 
 pub use decision::{ClaimName, Decision};
 pub use kinds::*;
-pub use reason::{DirectoryReason, DiskReason, EventReason, Finding, HoldReason, NodeReason, Reason, ResourceReason};
+pub use reason::{
+    DirectoryReason, DiskReason, EventReason, Finding, HoldReason, NodeReason, PoolReason, Reason, ResourceReason,
+};
 pub use reclaim::{ClassStatus, ReclaimPolicy};

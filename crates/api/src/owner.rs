@@ -140,13 +140,7 @@ impl Owner {
 /// The tolerations of all owners and `extra`, once each. Agents run wherever these allow.
 pub fn merged_tolerations<'a>(owners: impl IntoIterator<Item = &'a Owner>, extra: &[Toleration]) -> Vec<Toleration> {
     let specs = owners.into_iter().filter_map(|owner| owner.spec.as_ref().ok());
-    let mut merged = Vec::new();
-    for toleration in specs.flat_map(|spec| &spec.scheduling.tolerations).chain(extra) {
-        if !merged.contains(toleration) {
-            merged.push(toleration.clone());
-        }
-    }
-    merged
+    Scheduling::tolerations_of(specs.map(|spec| &spec.scheduling), extra)
 }
 
 /// An absent `spec` reads as an empty one.

@@ -63,6 +63,17 @@ pub fn requirement(key: &str, operator: &str, value: &str) -> NodeSelectorRequir
 }
 
 impl Scheduling {
+    /// Those of `all` and `extra`, once each.
+    pub fn tolerations_of<'a>(all: impl Iterator<Item = &'a Scheduling>, extra: &[Toleration]) -> Vec<Toleration> {
+        let mut merged = Vec::new();
+        for toleration in Vec::from_iter(all).into_iter().flat_map(|scheduling| &scheduling.tolerations).chain(extra) {
+            if !merged.contains(toleration) {
+                merged.push(toleration.clone());
+            }
+        }
+        merged
+    }
+
     pub fn selects(&self, node: &NodeFacts) -> bool {
         (self.node_selector.as_ref())
             .is_none_or(|selector| selector.node_selector_terms.iter().any(|term| node.meets(term)))

@@ -52,11 +52,11 @@ impl Applier {
             }
             Step::MergeClaim(claim, patch) => {
                 let api = Api::namespaced(self.context.client.clone(), &claim.namespace);
-                observer.directories.put(cluster::merge(&api, &claim.name, &patch).await?);
+                self.note_claim(cluster::merge(&api, &claim.name, &patch).await?);
             }
             Step::MergeClaimStatus(claim, patch) => {
                 let api = Api::namespaced(self.context.client.clone(), &claim.namespace);
-                observer.directories.put(cluster::merge_status(&api, &claim.name, &patch).await?);
+                self.note_claim(cluster::merge_status(&api, &claim.name, &patch).await?);
             }
             Step::SetFinalizers { owner, version, finalizers } => {
                 let mirror = &observer.owners[&owner.kind];
@@ -71,12 +71,28 @@ impl Applier {
                 let mirror = &observer.discovery;
                 mirror.put(cluster::write_status(mirror.api(), names::DISCOVERY, &uid, &status).await?);
             }
+            Step::SetPoolFinalizers { name, version, finalizers } => {
+                let (mirror, patch) = (
+                    &observer.pools.pools,
+                    json!({ "metadata": { "resourceVersion": version, "finalizers": finalizers } }),
+                );
+                mirror.put(cluster::merge(mirror.api(), &name, &patch).await?);
+            }
+            Step::WritePoolStatus { name, uid, status } => {
+                let mirror = &observer.pools.pools;
+                mirror.put(cluster::write_status(mirror.api(), &name, &uid, &status).await?);
+            }
             Step::MergeReportStatus { node, patch } => {
                 observer.reports.put(cluster::merge_status(observer.reports.api(), &node, &patch).await?);
             }
             Step::Announce(event) => self.events.publish(*event),
         }
         Ok(())
+    }
+
+    fn note_claim(&self, claim: PersistentVolumeClaim) {
+        self.observer.pools.put(claim.clone());
+        self.observer.directories.put(claim);
     }
 
     fn api(&self, key: &Key) -> Api<DynamicObject> {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use lso_pool_plan::{Claim, SnapshotContent};
+
 use crate::state::{Class, NodeObject, VolumeFacts};
 use crate::view::View;
 
@@ -20,12 +22,20 @@ pub struct Changes<'a> {
     pub discovery_results: Vec<&'a NodeObject>,
     /// The nodes whose report or leases changed.
     pub reporting_nodes: Vec<&'a String>,
+    /// Of a pool, or of what is known of pools as a whole.
+    pub pools: bool,
+    /// The nodes whose report of pools changed.
+    pub pool_nodes: Vec<&'a String>,
+    pub pool_claims: Vec<&'a Claim>,
+    pub snapshot_contents: Vec<&'a SnapshotContent>,
+    pub snapshots: bool,
 }
 
 impl<'a> Changes<'a> {
     pub fn between(before: &'a View, now: &'a View) -> Self {
         let reports = differing(before.reports.values(), now.reports.values()).into_iter().map(|report| &report.node);
         let leases = differing(&before.leases, &now.leases).into_iter().map(|lease| &lease.object.node);
+        let (old, new) = (&before.pools, &now.pools);
         Changes {
             before,
             now,
@@ -37,6 +47,14 @@ impl<'a> Changes<'a> {
             volumes: differing(&before.volumes, &now.volumes),
             discovery_results: differing(&before.discovery_results, &now.discovery_results),
             reporting_nodes: reports.chain(leases).collect(),
+            pools: old.is_complete != new.is_complete || !differing(old.pools.values(), new.pools.values()).is_empty(),
+            pool_nodes: differing(old.reports.values(), new.reports.values())
+                .into_iter()
+                .map(|report| &report.node)
+                .collect(),
+            pool_claims: differing(old.claims.values(), new.claims.values()),
+            snapshot_contents: differing(&old.contents, &new.contents),
+            snapshots: !differing(&old.snapshots, &new.snapshots).is_empty(),
         }
     }
 

@@ -15,6 +15,7 @@ mod metrics;
 mod objects;
 mod observe;
 mod plan;
+mod pools;
 mod reconcile;
 pub mod render;
 mod run;

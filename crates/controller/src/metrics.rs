@@ -1,5 +1,6 @@
 //! The gauges that only the controller can know.
 
+use lso_api::condition::DEGRADED;
 use lso_cluster::{Gauge, Sample};
 
 use crate::state::ClusterState;
@@ -8,6 +9,7 @@ const LOST_VOLUMES: Gauge = Gauge { name: "lso_lost_volume_count", help: "PVs wh
 const INVALID_CONFIG: Gauge =
     Gauge { name: "lso_directory_config_invalid", help: "1 if the local-path ConfigMap is refused" };
 const PAUSED: Gauge = Gauge { name: "lso_directory_paused", help: "1 while Rancher's provisioner runs" };
+const POOL_DEGRADED: Gauge = Gauge { name: "lso_pool_degraded", help: "1 for the reason why a pool is degraded" };
 
 pub fn samples(observed: &ClusterState) -> Vec<Sample> {
     let lost = observed.our_volumes().filter(|(_, volume)| volume.flagged_lost);
@@ -19,5 +21,10 @@ pub fn samples(observed: &ClusterState) -> Vec<Sample> {
             PAUSED.sample(&[], published.paused_by.is_some().into()),
         ]
     });
-    lost.chain(directories).collect()
+    let pools = observed.pools.pools.iter().filter_map(|(name, object)| {
+        let degraded =
+            object.status.conditions.iter().find(|condition| condition.kind == DEGRADED && condition.holds())?;
+        Some(POOL_DEGRADED.sample(&[("pool", name), ("reason", &degraded.reason)], 1))
+    });
+    lost.chain(directories).chain(pools).collect()
 }

@@ -2,6 +2,7 @@
 
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
+use lso_pool_plan::names::SNAPSHOT_GROUP;
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +38,11 @@ pub const SERVICE_MONITOR: Kind = namespaced("ServiceMonitor", MONITORING_GROUP,
 pub const PROMETHEUS_RULE: Kind = namespaced("PrometheusRule", MONITORING_GROUP, "v1", "prometheusrules");
 
 pub const STORAGE_CLASS: Kind = cluster_wide("StorageClass", "storage.k8s.io", "storageclasses");
+pub const CSI_DRIVER: Kind = cluster_wide("CSIDriver", "storage.k8s.io", "csidrivers");
+pub const SNAPSHOT_CLASS: Kind = cluster_wide("VolumeSnapshotClass", SNAPSHOT_GROUP, "volumesnapshotclasses");
+pub const SNAPSHOT_CONTENT: Kind = cluster_wide("VolumeSnapshotContent", SNAPSHOT_GROUP, "volumesnapshotcontents");
+pub const POOL: Kind = namespaced("LocalVolumePool", OUR_GROUP, "v1alpha1", "localvolumepools");
+pub const POOL_REPORT: Kind = namespaced("LocalVolumePoolNode", OUR_GROUP, "v1alpha1", "localvolumepoolnodes");
 pub const VOLUME: Kind = cluster_wide("PersistentVolume", "", "persistentvolumes");
 pub const LEASE: Kind = namespaced("Lease", "coordination.k8s.io", "v1", "leases");
 pub const DISCOVERY: Kind = namespaced("LocalVolumeDiscovery", OUR_GROUP, "v1alpha1", "localvolumediscoveries");
@@ -50,6 +56,9 @@ pub const RENDERED: [Kind; 8] =
     [SERVICE_ACCOUNT, ROLE, ROLE_BINDING, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DAEMON_SET, SERVICE, CONFIG_MAP];
 /// The same, where the cluster has their CRDs.
 pub const RENDERED_IF_DEFINED: [Kind; 2] = [SERVICE_MONITOR, PROMETHEUS_RULE];
+
+/// The same, once pools are known to be installed. The second also needs the snapshot API.
+pub const RENDERED_FOR_POOLS: [Kind; 2] = [CSI_DRIVER, SNAPSHOT_CLASS];
 
 /// One object. A namespaced one is in the operator's namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

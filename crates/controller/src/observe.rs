@@ -16,11 +16,11 @@ use lso_api::scheduling::NodeFacts;
 use lso_cluster::{Mirror, Wake, everything, labelled, named};
 use serde_json::{Value, json};
 
-use crate::directories;
-use crate::objects::{self, DAEMON_SET, Kind};
+use crate::objects::{self, CSI_DRIVER, DAEMON_SET, Kind, SNAPSHOT_CLASS};
 use crate::render;
 use crate::settings::Settings;
 use crate::state::{Class, ClusterState, Discovery, NodeLease, NodeObject, OwnerObject, Report, VolumeFacts};
+use crate::{directories, pools};
 
 /// Resources that users write are watched untyped, so that a bad one cannot fail the list.
 type Untyped<T> = Mirror<DynamicObject, T>;
@@ -38,6 +38,7 @@ pub struct Observer {
     discovery_results: Untyped<NodeObject>,
     leases: Mirror<Lease, NodeLease>,
     pub directories: directories::Watches,
+    pub pools: pools::Watches,
     rendered: Mutex<BTreeMap<Kind, Arc<Untyped<Value>>>>,
     definitions: Vec<(Kind, Mirror<PartialObjectMeta<CustomResourceDefinition>, ()>)>,
 }
@@ -84,6 +85,7 @@ impl Observer {
                 NodeLease::read,
             ),
             directories: directories::Watches::start(client, namespace, &settings.directories, wake),
+            pools: pools::Watches::start(client, namespace, wake),
             rendered: Mutex::default(),
             definitions: definitions.collect(),
         };
@@ -97,8 +99,9 @@ impl Observer {
     }
 
     fn watch_rendered(&self, kind: Kind) {
-        let may_be_upstreams = [DAEMON_SET, objects::SERVICE_MONITOR].contains(&kind);
-        let selection = if may_be_upstreams { everything() } else { labelled(&render::selector(&self.namespace)) };
+        // Of these, we must also see those that upstream, another operator or a user has made.
+        let may_be_others = [DAEMON_SET, objects::SERVICE_MONITOR, CSI_DRIVER, SNAPSHOT_CLASS].contains(&kind);
+        let selection = if may_be_others { everything() } else { labelled(&render::selector(&self.namespace)) };
         let mirror =
             Mirror::start(kind.api(&self.client, &self.namespace), selection, &self.wake, move |mut object| {
                 object.metadata.managed_fields = None;
@@ -107,19 +110,23 @@ impl Observer {
         self.rendered().insert(kind, Arc::new(mirror));
     }
 
-    /// Watches the optional kinds while their CRDs exist.
-    fn follow_definitions(&self) {
-        for (kind, definition) in &self.definitions {
-            if definition.only().is_none() {
-                self.rendered().remove(kind);
-            } else if !self.rendered().contains_key(kind) {
-                self.watch_rendered(*kind);
-            }
+    /// Watches an optional kind for as long as the cluster has it.
+    fn follow(&self, kind: Kind, is_there: bool) {
+        if !is_there {
+            self.rendered().remove(&kind);
+        } else if !self.rendered().contains_key(&kind) {
+            self.watch_rendered(kind);
         }
     }
 
     pub fn observe(&self, settings: &Settings, now: Timestamp, before: &ClusterState) -> ClusterState {
-        self.follow_definitions();
+        let volumes = self.volumes.items();
+        let mut pools = self.pools.observe(volumes.iter().any(|volume| volume.pool.is_some()));
+        self.definitions.iter().for_each(|(kind, definition)| self.follow(*kind, definition.only().is_some()));
+        self.follow(CSI_DRIVER, pools.is_installed);
+        self.follow(SNAPSHOT_CLASS, pools.is_installed && pools.has_snapshot_api);
+        pools.is_complete &=
+            objects::RENDERED_FOR_POOLS.iter().all(|kind| self.rendered().get(kind).is_none_or(|it| it.is_synced()));
         let mut owners: Vec<_> = self.owners.values().flat_map(Mirror::items).collect();
         owners.sort_by_key(|object| object.owner.precedence());
         let mirrors = self.rendered().clone();
@@ -135,7 +142,8 @@ impl Observer {
             owners,
             discovery: self.discovery.only(),
             classes: self.classes.items(),
-            volumes: self.volumes.items(),
+            volumes,
+            pools,
             nodes: self.nodes.items().into_iter().map(|node| (node.name.clone(), node)).collect(),
             reports: self.reports.items().into_iter().map(|report| (report.node.clone(), report)).collect(),
             discovery_results: self.discovery_results.items(),

@@ -34,6 +34,7 @@ pub struct AgentSettings {
     pub node_selector: BTreeMap<String, String>,
     pub link_root: String,
     pub state_dir: String,
+    pub kubelet_dir: String,
     pub settle_time: Duration,
     pub log_format: String,
 }

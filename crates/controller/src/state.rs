@@ -14,15 +14,17 @@ use lso_api::names::{self, annotation, finalizer, label};
 use lso_api::owner::{Owner, OwnerId, OwnerKind, read_spec};
 use lso_api::scheduling::NodeFacts;
 use lso_api::volume::{ClaimRef, Usage, Volume};
-use lso_api::{ClassStatus, Decision, LocalVolumeNodeStatus, OwnerReport, Reason, ReclaimPolicy, Scheduling};
+use lso_api::{ClassStatus, Decision, LocalVolumeNodeStatus, OwnerReport, Reason, ReclaimPolicy, Scheduling, pool};
 use lso_custody::Ledger;
 use lso_disk::Identity;
 use lso_local_path::Directory;
+use lso_pool_plan::PoolVolume;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::directories::Directories;
 use crate::objects::{Key, Kind};
+use crate::pools::Pools;
 use crate::settings::Settings;
 
 #[derive(Clone, Debug, Default)]
@@ -40,6 +42,7 @@ pub struct ClusterState {
     pub discovery_results: Vec<Arc<NodeObject>>,
     pub leases: Vec<Arc<NodeLease>>,
     pub directories: Directories,
+    pub pools: Pools,
     /// The live state of the kinds that we render.
     pub objects: BTreeMap<Key, Arc<Value>>,
     /// Those of the kinds that this cluster has.
@@ -105,6 +108,8 @@ pub struct Class {
     pub reclaim_policy: ReclaimPolicy,
     /// If we made it: what it would take to make it again, with whatever users have added since.
     pub manifest: Option<Box<StorageClass>>,
+    /// Set if it is for the driver of pools.
+    pub of_pool: Option<lso_pool_plan::Class>,
 }
 
 impl From<StorageClass> for Class {
@@ -126,6 +131,7 @@ impl From<StorageClass> for Class {
             name: class.name_any(),
             uid: class.uid().unwrap_or_default(),
             made_by_operator,
+            of_pool: lso_pool_plan::Class::read(&class),
             reclaim_policy: class.reclaim_policy.as_deref().map(ReclaimPolicy::of).unwrap_or_default(),
             manifest: made_by_operator.then(|| Box::new(manifest())),
             deletes_lost_claims: opt_in.is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
@@ -141,6 +147,7 @@ pub struct VolumeFacts {
     pub ours: Option<Box<OurVolume>>,
     /// Set if it is a local-path volume, adopted or not.
     pub directory: Option<Box<Directory>>,
+    pub pool: Option<Box<PoolVolume>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -168,9 +175,12 @@ pub struct OurVolume {
 
 impl VolumeFacts {
     pub fn read(volume: PersistentVolume, namespace: &str, provisioner: &str) -> Option<Self> {
-        // Most PVs of a large cluster are CSI volumes, which cannot be in a class of ours.
-        if volume.spec.as_ref()?.csi.is_some() {
-            return None;
+        // Most PVs of a large cluster are other drivers' volumes, which cannot be in a class of ours.
+        if let Some(csi) = &volume.spec.as_ref()?.csi {
+            let pool = (csi.driver == pool::DRIVER).then(|| PoolVolume::read(volume.clone()))??;
+            let volume = Volume::from(volume);
+            let ours = (!pool.node.is_empty()).then(|| Box::new(OurVolume::on(&pool.node, &volume)));
+            return Some(VolumeFacts { class: volume.class, ours, directory: None, pool: Some(Box::new(pool)) });
         }
         let directory = Directory::read(&volume, provisioner).map(Box::new);
         let volume = Volume::from(volume);
@@ -180,13 +190,19 @@ impl VolumeFacts {
             None => volume.diskmaker_node(namespace),
         };
         let ours = node.map(|node| Box::new(OurVolume::on(node, &volume)));
-        Some(VolumeFacts { class: volume.class, ours, directory })
+        Some(VolumeFacts { class: volume.class, ours, directory, pool: None })
+    }
+
+    pub fn is_whole_disk(&self) -> bool {
+        self.directory.is_none() && self.pool.is_none()
     }
 }
 
 impl OurVolume {
     fn on(node: &str, volume: &Volume) -> Self {
-        let is_ours = |name: &String| [finalizer::VOLUME, lso_local_path::names::FINALIZER].contains(&name.as_str());
+        let is_ours = |name: &String| {
+            [finalizer::VOLUME, lso_local_path::names::FINALIZER, pool::VOLUME_FINALIZER].contains(&name.as_str())
+        };
         let (ours, others): (Vec<_>, _) = volume.finalizers.iter().cloned().partition(is_ours);
         let problem = volume.annotations.get(annotation::PROBLEM);
         let flagged_lost = problem.is_some_and(|problem| problem.starts_with(&Reason::NodeLost.to_string()));
@@ -311,9 +327,9 @@ impl ClusterState {
         self.volumes.iter().filter_map(|volume| Some((volume.class.as_str(), volume.ours.as_deref()?)))
     }
 
-    /// Those of our PVs that are not directories.
+    /// Those of our PVs that are whole disks.
     pub fn disk_volumes(&self) -> impl Iterator<Item = (&str, &OurVolume)> {
-        let disks = self.volumes.iter().filter(|volume| volume.directory.is_none());
+        let disks = self.volumes.iter().filter(|volume| volume.is_whole_disk());
         disks.filter_map(|volume| Some((volume.class.as_str(), volume.ours.as_deref()?)))
     }
 
@@ -328,7 +344,10 @@ impl ClusterState {
     /// Every node name that a volume, report or lease refers to.
     pub fn referenced_nodes(&self) -> impl Iterator<Item = &String> {
         let of_volumes = self.our_volumes().map(|(_, volume)| &volume.node);
-        of_volumes.chain(self.reports.keys()).chain(self.leases.iter().map(|lease| &lease.object.node))
+        of_volumes
+            .chain(self.reports.keys())
+            .chain(self.pools.reports.keys())
+            .chain(self.leases.iter().map(|lease| &lease.object.node))
     }
 
     /// Whether the Node was deleted and its grace period is over.

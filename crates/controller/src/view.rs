@@ -5,13 +5,14 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::objects::{Key, Rendered};
-use crate::plan::{agents, directories};
+use crate::plan::{agents, directories, pools};
 use crate::state::{ClusterState, NodeLease, OurVolume, VolumeFacts};
 
 #[derive(Default)]
 pub struct View {
     observed: ClusterState,
     pub coverage: agents::Coverage,
+    pub pool_coverage: agents::Coverage,
     pub local_path: directories::LocalPath,
     /// The agents, their rights and their monitoring, as they should be.
     pub rendered: BTreeMap<Key, Rendered>,
@@ -36,7 +37,9 @@ impl Deref for View {
 impl View {
     pub fn of(observed: ClusterState) -> Self {
         let (coverage, local_path) = (agents::Coverage::of(&observed), directories::LocalPath::of(&observed));
+        let pool_coverage = pools::coverage(&observed);
         let rendered = agents::render(&observed, &coverage).into_iter().chain(local_path.render(&observed));
+        let rendered = rendered.chain(pools::render(&observed, &pool_coverage));
         let rendered = rendered.filter(|object| observed.kinds.contains(&object.key.kind));
         let mut by_node = BTreeMap::<String, OnNode>::new();
         for (ours, volume) in observed.volumes.iter().filter_map(|volume| Some((volume.ours.as_ref()?, volume))) {
@@ -49,6 +52,7 @@ impl View {
             rendered: rendered.map(|object| (object.key.clone(), object)).collect(),
             hostnames: observed.nodes.values().filter_map(|node| node.hostname().map(str::to_owned)).collect(),
             coverage,
+            pool_coverage,
             local_path,
             by_node,
             observed,

@@ -37,6 +37,8 @@ pub enum Role {
     DiskmakerDiscovery(DiscoveryFlags),
     /// The node agent that makes and deletes local-path directories. The controller runs it.
     DirectoryProvisioner(directory_flags::OfAgent),
+    /// The node agent and CSI driver for pools. The controller runs it.
+    PoolAgent(PoolFlags),
 }
 
 #[derive(Debug, Args)]
@@ -110,6 +112,8 @@ pub struct ControllerFlags {
     #[command(flatten)]
     disks: DiskFlags,
     #[command(flatten)]
+    kubelet: KubeletFlags,
+    #[command(flatten)]
     directories: directory_flags::OfController,
 }
 
@@ -129,6 +133,27 @@ pub struct DiscoveryFlags {
     pub node: NodeFlags,
     #[command(flatten)]
     pub links: LinkFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct PoolFlags {
+    #[command(flatten)]
+    node: NodeFlags,
+    #[command(flatten)]
+    kubelet: KubeletFlags,
+    /// The directory for what the node remembers of its pools' paths
+    #[arg(long, env = "RECORDS_DIR")]
+    records_dir: PathBuf,
+    /// Whether the cluster has the snapshot API
+    #[arg(long, env = "SNAPSHOTS", action = ArgAction::Set, default_value = "false")]
+    snapshots: bool,
+}
+
+#[derive(Debug, Args)]
+struct KubeletFlags {
+    /// The kubelet's root directory on the nodes, which pools need
+    #[arg(long, env = "KUBELET_DIR", value_parser = host_directory, default_value = "/var/lib/kubelet")]
+    kubelet_dir: String,
 }
 
 #[derive(Debug, Args)]
@@ -179,6 +204,7 @@ impl ControllerFlags {
                 node_selector: self.agent_node_selector,
                 link_root: self.links.link_root,
                 state_dir: self.disks.state_dir,
+                kubelet_dir: self.kubelet.kubelet_dir,
                 settle_time: self.disks.settle_time,
                 log_format: format!("{:?}", common.log_format).to_lowercase(),
             },
@@ -194,6 +220,17 @@ impl DiskmakerFlags {
             state_dir: self.disks.state_dir.into(),
             settle_time: self.disks.settle_time,
             tolerations: self.disks.agent_tolerations.into(),
+        }
+    }
+}
+
+impl PoolFlags {
+    pub fn settings(self) -> lso_pool_csi::Settings {
+        lso_pool_csi::Settings {
+            node: self.node.node_name,
+            state_dir: self.records_dir,
+            kubelet_dir: self.kubelet.kubelet_dir.into(),
+            has_snapshots: self.snapshots,
         }
     }
 }

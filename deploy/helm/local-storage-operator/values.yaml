@@ -18,6 +18,9 @@ imagePullSecrets: []
 linkRoot: /mnt/local-storage
 # The host directory for the agents' records. It must survive a reboot.
 stateDir: /var/lib/local-storage-operator
+# The kubelet's root directory, which pools need. k0s has /var/lib/k0s/kubelet, and MicroK8s
+# /var/snap/microk8s/common/var/lib/kubelet.
+kubeletDir: /var/lib/kubelet
 # How long a new disk waits, after udev has seen it, before a set takes it.
 settleTime: 1s
 # How long a deleted Node may take to come back before its volumes count as lost.
@@ -63,6 +66,12 @@ agents:
   priorityClassName: ""
   # A ResourceQuota that limits nothing. Without it, GKE refuses system-node-critical pods.
   criticalPodsQuota: true
+
+# The spec of each LocalVolumePool, by its name, such as {fast: {directories: {paths: [/mnt/fast]}}}.
+# storageClassName defaults to the name. A pool stays when you remove it here or uninstall; delete it with kubectl.
+pools: {}
+# For a pool that gives no paths.
+defaultPoolPaths: [/var/mnt/local-pool]
 
 # Volumes as directories, in place of local-path-provisioner.
 directories:

@@ -1,4 +1,4 @@
-//! The six kinds, from which `crds/` is generated. Field docs here are what `kubectl explain` prints.
+//! The kinds, from which `crds/` is generated. Field docs here are what `kubectl explain` prints.
 
 #![expect(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 
@@ -7,6 +7,9 @@ mod discovery;
 mod local_volume;
 mod local_volume_set;
 mod node;
+mod pool;
+mod pool_node;
+mod pool_schema;
 mod schema;
 mod shared;
 
@@ -15,5 +18,7 @@ pub use discovery::*;
 pub use local_volume::*;
 pub use local_volume_set::*;
 pub use node::*;
+pub use pool::*;
+pub use pool_node::*;
 pub use schema::definitions;
 pub use shared::*;

@@ -1,13 +1,15 @@
 //! What the API server refuses at apply, and in which words.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, ValidationRule};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSONSchemaProps, ValidationRule,
+};
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use super::{
     LocalVolume, LocalVolumeDeviceLink, LocalVolumeDiscovery, LocalVolumeDiscoveryResult, LocalVolumeNode,
-    LocalVolumeSet,
+    LocalVolumePool, LocalVolumePoolNode, LocalVolumeSet, pool_schema,
 };
 use crate::names;
 
@@ -26,13 +28,23 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         with_optional_spec(LocalVolumeDiscoveryResult::crd(), None),
         LocalVolumeDeviceLink::crd(),
         LocalVolumeNode::crd(),
+        with_rules(LocalVolumePool::crd(), &[fits_a_label(), pool_schema::strands_no_volume()]),
+        LocalVolumePoolNode::crd(),
     ]
+}
+
+fn with_rules(mut crd: CustomResourceDefinition, rules: &[ValidationRule]) -> CustomResourceDefinition {
+    roots(&mut crd).for_each(|root| root.x_kubernetes_validations = Some(rules.to_vec()));
+    crd
+}
+
+fn roots(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
+    crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
 }
 
 /// Upstream accepts these kinds without a `spec`.
 fn with_optional_spec(mut crd: CustomResourceDefinition, rule: Option<ValidationRule>) -> CustomResourceDefinition {
-    let roots = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut());
-    for root in roots {
+    for root in roots(&mut crd) {
         root.required = None;
         root.x_kubernetes_validations = rule.clone().map(|rule| vec![rule]);
     }
@@ -49,7 +61,7 @@ fn on_create(rule: &str, message: &str) -> ValidationRule {
     }
 }
 
-fn rule(rule: &str, message: &str) -> Value {
+pub fn rule(rule: &str, message: &str) -> Value {
     json!({ "rule": rule, "message": message })
 }
 

@@ -35,6 +35,7 @@ mod hold;
 mod node;
 mod phrase;
 mod policy;
+mod pool;
 mod resource;
 mod vocabulary;
 
@@ -45,6 +46,7 @@ pub use disk::DiskReason;
 pub use event::EventReason;
 pub use hold::HoldReason;
 pub use node::NodeReason;
+pub use pool::PoolReason;
 pub use resource::ResourceReason;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -66,6 +68,7 @@ impl Reason {
         resource::RESOURCES,
         resource::DEVICE_LINKS,
         directory::DIRECTORIES,
+        pool::POOLS,
         event::EVENTS,
     ];
 

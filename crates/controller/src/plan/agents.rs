@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
-use lso_api::owner::merged_tolerations;
+use lso_api::Scheduling;
 use lso_api::scheduling::{NODE_NAME_FIELD, NodeFacts, requirement};
 
 use crate::objects::Rendered;
@@ -13,31 +13,34 @@ use crate::state::ClusterState;
 /// Autoscalers put these on and off nodes all day. Tolerating each in turn would restart every agent each time.
 const PASSING_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/"];
 
-/// Where the diskmaker runs: on the nodes that an owner selects, and on those that still have something of ours.
+/// Where an agent runs: on the nodes that a resource selects, and on those that still have something of ours.
 #[derive(Default, PartialEq)]
 pub struct Coverage {
-    needed: bool,
+    pub needed: bool,
     /// `None` is every node.
-    terms: Option<Vec<NodeSelectorTerm>>,
-    tolerations: Vec<Toleration>,
+    pub terms: Option<Vec<NodeSelectorTerm>>,
+    pub tolerations: Vec<Toleration>,
 }
 
 impl Coverage {
+    /// That of the diskmaker.
     pub fn of(observed: &ClusterState) -> Self {
-        let specs: Vec<_> = observed.owners().filter_map(|owner| owner.spec.as_ref().ok()).collect();
-        let selectors: Option<Vec<_>> = specs.iter().map(|spec| spec.scheduling.node_selector.as_ref()).collect();
+        let specs = observed.owners().filter_map(|owner| Some(&owner.spec.as_ref().ok()?.scheduling));
+        let with_volumes = observed.disk_volumes().map(|(_, volume)| &volume.node);
+        let with_work = observed.reports.values().filter(|report| report.needs_agent).map(|report| &report.node);
+        Coverage::new(observed, specs.collect(), with_volumes.chain(with_work).collect())
+    }
+
+    pub fn new(observed: &ClusterState, specs: Vec<&Scheduling>, holders: BTreeSet<&String>) -> Self {
+        let selectors: Option<Vec<_>> = specs.iter().map(|spec| spec.node_selector.as_ref()).collect();
         let mut coverage = Coverage {
             needed: !specs.is_empty(),
             terms: selectors.as_ref().map(|_| Vec::new()),
-            tolerations: merged_tolerations(observed.owners(), &observed.settings.agents.tolerations),
+            tolerations: Scheduling::tolerations_of(specs.iter().copied(), &observed.settings.agents.tolerations),
         };
         for term in selectors.into_iter().flatten().flat_map(|selector| &selector.node_selector_terms) {
             coverage.add(term.clone());
         }
-
-        let with_volumes = observed.disk_volumes().map(|(_, volume)| &volume.node);
-        let with_work = observed.reports.values().filter(|report| report.needs_agent).map(|report| &report.node);
-        let holders: BTreeSet<&String> = with_volumes.chain(with_work).collect();
         for node in holders.into_iter().filter_map(|name| observed.nodes.get(name)) {
             coverage.reach(node);
         }

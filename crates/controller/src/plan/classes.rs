@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use lso_api::ClassStatus;
 use lso_api::names::label::{CLASS_OWNER_KIND, CLASS_OWNER_NAME, CLASS_OWNER_NAMESPACE};
 use lso_api::owner::{Owner, OwnerId};
+use lso_api::{ClassStatus, ReclaimPolicy};
 use serde_json::{Value, json};
 
-use super::{Names, Reconciler, Sequence, Step, UNLIMITED, delete, reclaim};
+use super::{Names, Reconciler, Sequence, Step, UNLIMITED, delete, pools, reclaim};
 use crate::changes::Changes;
 use crate::objects::STORAGE_CLASS;
 use crate::state::{Class, ClusterState};
@@ -22,18 +22,21 @@ pub const CLASSES: Reconciler =
 fn watches(changes: &Changes) -> Names {
     let now = changes.now;
     let named = now.owners().flat_map(Owner::rules).map(|rule| &rule.template.storage_class_name);
-    let all = now.classes.iter().map(|class| &class.name).chain(named);
+    let all =
+        now.classes.iter().map(|class| &class.name).chain(named).chain(now.pool_specs().map(|(_, spec)| &spec.class));
     (changes.classes.iter().map(|class| &class.name))
         .chain(changes.volumes.iter().map(|volume| &volume.class))
-        .chain(all.filter(|_| changes.owners))
+        .chain(all.filter(|_| changes.owners || changes.pools))
         .cloned()
         .collect()
 }
 
 fn plan(observed: &ClusterState, name: &str) -> Sequence {
     let user = observed.owners().find(|owner| owner.active_spec().is_some() && owner.names_class(name));
-    let Some(class) = observed.classes.iter().find(|class| class.name == name) else {
-        return Vec::from_iter(user.and_then(|owner| create(observed, name, owner)));
+    let class = match (observed.classes.iter().find(|class| class.name == name), user) {
+        (None, Some(owner)) => return Vec::from_iter(create(observed, name, owner)),
+        (Some(class), _) if class.of_pool.is_none() => class,
+        (class, _) => return pools::class(observed, name, class.map(AsRef::as_ref)),
     };
     let key = STORAGE_CLASS.named(name);
     let labelled_for = class.labels.get(CLASS_OWNER_NAMESPACE);
@@ -43,7 +46,7 @@ fn plan(observed: &ClusterState, name: &str) -> Sequence {
     match user {
         _ if labelled_for.is_some_and(|namespace| *namespace != observed.namespace) => Vec::new(),
         Some(owner) if !is_labelled_for_a_user(observed, class) => relabel(labels(observed, owner)),
-        Some(_) => replace(observed, class).unwrap_or_default(),
+        Some(_) => replace(class, reclaim::requested(observed, name)).unwrap_or_default(),
         None if labelled_for.is_none() || has_volumes() || is_paused(observed, class) => Vec::new(),
         None if class.made_by_operator => vec![delete(key, &class.uid)],
         None => relabel(json!({ CLASS_OWNER_KIND: null, CLASS_OWNER_NAME: null, CLASS_OWNER_NAMESPACE: null })),
@@ -78,8 +81,8 @@ pub fn remade_at(class: &ClassStatus) -> Option<Timestamp> {
 }
 
 /// A class's reclaim policy cannot be patched. After a crash between the two steps it is made as any missing one is.
-fn replace(observed: &ClusterState, class: &Class) -> Option<Sequence> {
-    let policy = reclaim::requested(observed, &class.name).filter(|policy| *policy != class.reclaim_policy)?;
+pub fn replace(class: &Class, requested: Option<ReclaimPolicy>) -> Option<Sequence> {
+    let policy = requested.filter(|policy| *policy != class.reclaim_policy)?;
     let mut manifest = json!(class.manifest.as_ref()?);
     manifest["reclaimPolicy"] = json!(policy);
     let create = Step::CreateClass(STORAGE_CLASS.render(&class.name, manifest));

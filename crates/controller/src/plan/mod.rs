@@ -8,6 +8,7 @@ mod discovery;
 mod lost_nodes;
 mod nodes;
 mod owners;
+pub mod pools;
 mod reclaim;
 mod rendered;
 mod reports;
@@ -30,7 +31,7 @@ use crate::objects::{Key, Rendered};
 use crate::state::ClusterState;
 use crate::view::View;
 
-pub static RECONCILERS: [Reconciler; 9] = [
+pub static RECONCILERS: [Reconciler; 13] = [
     owners::LOCAL_VOLUMES,
     owners::LOCAL_VOLUME_SETS,
     discovery::DISCOVERY,
@@ -40,6 +41,10 @@ pub static RECONCILERS: [Reconciler; 9] = [
     nodes::NODES,
     directories::CLAIMS,
     directories::VOLUMES,
+    pools::POOLS,
+    pools::CLAIMS,
+    pools::CONTENTS,
+    pools::VOLUMES,
 ];
 
 pub struct Reconciler {
@@ -98,6 +103,16 @@ pub enum Step {
         uid: String,
         status: Value,
     },
+    SetPoolFinalizers {
+        name: String,
+        version: String,
+        finalizers: Vec<String>,
+    },
+    WritePoolStatus {
+        name: String,
+        uid: String,
+        status: Value,
+    },
     MergeReportStatus {
         node: String,
         patch: Value,
@@ -123,6 +138,7 @@ impl Step {
     pub fn repeats(&self, earlier: &Step) -> bool {
         match (self, earlier) {
             (Step::WriteOwnerStatus { uid, .. }, Step::WriteOwnerStatus { uid: other, .. })
+            | (Step::WritePoolStatus { uid, .. }, Step::WritePoolStatus { uid: other, .. })
             | (Step::WriteDiscoveryStatus { uid, .. }, Step::WriteDiscoveryStatus { uid: other, .. }) => uid == other,
             (Step::MergeReportStatus { patch, .. }, Step::MergeReportStatus { patch: other, .. }) => {
                 patch["metadata"] == other["metadata"]
@@ -139,6 +155,7 @@ pub type Sequence = Vec<Step>;
 pub fn next_change(observed: &ClusterState) -> Option<Timestamp> {
     let losses = observed.absent_since.values().map(|since| *since + observed.settings.node_grace_period);
     let classes = observed.owners.iter().flat_map(|object| object.classes_last_seen());
+    let classes = classes.chain(observed.pools.pools.values().filter_map(|object| object.status.storage_class.clone()));
     losses.chain(classes.filter_map(|class| classes::remade_at(&class))).filter(|time| *time > observed.now).min()
 }
 

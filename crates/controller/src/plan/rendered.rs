@@ -1,6 +1,7 @@
 //! The one writer of what resources share: the agents' DaemonSets, rights, Services, monitoring and config.
 
 use lso_api::names::{self, label};
+use lso_api::pool;
 use serde_json::Value;
 
 use super::{Names, Reconciler, Sequence, Step, UNLIMITED, delete};
@@ -18,7 +19,7 @@ pub const OBJECTS: Reconciler =
     Reconciler { kind: "Rendered", concurrency: UNLIMITED, watches, plan: |view, name| vec![plan(view, name)] };
 
 fn watches(changes: &Changes) -> Names {
-    let is_affected = changes.objects || changes.failures || changes.of(|view| &view.rendered);
+    let is_affected = changes.objects || changes.failures || changes.pools || changes.of(|view| &view.rendered);
     keys(changes.now).filter(|_| is_affected).map(Key::to_string).collect()
 }
 
@@ -28,13 +29,17 @@ fn keys(view: &View) -> impl Iterator<Item = &Key> {
 
 fn plan(view: &View, name: &str) -> Sequence {
     let Some(key) = keys(view).find(|key| key.to_string() == name) else { return Vec::new() };
-    let is_obsolete = |key: &Key, live: &Value| !view.rendered.contains_key(key) && is_ours(key, live);
+    let is_obsolete = |key: &Key, live: &Value| {
+        let is_undecided = !view.pools.is_complete && live["metadata"]["labels"][label::APP] == pool::AGENT;
+        !view.rendered.contains_key(key) && is_ours(key, live, &view.namespace) && !is_undecided
+    };
     let awaits_agents = || {
         let mut agents = view.objects.iter().filter(|(key, _)| key.kind == DAEMON_SET && !view.stuck.contains(key));
         key.kind != DAEMON_SET && agents.any(|(key, live)| is_obsolete(key, live))
     };
     match (view.rendered.get(key).cloned(), view.objects.get(key)) {
         (Some(object), _) if let Some(steps) = view.local_path.publish(view, &object) => steps,
+        (Some(object), None) if awaits_role(view, &object) => Vec::new(),
         (Some(object), None) => vec![Step::Apply(object)],
         (Some(object), Some(live)) => Vec::from_iter(repair(object, live)),
         // Agents go before their rights do.
@@ -43,6 +48,13 @@ fn plan(view: &View, name: &str) -> Sequence {
         }
         (None, _) => Vec::new(),
     }
+}
+
+/// The API server refuses a binding to a role that it does not have yet.
+fn awaits_role(view: &View, binding: &Rendered) -> bool {
+    let role = &binding.body["roleRef"];
+    let is_its_role = |key: &&Key| role["kind"] == key.kind.name && role["name"] == key.name;
+    view.rendered.keys().filter(is_its_role).any(|key| !view.objects.contains_key(key))
 }
 
 fn repair(mut object: Rendered, live: &Value) -> Option<Step> {
@@ -58,8 +70,8 @@ fn repair(mut object: Rendered, live: &Value) -> Option<Step> {
     (!covers(live, &object.body)).then_some(Step::Apply(object))
 }
 
-/// Other kinds are watched by our label. All DaemonSets and ServiceMonitors are watched, to find upstream's.
-fn is_ours(key: &Key, live: &Value) -> bool {
+/// Whether we rendered it, or have taken it over from upstream.
+pub fn is_ours(key: &Key, live: &Value, namespace: &str) -> bool {
     let labels = &live["metadata"]["labels"];
     let app = labels[label::APP].as_str().unwrap_or_default();
     let is_upstreams = match key.kind {
@@ -69,6 +81,6 @@ fn is_ours(key: &Key, live: &Value) -> bool {
         SERVICE_MONITOR => key.name == monitoring::UPSTREAMS_LEFTOVER,
         _ => false,
     };
-    let is_rendered = labels[label::MANAGED_BY] == names::OPERATOR;
+    let is_rendered = labels[label::MANAGED_BY] == names::OPERATOR && labels[label::CLASS_OWNER_NAMESPACE] == namespace;
     live["metadata"].get("deletionTimestamp").is_none() && (is_rendered || is_upstreams)
 }

@@ -26,7 +26,7 @@ pub fn plan(view: &View, node: &str) -> ReportPlan {
         None => view.is_lost(node).then(|| NodeReason::NodeLost.because("the Node was deleted and has not come back")),
     };
     let Some(why) = why_unattended else { return ReportPlan::default() };
-    let disks = view.volumes_on(node).filter(|(facts, _)| facts.directory.is_none());
+    let disks = view.volumes_on(node).filter(|(facts, _)| facts.is_whole_disk());
     let volumes = Vec::from_iter(disks.map(|(facts, volume)| left(&facts.class, volume)));
 
     let report = view.reports.get(node);

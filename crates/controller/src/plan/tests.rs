@@ -16,7 +16,7 @@ use crate::objects::{self, DAEMON_SET, STORAGE_CLASS, VOLUME};
 use crate::state::{Class, ClusterState, OurVolume, OwnerObject, Report, VolumeFacts};
 use crate::view::View;
 
-fn cluster(nodes: usize) -> ClusterState {
+pub(super) fn cluster(nodes: usize) -> ClusterState {
     let mut observed =
         ClusterState { namespace: "storage".into(), kinds: objects::RENDERED.into(), ..ClusterState::default() };
     let agents = &mut observed.settings.agents;
@@ -58,7 +58,7 @@ fn add_volume(observed: &mut ClusterState, node: &str, usage: Usage, change: imp
     observed.volumes.push(Arc::new(VolumeFacts {
         class: "fast".into(),
         ours: Some(Box::new(volume)),
-        directory: None,
+        ..VolumeFacts::default()
     }));
 }
 
@@ -118,7 +118,7 @@ pub(super) fn assert_edits_are_noticed(start: &ClusterState, edits: &[fn(&mut Cl
     assert!(noticed.iter().all(|noticed| *noticed), "an edit changes no plan: {noticed:?}");
 }
 
-fn steps(observed: &ClusterState) -> Vec<Step> {
+pub(super) fn steps(observed: &ClusterState) -> Vec<Step> {
     plans(observed).into_values().flatten().flatten().collect()
 }
 
@@ -154,7 +154,7 @@ fn the_diskmakers_daemon_set() {
 fn once_converged_nothing_is_written() {
     let mut observed = cluster(1);
     add_set(&mut observed, "fast", json!({}));
-    for _ in 0..2 {
+    for _ in 0..3 {
         for step in steps(&observed) {
             match step {
                 Step::Apply(object) => drop(observed.objects.insert(object.key, Arc::new(object.body))),
@@ -168,6 +168,19 @@ fn once_converged_nothing_is_written() {
     }
     observed.now += Duration::from_secs(3600);
     assert_eq!(steps(&observed), []);
+}
+
+#[test]
+fn a_binding_waits_for_its_role() {
+    let mut observed = cluster(1);
+    add_set(&mut observed, "fast", json!({}));
+    for expected in [["ClusterRole", "Role"], ["ClusterRoleBinding", "RoleBinding"]] {
+        let applied =
+            steps(&observed).into_iter().filter_map(|step| if let Step::Apply(it) = step { Some(it) } else { None });
+        let rights = Vec::from_iter(applied.filter(|object| object.key.kind.group == objects::RBAC_GROUP));
+        assert_eq!(Vec::from_iter(rights.iter().map(|object| object.key.kind.name)), expected);
+        observed.objects.extend(rights.into_iter().map(|object| (object.key, Arc::new(object.body))));
+    }
 }
 
 #[test]
@@ -392,7 +405,8 @@ fn an_owner_goes_after_its_class_and_rights_after_their_agents_unless_those_cann
     add_set(&mut observed, "fast", json!({ "nodeSelector": "invalid" }));
     Arc::make_mut(&mut observed.owners[0]).owner.deleted = Some(observed.now);
     add_class(&mut observed, true, "Delete");
-    let ours = Arc::new(json!({ "metadata": { "labels": { label::MANAGED_BY: names::OPERATOR } } }));
+    let labels = json!({ label::MANAGED_BY: names::OPERATOR, label::CLASS_OWNER_NAMESPACE: "storage" });
+    let ours = Arc::new(json!({ "metadata": { "labels": labels } }));
     observed.objects.extend([DAEMON_SET, objects::ROLE].map(|kind| (kind.named("a"), ours.clone())));
     let planned = |observed: &ClusterState| {
         let names = plans(observed).into_keys().filter(|(_, name)| !name.starts_with("Service/"));

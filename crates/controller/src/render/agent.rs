@@ -34,11 +34,13 @@ pub struct HostMount {
     pub name: String,
     pub path: String,
     pub read_only: bool,
+    /// Whether what the agent mounts in it shows on the host.
+    pub shares_mounts: bool,
 }
 
 impl HostMount {
     pub fn new(name: &str, path: &str, read_only: bool) -> Self {
-        HostMount { name: name.to_owned(), path: path.to_owned(), read_only }
+        HostMount { name: name.to_owned(), path: path.to_owned(), read_only, shares_mounts: false }
     }
 }
 
@@ -143,7 +145,7 @@ impl Agent {
                 "name": mount.name,
                 "mountPath": mount.path,
                 "readOnly": mount.read_only,
-                "mountPropagation": "HostToContainer",
+                "mountPropagation": if mount.shares_mounts { "Bidirectional" } else { "HostToContainer" },
             })
         });
         let probe = |path: &str, period: u32, failures: u32| {

@@ -139,10 +139,44 @@ const OF_DIRECTORIES: [Alert; 3] = [
     },
 ];
 
+const OF_POOLS: [Alert; 4] = [
+    Alert {
+        name: "LSOPoolNearlyFull",
+        expression: r#"max by (namespace, nodeName, pool, path) (lso_pool_path_problem{reason="NearlyFull"}) == 1"#,
+        lasting: "1m",
+        summary: "An overcommitted pool is running out of space",
+        description: "{{ $labels.path }} on {{ $labels.nodeName }} has under 20% free. Writes to the volumes of pool \
+            {{ $labels.pool }} fail when it is full. Delete data, or grow the filesystem.",
+    },
+    Alert {
+        name: "LSOPoolPathUnusable",
+        expression: r#"max by (namespace, nodeName, pool, path) (lso_pool_path_problem{reason!="NearlyFull"}) == 1"#,
+        lasting: "5m",
+        summary: "A pool cannot use one of its paths",
+        description: "Pool {{ $labels.pool }} cannot use {{ $labels.path }} on {{ $labels.nodeName }}. \
+            Run: kubectl local-storage pools",
+    },
+    Alert {
+        name: "LSOPoolVolumeProblem",
+        expression: "max by (namespace, nodeName, pool, reason) (lso_pool_problem_count) > 0",
+        lasting: "15m",
+        summary: "A pool's volume needs a person",
+        description: "A volume of pool {{ $labels.pool }} on {{ $labels.nodeName }} has the problem \
+            {{ $labels.reason }}. Run: kubectl local-storage volumes",
+    },
+    Alert {
+        name: "LSOPoolDegraded",
+        expression: "max by (namespace, pool, reason) (lso_pool_degraded) == 1",
+        lasting: "20m",
+        summary: "A pool keeps claims or pods waiting",
+        description: "Pool {{ $labels.pool }} is degraded ({{ $labels.reason }}). Run: kubectl local-storage status",
+    },
+];
+
 /// The content of a Prometheus rule file, which is also the spec of a PrometheusRule.
 pub fn rules() -> Value {
     let upstreams = UPSTREAMS.iter().map(|(name, alert)| group(name, std::slice::from_ref(alert)));
-    let ours = [group("lso_health", &OURS), group("lso_directories", &OF_DIRECTORIES)];
+    let ours = [group("lso_health", &OURS), group("lso_directories", &OF_DIRECTORIES), group("lso_pools", &OF_POOLS)];
     json!({ "groups": upstreams.chain(ours).collect::<Value>() })
 }
 

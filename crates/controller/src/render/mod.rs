@@ -5,16 +5,18 @@ pub mod alerts;
 pub(crate) mod directory_agent;
 pub(crate) mod disk_agents;
 pub(crate) mod monitoring;
+pub(crate) mod pool_agent;
 pub mod rights;
 
 use lso_api::names::{self, label};
 use serde_json::{Value, json};
 
 pub use directory_agent::ACCOUNT as DIRECTORY_ACCOUNT;
+pub use pool_agent::ACCOUNT as POOL_ACCOUNT;
 
 /// The service accounts that agents run as.
-pub const AGENT_ACCOUNTS: [&str; 3] =
-    [disk_agents::DISKMAKER_ACCOUNT, disk_agents::DISCOVERY_ACCOUNT, DIRECTORY_ACCOUNT];
+pub const AGENT_ACCOUNTS: [&str; 4] =
+    [disk_agents::DISKMAKER_ACCOUNT, disk_agents::DISCOVERY_ACCOUNT, DIRECTORY_ACCOUNT, POOL_ACCOUNT];
 
 /// Metadata that marks an object as rendered by the operator of `namespace`. Two operators may share a cluster.
 fn metadata(app: &str, namespace: &str) -> Value {

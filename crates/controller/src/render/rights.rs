@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use lso_local_path::names::{AGENT, DEFAULT_CONFIG};
+use lso_pool_plan::names::SNAPSHOT_GROUP;
 
 use crate::objects::{MONITORING_GROUP, OUR_GROUP, RBAC_GROUP};
 
@@ -93,6 +94,28 @@ pub(crate) fn directories(runs_helpers: bool) -> Rights {
     Rights { cluster, namespace }
 }
 
+pub(crate) fn pools() -> Rights {
+    Rights {
+        cluster: vec![
+            allow("", &["nodes"], WATCH),
+            allow("", &["persistentvolumes"], &["get", "list", "watch", "create", "patch", "delete"]),
+            allow("", &["persistentvolumeclaims"], &["get", "list", "watch", "patch"]),
+            allow("", &["events"], &["create"]),
+            allow("storage.k8s.io", &["storageclasses"], WATCH),
+            allow(SNAPSHOT_GROUP, &["volumesnapshots"], &["get"]),
+            allow(SNAPSHOT_GROUP, &["volumesnapshotcontents"], &["get", "list", "watch", "patch"]),
+            allow(SNAPSHOT_GROUP, &["volumesnapshotcontents/status"], &["patch"]),
+        ],
+        namespace: vec![
+            allow("storage.k8s.io", &["csistoragecapacities"], KEEP),
+            allow(OUR_GROUP, &["localvolumepools"], WATCH),
+            allow(OUR_GROUP, &["localvolumepoolnodes"], &["list", "watch", "create", "patch"]),
+            allow(OUR_GROUP, &["localvolumepoolnodes/status"], &["patch"]),
+            privileged_scc(),
+        ],
+    }
+}
+
 /// The controller holds every right that it grants, so it needs neither `escalate` nor `bind`.
 pub fn controller() -> Rights {
     let own = Rights {
@@ -107,7 +130,9 @@ pub fn controller() -> Rights {
             allow("", &["pods"], WATCH),
             allow("apiextensions.k8s.io", &["customresourcedefinitions"], WATCH),
             allow(RBAC_GROUP, &["clusterroles", "clusterrolebindings"], KEEP),
-            allow("storage.k8s.io", &["storageclasses"], KEEP),
+            allow("storage.k8s.io", &["csidrivers", "storageclasses"], KEEP),
+            allow(SNAPSHOT_GROUP, &["volumesnapshotclasses"], KEEP),
+            allow(SNAPSHOT_GROUP, &["volumesnapshots"], WATCH),
         ],
         namespace: vec![
             allow("", &["pods"], &["get"]),
@@ -118,18 +143,27 @@ pub fn controller() -> Rights {
             allow("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch", "delete"]),
             allow(MONITORING_GROUP, &["servicemonitors", "prometheusrules"], KEEP),
             allow(RBAC_GROUP, &["roles", "rolebindings"], KEEP),
-            allow(OUR_GROUP, &["localvolumes", "localvolumesets"], &["list", "watch", "patch"]),
+            allow(OUR_GROUP, &["localvolumes", "localvolumesets", "localvolumepools"], &["list", "watch", "patch"]),
             allow(OUR_GROUP, &["localvolumediscoveries"], WATCH),
-            allow(OUR_GROUP, &["localvolumenodes", "localvolumediscoveryresults"], &["list", "watch", "delete"]),
+            allow(
+                OUR_GROUP,
+                &["localvolumenodes", "localvolumepoolnodes", "localvolumediscoveryresults"],
+                &["list", "watch", "delete"],
+            ),
             allow(OUR_GROUP, &["localvolumedevicelinks"], &["delete"]),
             allow(
                 OUR_GROUP,
-                &["localvolumes/status", "localvolumesets/status", "localvolumediscoveries/status"],
+                &[
+                    "localvolumes/status",
+                    "localvolumesets/status",
+                    "localvolumediscoveries/status",
+                    "localvolumepools/status",
+                ],
                 &["patch"],
             ),
         ],
     };
-    let all = [own, diskmaker(), discovery(), directories(true)];
+    let all = [own, diskmaker(), discovery(), directories(true), pools()];
     Rights {
         cluster: union(all.iter().flat_map(|rights| &rights.cluster)),
         namespace: union(all.iter().flat_map(|rights| &rights.namespace)),

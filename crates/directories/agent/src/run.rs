@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use lso_cluster::{Clock, Context, Wake, agent, blocking};
+use lso_cluster::{Clock, Context, Jobs, Wake, agent, blocking};
 use lso_directory_plan::plan;
 
 use crate::apply::Agent;
-use crate::jobs::Jobs;
 use crate::observe::{Mandate, Observer};
 use crate::records::Records;
 use crate::{Error, Settings, metrics};
@@ -19,7 +18,7 @@ const RESURVEY_IN_TROUBLE: Duration = Duration::from_secs(2);
 
 struct Provisioner {
     agent: Arc<Agent>,
-    jobs: Jobs,
+    jobs: Jobs<Agent>,
     /// As of the last pass.
     mandate: Option<Arc<Mandate>>,
 }
@@ -30,7 +29,7 @@ pub async fn run(context: Context, settings: Settings) -> Result<(), Error> {
     let records = blocking(move || Records::open(&state_dir)).await?;
     let observer = Observer::start(&context, &settings, &wake).await;
     let agent = Agent::new(context.clone(), settings, observer, records, clock);
-    let provisioner = Provisioner { jobs: Jobs::new(&agent, &wake), agent, mandate: None };
+    let provisioner = Provisioner { jobs: Jobs::new(&agent, &wake, clock), agent, mandate: None };
     agent::run(&context, &wake, clock, provisioner).await
 }
 
@@ -51,7 +50,11 @@ impl agent::Agent for Provisioner {
         let observed = agent.observe().await?;
         let now = agent.clock.now();
         jobs.start(observed.as_ref().map(plan).unwrap_or_default(), now);
-        agent.context.metrics.publish(observed.iter().flat_map(|observed| metrics::samples(observed, jobs.failing())));
+        agent.context.metrics.publish(
+            observed
+                .iter()
+                .flat_map(|observed| metrics::samples(observed, jobs.failing().map(|(name, _)| name.as_str()))),
+        );
 
         let in_trouble = observed.is_some_and(|observed| {
             observed.surveys.keys().any(|base| observed.usable(base).is_err())

@@ -16,7 +16,7 @@ use lso_api::{
     LocalVolumeDiscoveryResultStatus, Reason, Scheduling,
 };
 use lso_cluster::agent::{self, Agent};
-use lso_cluster::{self as cluster, Clock, Context, Event, Events, Gauge, Mirror, Wake, named};
+use lso_cluster::{self as cluster, Clock, Context, Event, Events, Gauge, Mirror, Pacing, Wake, named};
 use lso_custody::{Attachments, Machine};
 use serde::Deserialize;
 use serde_json::json;
@@ -25,7 +25,6 @@ use crate::Error;
 use crate::cluster::attachments;
 use crate::cluster::watches::StoredReport;
 use crate::node::{self, Linux, LocalNode, Node};
-use crate::pacing::Pacing;
 
 const DISK_COUNT: Gauge = Gauge { name: "lso_discovery_disk_count", help: "Devices listed, in any state" };
 /// How long the list waits for udev and probes before it shows a disk as unknown.

@@ -11,7 +11,6 @@ mod cluster;
 mod discovery;
 mod manager;
 mod node;
-mod pacing;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeSpec};
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use k8s_openapi::jiff::Timestamp;
-use lso_api::{DiskReason, Finding, Reason};
+use lso_api::{DiskReason, Finding, Reason, pool};
 use lso_disk::{Disk, Transport};
 
 use crate::machine::Seen;
@@ -56,6 +56,7 @@ impl<'a> Survey<'a> {
                 |attachment: &&Attachment| self.paths_to(disk).iter().any(|path| attachment.is(&path.disk));
             let (reason, what) = match read.iter().flat_map(|read| &read.list).find(is_attached) {
                 Some(attachment) => (Reason::CsiVolume, attachment.to_string()),
+                None if is_pool_volume(disk) => (Reason::CsiVolume, "a volume of a LocalVolumePool".to_owned()),
                 None if disk.kind == "loop" => {
                     (Reason::LoopOverDevice, format!("a loop over {}", disk.parents.first()?))
                 }
@@ -181,6 +182,11 @@ fn handle(spec: PersistentVolumeSpec) -> Option<String> {
         .or(spec.gce_persistent_disk.map(|disk| disk.pd_name))
         .or(spec.aws_elastic_block_store.map(|disk| disk.volume_id))
         .or(spec.cinder.map(|disk| disk.volume_id))
+}
+
+/// Its identity is the name of the file behind it.
+fn is_pool_volume(disk: &Disk) -> bool {
+    disk.kind == "loop" && disk.identity.uuid.as_ref().is_some_and(|file| file.contains(pool::DIRECTORY))
 }
 
 /// A driver that cuts volumes from the node's own disks needs no attachment, but names each after its PV.

@@ -1,7 +1,8 @@
 //! The policy that keeps each agent to its own node's objects. RBAC cannot say that.
 
 use lso_api::names::{self, annotation, finalizer, label};
-use lso_controller::render::{AGENT_ACCOUNTS, DIRECTORY_ACCOUNT};
+use lso_api::pool::{DRIVER, NODE_KEY, NODE_LABEL};
+use lso_controller::render::{AGENT_ACCOUNTS, DIRECTORY_ACCOUNT, POOL_ACCOUNT};
 use lso_local_path::names::{SELECTED_NODE, SERVED_BY};
 use serde_json::{Value, json};
 
@@ -16,9 +17,10 @@ pub fn policy(namespace: &str) -> Vec<Value> {
         let operations = ["CREATE", "UPDATE", "DELETE"];
         json!({ "apiGroups": [group], "apiVersions": ["*"], "operations": operations, "resources": resources })
     };
-    let ours = ["localvolumenodes", "localvolumedevicelinks", "localvolumediscoveryresults"];
+    let ours = ["localvolumenodes", "localvolumedevicelinks", "localvolumediscoveryresults", "localvolumepoolnodes"];
     let with_status = ours.map(|resource| format!("{resource}/status"));
     let makes_directories = format!("request.userInfo.username.endsWith(':{DIRECTORY_ACCOUNT}')");
+    let serves_pools = format!("request.userInfo.username.endsWith(':{POOL_ACCOUNT}')");
     let policy = json!({
         "apiVersion": API_VERSION,
         "kind": "ValidatingAdmissionPolicy",
@@ -29,6 +31,8 @@ pub fn policy(namespace: &str) -> Vec<Value> {
                 "resourceRules": [
                     writes("", &["persistentvolumes", "persistentvolumeclaims", "pods"]),
                     writes("coordination.k8s.io", &["leases"]),
+                    writes("storage.k8s.io", &["csistoragecapacities"]),
+                    writes("snapshot.storage.k8s.io", &["volumesnapshotcontents", "volumesnapshotcontents/status"]),
                     writes("local.storage.openshift.io", &[ours, with_status.each_ref().map(String::as_str)].concat()),
                 ],
             },
@@ -36,6 +40,7 @@ pub fn policy(namespace: &str) -> Vec<Value> {
             "variables": [
                 { "name": "node", "expression": format!("request.userInfo.?extra[?'{NODE_CLAIM}'][?0].orValue('')") },
                 { "name": "makesDirectories", "expression": makes_directories },
+                { "name": "servesPools", "expression": serves_pools },
                 { "name": "versions", "expression": "[object, oldObject].filter(o, o != null)" },
             ],
             "validations": validations(),
@@ -84,6 +89,16 @@ fn validations() -> Vec<Value> {
          o.metadata.?labels[?(variables.makesDirectories ? '{SERVED_BY}' : '{}')].hasValue()",
         label::NODE
     );
+    let is_own_pool_volume = format!(
+        "(o.spec.?csi.driver.orValue('') == '{DRIVER}' && \
+         o.spec.csi.?volumeAttributes[?'{NODE_KEY}'].orValue('') == variables.node)"
+    );
+    // A longer name is shortened in a label, which CEL cannot repeat.
+    let is_own_capacity = format!(
+        "o.?nodeTopology.?matchLabels[?'{NODE_LABEL}'].orValue('') == variables.node || size(variables.node) > 63"
+    );
+    let is_own_content =
+        format!("o.metadata.?annotations[?'{NODE_KEY}'].orValue('') == variables.node && o.spec == oldObject.spec");
     let unselects = only_unselects_own_node();
     vec![
         json!({
@@ -93,7 +108,10 @@ fn validations() -> Vec<Value> {
         }),
         own(
             &["persistentvolumes"],
-            &format!("variables.makesDirectories ? {is_own_directory} : ({is_own_disk} || {is_stripped})"),
+            &format!(
+                "variables.servesPools ? {is_own_pool_volume} : \
+                 variables.makesDirectories ? {is_own_directory} : ({is_own_disk} || {is_stripped})"
+            ),
         ),
         own(&["pods"], &is_own_helper()),
         json!({
@@ -102,7 +120,9 @@ fn validations() -> Vec<Value> {
             "reason": "Forbidden",
         }),
         own(&["leases"], &is_own_lease),
-        own(&["localvolumenodes"], "o.metadata.name == variables.node"),
+        own(&["csistoragecapacities"], &is_own_capacity),
+        own(&["volumesnapshotcontents"], &is_own_content),
+        own(&["localvolumenodes", "localvolumepoolnodes"], "o.metadata.name == variables.node"),
         own(&["localvolumedevicelinks", "localvolumediscoveryresults"], "o.spec.nodeName == variables.node"),
     ]
 }

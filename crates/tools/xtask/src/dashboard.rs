@@ -6,15 +6,17 @@ use serde_json::{Value, json};
 const COLUMNS: usize = 24;
 
 /// A title and a query. Any value above zero needs a person.
-const ALARMS: [(&str, &str); 4] = [
+const ALARMS: [(&str, &str); 6] = [
     ("Held disks", "sum(lso_held_disk_count{NODES}) or vector(0)"),
     ("Missing disks", "sum(lso_missing_disk_count{NODES}) or vector(0)"),
     ("Volumes on deleted nodes", "sum(lso_lost_volume_count) or vector(0)"),
+    ("Pool paths with a problem", "sum(lso_pool_path_problem{NODES}) or vector(0)"),
+    ("Pool volumes with a problem", "sum(lso_pool_problem_count{NODES}) or vector(0)"),
     ("Failed wipes, last hour", "round(sum(increase(lso_wipe_failures_total[1h]))) or vector(0)"),
 ];
 
 /// A title, a unit, a query and its legend.
-const GRAPHS: [(&str, &str, &str, &str); 10] = [
+const GRAPHS: [(&str, &str, &str, &str); 14] = [
     (
         "Capacity by class and state",
         "bytes",
@@ -58,6 +60,20 @@ const GRAPHS: [(&str, &str, &str, &str); 10] = [
         "none",
         "sum by (storageClass) (lso_directory_volume_count{NODES})",
         "{{storageClass}}",
+    ),
+    ("Room in pools", "bytes", "sum by (pool, nodeName) (lso_pool_free_bytes{NODES})", "{{pool}} {{nodeName}}"),
+    ("Space promised by pools", "bytes", "sum by (pool) (lso_pool_promised_bytes{NODES})", "{{pool}}"),
+    (
+        "Free share of the pools' filesystems",
+        "percentunit",
+        "min by (nodeName, path) (lso_pool_path_available_bytes{NODES} / lso_pool_path_size_bytes{NODES})",
+        "{{nodeName}} {{path}}",
+    ),
+    (
+        "Volumes and snapshots in pools",
+        "none",
+        "sum by (pool, kind) (lso_pool_volume_count{NODES})",
+        "{{pool}} {{kind}}",
     ),
     (
         "Time of a pass, 99th percentile",

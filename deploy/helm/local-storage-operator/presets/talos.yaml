@@ -1,5 +1,7 @@
 # The root is read-only, and /var/mnt is the place for volumes that the kubelet's container can see.
 linkRoot: /var/mnt/local-storage
+# Every user volume whose name starts with local-pool.
+defaultPoolPaths: [/var/mnt/local-pool*]
 directories:
   config:
     nodePathMap:

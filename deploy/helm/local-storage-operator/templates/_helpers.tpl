@@ -9,6 +9,7 @@
 {{- dict
   "LOCAL_DISK_LOCATION" .Values.linkRoot
   "STATE_DIR" .Values.stateDir
+  "KUBELET_DIR" .Values.kubeletDir
   "SETTLE_TIME" .Values.settleTime
   "NODE_GRACE_PERIOD" .Values.nodeGracePeriod
   "LOG_FORMAT" .Values.logFormat

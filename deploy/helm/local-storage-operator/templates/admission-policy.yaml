@@ -9,7 +9,7 @@ spec:
   matchConditions:
   - expression: >-
       request.userInfo.username in
-      ["system:serviceaccount:{{ .Release.Namespace }}:local-storage-admin","system:serviceaccount:{{ .Release.Namespace }}:local-storage-discovery","system:serviceaccount:{{ .Release.Namespace }}:local-storage-directories"]
+      ["system:serviceaccount:{{ .Release.Namespace }}:local-storage-admin","system:serviceaccount:{{ .Release.Namespace }}:local-storage-discovery","system:serviceaccount:{{ .Release.Namespace }}:local-storage-directories","system:serviceaccount:{{ .Release.Namespace }}:local-storage-pools"]
     name: agents
   matchConstraints:
     resourceRules:
@@ -36,6 +36,27 @@ spec:
       resources:
       - leases
     - apiGroups:
+      - storage.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - csistoragecapacities
+    - apiGroups:
+      - snapshot.storage.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - volumesnapshotcontents
+      - volumesnapshotcontents/status
+    - apiGroups:
       - local.storage.openshift.io
       apiVersions:
       - "*"
@@ -47,14 +68,16 @@ spec:
       - localvolumenodes
       - localvolumedevicelinks
       - localvolumediscoveryresults
+      - localvolumepoolnodes
       - localvolumenodes/status
       - localvolumedevicelinks/status
       - localvolumediscoveryresults/status
+      - localvolumepoolnodes/status
   validations:
   - expression: variables.node != ''
     message: an agent's token must be bound to a pod on a node
     reason: Forbidden
-  - expression: "!(request.resource.resource in [\"persistentvolumes\"]) || variables.versions.all(o, variables.makesDirectories ? (has(o.spec.local) || has(o.spec.hostPath)) && o.metadata.?annotations[?'local.storage.openshift.io/directory-node'].orValue('') == variables.node : (has(o.spec.local) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').startsWith(('local-volume-provisioner-' + variables.node)) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').substring(size(('local-volume-provisioner-' + variables.node))).matches('^(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?$') || request.operation == 'UPDATE' && o != object && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') == '' && has(o.spec.local) && 'storage.openshift.com/lso-symlink-deleter' in o.metadata.?finalizers.orValue([]) && (o.metadata.?labels[?'local.storage.openshift.io/node'].orValue(variables.node) == variables.node || size(variables.node) > 63)))"
+  - expression: "!(request.resource.resource in [\"persistentvolumes\"]) || variables.versions.all(o, variables.servesPools ? (o.spec.?csi.driver.orValue('') == 'pool.local.storage.openshift.io' && o.spec.csi.?volumeAttributes[?'pool.local.storage.openshift.io/node-name'].orValue('') == variables.node) : variables.makesDirectories ? (has(o.spec.local) || has(o.spec.hostPath)) && o.metadata.?annotations[?'local.storage.openshift.io/directory-node'].orValue('') == variables.node : (has(o.spec.local) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').startsWith(('local-volume-provisioner-' + variables.node)) && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('').substring(size(('local-volume-provisioner-' + variables.node))).matches('^(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?$') || request.operation == 'UPDATE' && o != object && o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('') == '' && has(o.spec.local) && 'storage.openshift.com/lso-symlink-deleter' in o.metadata.?finalizers.orValue([]) && (o.metadata.?labels[?'local.storage.openshift.io/node'].orValue(variables.node) == variables.node || size(variables.node) > 63)))"
     messageExpression: "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'"
     reason: Forbidden
   - expression: "!(request.resource.resource in [\"pods\"]) || variables.versions.all(o, o.spec.?nodeName.orValue('') == variables.node && o.metadata.?labels[?'local.storage.openshift.io/directory-node'].hasValue() && o.spec.serviceAccountName == 'default' && !o.spec.?automountServiceAccountToken.orValue(true) && o.spec.?volumes.orValue([]).all(v, has(v.hostPath) || has(v.configMap) || has(v.emptyDir) || has(v.downwardAPI)) && (o.spec.containers + o.spec.?initContainers.orValue([])).all(c, c.?envFrom.orValue([]).all(e, !has(e.secretRef)) && c.?env.orValue([]).all(e, !e.?valueFrom.?secretKeyRef.hasValue())))"
@@ -75,7 +98,13 @@ spec:
   - expression: "!(request.resource.resource in [\"leases\"]) || variables.versions.all(o, o.spec.?holderIdentity.orValue('') == variables.node && o.metadata.?labels[?(variables.makesDirectories ? 'local.storage.openshift.io/directory-node' : 'local.storage.openshift.io/node')].hasValue())"
     messageExpression: "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'"
     reason: Forbidden
-  - expression: "!(request.resource.resource in [\"localvolumenodes\"]) || variables.versions.all(o, o.metadata.name == variables.node)"
+  - expression: "!(request.resource.resource in [\"csistoragecapacities\"]) || variables.versions.all(o, o.?nodeTopology.?matchLabels[?'pool.local.storage.openshift.io/node'].orValue('') == variables.node || size(variables.node) > 63)"
+    messageExpression: "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'"
+    reason: Forbidden
+  - expression: "!(request.resource.resource in [\"volumesnapshotcontents\"]) || variables.versions.all(o, o.metadata.?annotations[?'pool.local.storage.openshift.io/node-name'].orValue('') == variables.node && o.spec == oldObject.spec)"
+    messageExpression: "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'"
+    reason: Forbidden
+  - expression: "!(request.resource.resource in [\"localvolumenodes\",\"localvolumepoolnodes\"]) || variables.versions.all(o, o.metadata.name == variables.node)"
     messageExpression: "'the agent of node ' + variables.node + ' may write only the ' + request.resource.resource + ' of that node'"
     reason: Forbidden
   - expression: "!(request.resource.resource in [\"localvolumedevicelinks\",\"localvolumediscoveryresults\"]) || variables.versions.all(o, o.spec.nodeName == variables.node)"
@@ -87,6 +116,8 @@ spec:
     name: node
   - expression: request.userInfo.username.endsWith(':local-storage-directories')
     name: makesDirectories
+  - expression: request.userInfo.username.endsWith(':local-storage-pools')
+    name: servesPools
   - expression: "[object, oldObject].filter(o, o != null)"
     name: versions
 ---

@@ -1598,4 +1598,555 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: localvolumepools.local.storage.openshift.io
+spec:
+  group: local.storage.openshift.io
+  names:
+    kind: LocalVolumePool
+    plural: localvolumepools
+    shortNames:
+    - lvpool
+    - lvpools
+    singular: localvolumepool
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.storageClassName
+      name: StorageClass
+      type: string
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.size
+      name: Size
+      type: string
+    - jsonPath: .status.free
+      name: Free
+      type: string
+    - jsonPath: .status.volumes
+      name: Volumes
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Available')].status
+      name: Available
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Degraded')].status
+      name: Degraded
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A LocalVolumePool makes volumes of the size that each claim asks for, from
+          space on the nodes. The size is enforced, and a volume can be expanded, cloned and
+          snapshotted.
+        properties:
+          spec:
+            description: Which space is cut into volumes, on which nodes.
+            properties:
+              directories:
+                description: Keeps the volumes as files in directories of the nodes.
+                nullable: true
+                properties:
+                  keepFree:
+                    description: "How much of each path's filesystem is left for other uses: a percentage or a size. The default is 10%."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        keepFree must be a whole percentage below 100, such as 10%, or a size such as
+                        20Gi, with no B and no space
+                      rule: "type(self) == int ? self >= 0 : (self.matches('^[0-9]{1,2}%$') || (isQuantity(self) && self.matches('^[.]?[0-9]')))"
+                  paths:
+                    description: |-
+                      Absolute paths on the nodes. One that does not exist is created. A glob, such as /mnt/disks/*, matches only
+                      directories at which a filesystem is mounted. An entry cannot be removed while it has volumes.
+                    items:
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a path must be absolute, such as /mnt/fast
+                        rule: self.matches('^\\s*/')
+                      - message: "a pool cannot be at / itself: name a directory, such as /var/mnt/pool"
+                        rule: "!self.matches('^\\\\s*/[/.]*\\\\s*$')"
+                      - message: "a path cannot contain ..: write it out in full"
+                        rule: "!self.matches('/[.][.](/|\\\\s*$)')"
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                required:
+                - paths
+                type: object
+              disks:
+                description: Keeps the volumes on raw disks. This release refuses it.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              fsType:
+                description: "The filesystem of new volumes: xfs (the default) or ext4."
+                enum:
+                - xfs
+                - ext4
+                type: string
+              nodeSelector:
+                description: The nodes to act on. Absent means every node.
+                properties:
+                  nodeSelectorTerms:
+                    description: A node is selected if it meets every requirement of any one term.
+                    items:
+                      properties:
+                        matchExpressions:
+                          description: Requirements on the node's labels.
+                          items:
+                            properties:
+                              key:
+                                description: A label.
+                                type: string
+                              operator:
+                                description: How the key relates to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                - Gt
+                                - Lt
+                                type: string
+                              values:
+                                description: What the key is compared with.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchFields:
+                          description: Requirements on the node's name, with one value each.
+                          items:
+                            properties:
+                              key:
+                                description: Always metadata.name.
+                                type: string
+                              operator:
+                                description: How the key relates to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                type: string
+                              values:
+                                description: What the key is compared with.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - nodeSelectorTerms
+                type: object
+                x-kubernetes-map-type: atomic
+              overcommitRatio:
+                description: |-
+                  At 1 (the default), every byte of a new volume is reserved. Above 1, volumes take space only as they are
+                  written, their sizes may add up to this many times the pool's, and writes fail if the pool fills.
+                format: double
+                maximum: 100.0
+                minimum: 1.0
+                nullable: true
+                type: number
+              reclaimPolicy:
+                description: |-
+                  What happens to a new volume when its claim is deleted: Delete (the default) erases it, and Retain keeps the
+                  data. If your own StorageClass disagrees, Retain wins.
+                enum:
+                - Delete
+                - Retain
+                type: string
+              storageClassName:
+                description: >-
+                  The StorageClass that claims name. It is created if it does not exist, and
+                  cannot be changed.
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: "must be a StorageClass name: lower-case letters, digits, '-' and '.', with a letter or digit at each end"
+                  rule: >-
+                    self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                - message: "storageClassName cannot be changed, as volumes name it: make another pool"
+                  rule: self == oldSelf
+              tolerations:
+                description: Taints that the node agents tolerate.
+                items:
+                  properties:
+                    effect:
+                      description: The taint's effect. Empty means every effect.
+                      enum:
+                      - ""
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: The taint's key. Empty, with Exists, means every taint.
+                      type: string
+                    operator:
+                      description: Equal (the default) compares the value; Exists takes any.
+                      enum:
+                      - ""
+                      - Equal
+                      - Exists
+                      type: string
+                    tolerationSeconds:
+                      description: How long a NoExecute taint is tolerated.
+                      format: int64
+                      type: integer
+                    value:
+                      description: The taint's value.
+                      type: string
+                  type: object
+                type: array
+            required:
+            - storageClassName
+            type: object
+            x-kubernetes-validations:
+            - message: give exactly one of directories and disks
+              rule: has(self.directories) != has(self.disks)
+            - message: "this release has no pools on disks: mount them, and use directories"
+              rule: "!has(self.disks) || has(self.directories)"
+          status:
+            description: What the nodes report, added up.
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: >-
+                  Available says whether claims can get volumes, and Degraded whether something
+                  needs a person.
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The particulars.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this is about.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: One word for the cause.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, such as Available.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              free:
+                default: ""
+                description: What new volumes can still get, rounded for display.
+                type: string
+              freeBytes:
+                default: 0
+                description: The same as free, in bytes.
+                format: uint64
+                minimum: 0.0
+                type: integer
+              nodes:
+                default: 0
+                description: How many nodes have a usable part of the pool.
+                format: uint
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this is about.
+                format: int64
+                nullable: true
+                type: integer
+              pathsInUse:
+                default: []
+                description: The entries of paths that have volumes or snapshots on some node.
+                items:
+                  maxLength: 512
+                  type: string
+                maxItems: 32
+                type: array
+              size:
+                default: ""
+                description: The sizes of its volumes and snapshots plus what is free, rounded for display.
+                type: string
+              sizeBytes:
+                default: 0
+                description: The same as size, in bytes.
+                format: uint64
+                minimum: 0.0
+                type: integer
+              storageClass:
+                description: The StorageClass as it was last seen.
+                nullable: true
+                properties:
+                  madeByOperator:
+                    description: >-
+                      Whether the operator made it. Only then does the operator make it again if it
+                      is deleted.
+                    type: boolean
+                  missingSince:
+                    description: When it was found to be deleted.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  reclaimPolicy:
+                    description: Its reclaim policy.
+                    type: string
+                  requestedReclaimPolicy:
+                    description: The safest reclaimPolicy among the resources that name it.
+                    nullable: true
+                    type: string
+                  volumesWithOtherPolicy:
+                    description: |-
+                      How many of this resource's PersistentVolumes are bound or released, and have another reclaim policy than a
+                      new one gets.
+                    format: uint
+                    minimum: 0.0
+                    type: integer
+                required:
+                - name
+                - reclaimPolicy
+                type: object
+              volumes:
+                default: 0
+                description: How many PersistentVolumes it has.
+                format: uint
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: LocalVolumePool
+        type: object
+        x-kubernetes-validations:
+        - message: "the name is used as a label value: use at most 63 characters"
+          optionalOldSelf: true
+          rule: oldSelf.hasValue() || size(self.metadata.name) <= 63
+        - message: "an entry of paths that has volumes cannot be removed or changed: keep every entry of status.pathsInUse, or delete its volumes and snapshots first"
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.pathsInUse) || oldSelf.status.pathsInUse.all(path, !(has(oldSelf.spec) && has(oldSelf.spec.directories) && path in oldSelf.spec.directories.paths) || (has(self.spec) && has(self.spec.directories) && path in self.spec.directories.paths))"
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: localvolumepoolnodes.local.storage.openshift.io
+spec:
+  group: local.storage.openshift.io
+  names:
+    kind: LocalVolumePoolNode
+    plural: localvolumepoolnodes
+    shortNames:
+    - lvpoolnode
+    - lvpoolnodes
+    singular: localvolumepoolnode
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A LocalVolumePoolNode is how a node reports its part of each pool, and every
+          volume and snapshot in it. It has the name of its Node, and only that node writes
+          its status.
+        properties:
+          spec:
+            description: "Empty: a node is told what to do by LocalVolumePools."
+            type: object
+          status:
+            description: What the node reports. It is written only when it changes.
+            nullable: true
+            properties:
+              pools:
+                default: []
+                description: Each pool that selects the node or has volumes on it.
+                items:
+                  properties:
+                    free:
+                      default: 0
+                      description: >-
+                        The bytes that new volumes can still get. It follows other uses of the
+                        filesystem in steps of 1%.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    largest:
+                      default: 0
+                      description: The largest volume that fits, in bytes.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      default: ""
+                      description: The name of the LocalVolumePool.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of its spec that the node has acted on.
+                      format: int64
+                      type: integer
+                    paths:
+                      default: []
+                      description: Its directories on this node.
+                      items:
+                        properties:
+                          inUse:
+                            description: Whether it had volumes or snapshots then.
+                            type: boolean
+                          mountPoint:
+                            default: ""
+                            description: Where its filesystem was mounted when it was last usable. Empty if it never was.
+                            type: string
+                          path:
+                            default: ""
+                            description: The directory.
+                            type: string
+                          problem:
+                            description: Why it takes no new volume.
+                            nullable: true
+                            properties:
+                              message:
+                                description: The particulars, and the fix where there is one.
+                                type: string
+                              reason:
+                                description: One word for the cause, the same in conditions, events and metrics.
+                                type: string
+                            required:
+                            - message
+                            - reason
+                            type: object
+                        type: object
+                      type: array
+                    promised:
+                      default: 0
+                      description: The bytes that its volumes and snapshots were promised.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    uid:
+                      default: ""
+                      description: Its UID. Empty if it is gone and has left volumes behind.
+                      type: string
+                  type: object
+                type: array
+              volumes:
+                default: []
+                description: >-
+                  Every volume and snapshot in those pools, whether or not the cluster has an
+                  object for it.
+                items:
+                  properties:
+                    claim:
+                      description: The claim, or the VolumeSnapshot, that it was last for, as namespace/name.
+                      nullable: true
+                      type: string
+                    hold:
+                      description: The decision that it waits for, if it has no object.
+                      nullable: true
+                      properties:
+                        decisions:
+                          description: |-
+                            The decisions that are possible: wipe erases the disk, keep uses it as it is, forget drops what we know of it.
+                            keep:NAMESPACE/NAME gives its data to that claim alone.
+                          items:
+                            type: string
+                          type: array
+                        id:
+                          description: >-
+                            Names this hold alone. To decide, annotate this object with
+                            hold.local.storage.openshift.io/ID=DECISION.
+                          type: string
+                      required:
+                      - decisions
+                      - id
+                      type: object
+                    id:
+                      default: ""
+                      description: Its CSI volume handle or snapshot handle.
+                      type: string
+                    object:
+                      description: Its PersistentVolume or VolumeSnapshotContent. Absent if it has none.
+                      nullable: true
+                      type: string
+                    path:
+                      default: ""
+                      description: The directory that it is in.
+                      type: string
+                    pool:
+                      default: ""
+                      description: The name of its LocalVolumePool.
+                      type: string
+                    problem:
+                      description: What is wrong with it, and the fix.
+                      nullable: true
+                      properties:
+                        message:
+                          description: The particulars, and the fix where there is one.
+                          type: string
+                        reason:
+                          description: One word for the cause, the same in conditions, events and metrics.
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      type: object
+                    size:
+                      default: 0
+                      description: Its size in bytes.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    snapshot:
+                      description: Whether it is a snapshot.
+                      type: boolean
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: LocalVolumePoolNode
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
 {{- end }}

@@ -77,6 +77,7 @@ rules:
   resources:
   - localvolumedevicelinks
   - localvolumenodes
+  - localvolumepoolnodes
   verbs:
   - create
   - delete
@@ -95,6 +96,7 @@ rules:
 - apiGroups:
   - local.storage.openshift.io
   resources:
+  - localvolumepools
   - localvolumes
   - localvolumesets
   verbs:
@@ -115,6 +117,8 @@ rules:
   - localvolumediscoveries/status
   - localvolumediscoveryresults/status
   - localvolumenodes/status
+  - localvolumepoolnodes/status
+  - localvolumepools/status
   - localvolumes/status
   - localvolumesets/status
   verbs:
@@ -149,6 +153,16 @@ rules:
   - securitycontextconstraints
   verbs:
   - use
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - csistoragecapacities
+  verbs:
+  - create
+  - delete
+  - list
+  - patch
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -238,8 +252,42 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotclasses
+  verbs:
+  - create
+  - delete
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotcontents
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshots
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotcontents/status
+  verbs:
+  - patch
+- apiGroups:
   - storage.k8s.io
   resources:
+  - csidrivers
   - storageclasses
   verbs:
   - create

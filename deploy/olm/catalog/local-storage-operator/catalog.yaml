@@ -47,6 +47,16 @@ properties:
     group: local.storage.openshift.io
     kind: LocalVolumeNode
     version: v1alpha1
+- type: olm.gvk
+  value:
+    group: local.storage.openshift.io
+    kind: LocalVolumePool
+    version: v1alpha1
+- type: olm.gvk
+  value:
+    group: local.storage.openshift.io
+    kind: LocalVolumePoolNode
+    version: v1alpha1
 - type: olm.package
   value:
     packageName: local-storage-operator
@@ -94,6 +104,21 @@ properties:
           },
           {
             "apiVersion": "local.storage.openshift.io/v1alpha1",
+            "kind": "LocalVolumePool",
+            "metadata": {
+              "name": "local-pool"
+            },
+            "spec": {
+              "directories": {
+                "paths": [
+                  "/var/mnt/local-pool"
+                ]
+              },
+              "storageClassName": "local-pool"
+            }
+          },
+          {
+            "apiVersion": "local.storage.openshift.io/v1alpha1",
             "kind": "LocalVolumeDiscovery",
             "metadata": {
               "name": "auto-discover-devices"
@@ -107,7 +132,7 @@ properties:
       description: Turns the disks and directories of Kubernetes nodes into PersistentVolumes
       features.operators.openshift.io/cnf: "false"
       features.operators.openshift.io/cni: "false"
-      features.operators.openshift.io/csi: "false"
+      features.operators.openshift.io/csi: "true"
       features.operators.openshift.io/disconnected: "true"
       features.operators.openshift.io/fips-compliant: "false"
       features.operators.openshift.io/proxy-aware: "false"
@@ -117,7 +142,7 @@ properties:
       features.operators.openshift.io/token-auth-gcp: "false"
       operatorframework.io/cluster-monitoring: "true"
       operatorframework.io/suggested-namespace: openshift-local-storage
-      operators.operatorframework.io/internal-objects: "[\"localvolumediscoveryresults.local.storage.openshift.io\",\"localvolumedevicelinks.local.storage.openshift.io\",\"localvolumenodes.local.storage.openshift.io\"]"
+      operators.operatorframework.io/internal-objects: "[\"localvolumediscoveryresults.local.storage.openshift.io\",\"localvolumedevicelinks.local.storage.openshift.io\",\"localvolumenodes.local.storage.openshift.io\",\"localvolumepoolnodes.local.storage.openshift.io\"]"
     crdDescriptions:
       owned:
       - description: >-
@@ -363,8 +388,100 @@ properties:
           displayName: Owners
           path: owners
         version: v1alpha1
+      - description: >-
+          A LocalVolumePool makes volumes of the size that each claim asks for, from
+          space on the nodes. The size is enforced, and a volume can be expanded, cloned and
+          snapshotted.
+        displayName: Local Volume Pool
+        kind: LocalVolumePool
+        name: localvolumepools.local.storage.openshift.io
+        specDescriptors:
+        - description: Keeps the volumes as files in directories of the nodes.
+          displayName: Directories
+          path: directories
+        - description: Keeps the volumes on raw disks. This release refuses it.
+          displayName: Disks
+          path: disks
+        - description: "The filesystem of new volumes: xfs (the default) or ext4."
+          displayName: Fs Type
+          path: fsType
+        - description: The nodes to act on. Absent means every node.
+          displayName: Node Selector
+          path: nodeSelector
+        - description: |-
+            At 1 (the default), every byte of a new volume is reserved. Above 1, volumes take space only as they are
+            written, their sizes may add up to this many times the pool's, and writes fail if the pool fills.
+          displayName: Overcommit Ratio
+          path: overcommitRatio
+        - description: |-
+            What happens to a new volume when its claim is deleted: Delete (the default) erases it, and Retain keeps the
+            data. If your own StorageClass disagrees, Retain wins.
+          displayName: Reclaim Policy
+          path: reclaimPolicy
+        - description: >-
+            The StorageClass that claims name. It is created if it does not exist, and
+            cannot be changed.
+          displayName: Storage Class Name
+          path: storageClassName
+        - description: Taints that the node agents tolerate.
+          displayName: Tolerations
+          path: tolerations
+        statusDescriptors:
+        - description: >-
+            Available says whether claims can get volumes, and Degraded whether something
+            needs a person.
+          displayName: Conditions
+          path: conditions
+          x-descriptors:
+          - urn:alm:descriptor:io.kubernetes.conditions
+        - description: What new volumes can still get, rounded for display.
+          displayName: Free
+          path: free
+        - description: The same as free, in bytes.
+          displayName: Free Bytes
+          path: freeBytes
+        - description: How many nodes have a usable part of the pool.
+          displayName: Nodes
+          path: nodes
+        - description: The generation of the spec that this is about.
+          displayName: Observed Generation
+          path: observedGeneration
+        - description: The entries of paths that have volumes or snapshots on some node.
+          displayName: Paths In Use
+          path: pathsInUse
+        - description: The sizes of its volumes and snapshots plus what is free, rounded for display.
+          displayName: Size
+          path: size
+        - description: The same as size, in bytes.
+          displayName: Size Bytes
+          path: sizeBytes
+        - description: The StorageClass as it was last seen.
+          displayName: Storage Class
+          path: storageClass
+        - description: How many PersistentVolumes it has.
+          displayName: Volumes
+          path: volumes
+        version: v1alpha1
+      - description: >-
+          A LocalVolumePoolNode is how a node reports its part of each pool, and every
+          volume and snapshot in it. It has the name of its Node, and only that node writes
+          its status.
+        displayName: Local Volume Pool Node
+        kind: LocalVolumePoolNode
+        name: localvolumepoolnodes.local.storage.openshift.io
+        specDescriptors: []
+        statusDescriptors:
+        - description: Each pool that selects the node or has volumes on it.
+          displayName: Pools
+          path: pools
+        - description: >-
+            Every volume and snapshot in those pools, whether or not the cluster has an
+            object for it.
+          displayName: Volumes
+          path: volumes
+        version: v1alpha1
     description: |-
-      A **LocalVolumeSet** makes a PersistentVolume of every blank disk that matches its filter, and a **LocalVolume** of each disk that it lists. A **LocalVolumeDiscovery** only lists the disks.
+      A **LocalVolumeSet** makes a PersistentVolume of every blank disk that matches its filter, and a **LocalVolume** of each disk that it lists. A **LocalVolumeDiscovery** only lists the disks. A **LocalVolumePool** makes volumes of the size that each claim asks for, which can be expanded, cloned and snapshotted.
 
       Each node reports in its **LocalVolumeNode** what became of every disk, and why. A released disk is erased and offered again, once it is proven to be the disk that was released.
     displayName: Local Storage

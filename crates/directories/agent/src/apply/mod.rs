@@ -78,7 +78,7 @@ impl Agent {
         Ok(observed.map(|observed| DirectoryState { told, ..observed }))
     }
 
-    pub async fn perform(self: &Arc<Self>, name: &str, job: &Job, planned_at: Timestamp) -> Result<(), Error> {
+    pub async fn apply(self: &Arc<Self>, name: &str, job: &Job, planned_at: Timestamp) -> Result<(), Error> {
         let turns = match job {
             Job::Provision { .. } => &self.provisions,
             Job::Abandon(_) | Job::Delete { .. } => &self.removals,

@@ -6,10 +6,10 @@ use k8s_openapi::jiff::Timestamp;
 use lso_api::condition::{self, Condition, READY, UDEV_AVAILABLE};
 use lso_api::text::error_chain;
 use lso_api::{Finding, LocalVolumeNodeStatus, NodeReason};
+use lso_cluster::Pacing;
 use lso_planner::NodeState;
 
 use crate::cluster::Cluster;
-use crate::pacing::Pacing;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 

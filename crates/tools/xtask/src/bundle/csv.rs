@@ -8,14 +8,16 @@ use serde_json::{Value, json};
 
 use crate::install::{self, IMAGE, MIN_KUBERNETES, NAMESPACE, SUMMARY, VERSION};
 
-const SAMPLES: [&str; 3] = [
+const SAMPLES: [&str; 4] = [
     include_str!("../../../../../deploy/samples/localvolumeset.yaml"),
     include_str!("../../../../../deploy/samples/localvolume.yaml"),
+    include_str!("../../../../../deploy/samples/localvolumepool.yaml"),
     include_str!("../../../../../deploy/samples/localvolumediscovery.yaml"),
 ];
 
 /// Kinds that nodes write, for which the console should offer no form.
-const REPORTS: [&str; 3] = ["LocalVolumeDiscoveryResult", "LocalVolumeDeviceLink", "LocalVolumeNode"];
+const REPORTS: [&str; 4] =
+    ["LocalVolumeDiscoveryResult", "LocalVolumeDeviceLink", "LocalVolumeNode", "LocalVolumePoolNode"];
 
 /// There is one image and it calls nothing but the API server, so it runs disconnected and has no use for a proxy.
 const FEATURES: [(&str, bool); 10] = [
@@ -25,7 +27,7 @@ const FEATURES: [(&str, bool); 10] = [
     ("tls-profiles", false),
     ("cnf", false),
     ("cni", false),
-    ("csi", false),
+    ("csi", true),
     ("token-auth-aws", false),
     ("token-auth-azure", false),
     ("token-auth-gcp", false),
@@ -33,7 +35,8 @@ const FEATURES: [(&str, bool); 10] = [
 
 const DESCRIPTION: &str = "\
 A **LocalVolumeSet** makes a PersistentVolume of every blank disk that matches its filter, and a **LocalVolume** of \
-each disk that it lists. A **LocalVolumeDiscovery** only lists the disks.
+each disk that it lists. A **LocalVolumeDiscovery** only lists the disks. A **LocalVolumePool** makes \
+volumes of the size that each claim asks for, which can be expanded, cloned and snapshotted.
 
 Each node reports in its **LocalVolumeNode** what became of every disk, and why. A released disk is erased and offered \
 again, once it is proven to be the disk that was released.";

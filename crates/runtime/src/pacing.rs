@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use lso_cluster::Backoff;
+
+use crate::Backoff;
 
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// A write costs the API server about a sixth of this, so a crowded node that keeps changing cannot keep it busy.
-const PAUSE_PER_DISK: Duration = Duration::from_millis(4);
+const PAUSE_PER_ENTRY: Duration = Duration::from_millis(4);
 
 /// A write waits for the node to settle, so that states that last a moment cost none, but not past its patience.
 pub struct Pacing {
@@ -45,8 +46,9 @@ impl Pacing {
         self.due = Some(now + self.backoff.get_or_insert_default().fail(LONGEST_RETRY));
     }
 
-    pub fn succeed(&mut self, now: Timestamp, disks: usize) {
-        self.paused_until = now + PAUSE_PER_DISK * u32::try_from(disks).unwrap_or(u32::MAX);
+    /// `entries` is how many disks or volumes the status lists.
+    pub fn succeed(&mut self, now: Timestamp, entries: usize) {
+        self.paused_until = now + PAUSE_PER_ENTRY * u32::try_from(entries).unwrap_or(u32::MAX);
         self.rest();
     }
 

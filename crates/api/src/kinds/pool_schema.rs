@@ -1,0 +1,78 @@
+//! What the API server refuses of a LocalVolumePool at apply, and in which words.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::ValidationRule;
+use schemars::{Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use super::schema::{self, rule};
+use crate::pool::{MAX_PATH_LENGTH, MAX_PATHS};
+
+pub fn one_back_end() -> Value {
+    json!([
+        rule("has(self.directories) != has(self.disks)", "give exactly one of directories and disks"),
+        rule(
+            "!has(self.disks) || has(self.directories)",
+            "this release has no pools on disks: mount them, and use directories"
+        ),
+    ])
+}
+
+pub fn strands_no_volume() -> ValidationRule {
+    // No optional fields here: the API server would lose the lists' limits, and refuse the rule as too costly.
+    let lists = |version: &str| {
+        format!("(has({version}.spec) && has({version}.spec.directories) && path in {version}.spec.directories.paths)")
+    };
+    let rule = format!(
+        "!has(oldSelf.status) || !has(oldSelf.status.pathsInUse) || oldSelf.status.pathsInUse.all(path, !{} || {})",
+        lists("oldSelf"),
+        lists("self")
+    );
+    let message = "an entry of paths that has volumes cannot be removed or changed: keep every entry of \
+        status.pathsInUse, or delete its volumes and snapshots first";
+    ValidationRule { rule, message: Some(message.to_owned()), ..ValidationRule::default() }
+}
+
+pub fn class_name(generator: &mut SchemaGenerator) -> Schema {
+    let mut name = schema::class_name(generator);
+    let fixed = rule("self == oldSelf", "storageClassName cannot be changed, as volumes name it: make another pool");
+    name.get_mut("x-kubernetes-validations")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .for_each(|rules| rules.push(fixed.clone()));
+    name
+}
+
+pub fn fs_type(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "string", "enum": ["xfs", "ext4"] })
+}
+
+pub fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
+}
+
+pub fn paths(_: &mut SchemaGenerator) -> Schema {
+    let rules = [
+        rule(r"self.matches('^\\s*/')", "a path must be absolute, such as /mnt/fast"),
+        rule(
+            r"!self.matches('^\\s*/[/.]*\\s*$')",
+            "a pool cannot be at / itself: name a directory, such as /var/mnt/pool",
+        ),
+        rule(r"!self.matches('/[.][.](/|\\s*$)')", "a path cannot contain ..: write it out in full"),
+    ];
+    let path = json!({ "type": "string", "maxLength": MAX_PATH_LENGTH, "x-kubernetes-validations": rules });
+    json_schema!({ "type": "array", "items": path, "minItems": 1, "maxItems": MAX_PATHS })
+}
+
+pub fn paths_in_use(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "array", "items": { "type": "string", "maxLength": MAX_PATH_LENGTH }, "maxItems": MAX_PATHS })
+}
+
+pub fn keep_free(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "x-kubernetes-int-or-string": true,
+        "x-kubernetes-validations": [rule(
+            "type(self) == int ? self >= 0 : (self.matches('^[0-9]{1,2}%$') || (isQuantity(self) && self.matches('^[.]?[0-9]')))",
+            "keepFree must be a whole percentage below 100, such as 10%, or a size such as 20Gi, with no B and no space",
+        )],
+    })
+}

@@ -1,0 +1,77 @@
+//! Where the pool agent runs, and what the cluster needs to know of its driver.
+
+use lso_api::ReclaimPolicy;
+use lso_api::names::label::CLASS_OWNER_NAMESPACE;
+use lso_api::pool::{AGENT, DRIVER};
+
+use crate::objects::{CSI_DRIVER, DAEMON_SET, POOL_REPORT, Rendered, SNAPSHOT_CLASS};
+use crate::plan::agents::Coverage;
+use crate::plan::rendered::is_ours;
+use crate::plan::{Sequence, delete};
+use crate::render::{monitoring, pool_agent};
+use crate::state::ClusterState;
+use crate::view::View;
+
+/// The namespace of another operator that serves pools. A node has one socket for the driver, so only one can.
+pub fn other_operator(observed: &ClusterState) -> Option<&str> {
+    let driver = observed.objects.get(&CSI_DRIVER.named(DRIVER))?;
+    driver["metadata"]["labels"][CLASS_OWNER_NAMESPACE].as_str().filter(|namespace| *namespace != observed.namespace)
+}
+
+pub fn coverage(observed: &ClusterState) -> Coverage {
+    // Volumes name no namespace, so without the driver they are not known to be ours.
+    let has_driver = observed.objects.contains_key(&CSI_DRIVER.named(DRIVER));
+    if !observed.pools.is_complete
+        || other_operator(observed).is_some()
+        || (observed.pools.pools.is_empty() && !has_driver)
+    {
+        return Coverage::default();
+    }
+    let with_volumes = observed.pool_volumes().map(|volume| &volume.node);
+    let with_snapshots = observed.pools.contents.iter().filter_map(|content| content.node.as_ref());
+    let specs = observed.pool_specs().map(|(_, spec)| &spec.scheduling);
+    Coverage::new(observed, specs.collect(), with_volumes.chain(with_snapshots).collect())
+}
+
+pub fn render(observed: &ClusterState, coverage: &Coverage) -> Vec<Rendered> {
+    if !coverage.needed {
+        return Vec::new();
+    }
+    let (namespace, settings) = (&observed.namespace, &observed.settings);
+    let mut objects = vec![pool_agent::driver(namespace)];
+    // Once the driver is ours, no other operator will start agents of its own.
+    if observed.objects.contains_key(&CSI_DRIVER.named(DRIVER))
+        || observed.objects.contains_key(&DAEMON_SET.named(AGENT))
+    {
+        let agent = pool_agent::agent(
+            coverage.terms.clone(),
+            coverage.tolerations.clone(),
+            observed.pools.has_snapshot_api,
+            &settings.agents,
+        );
+        objects.extend(agent.render(namespace, &settings.agents));
+    }
+    for (_, spec) in observed.pool_specs().filter(|(pool, _)| !pool.deleting) {
+        let key = SNAPSHOT_CLASS.named(&spec.class);
+        let live = observed.objects.get(&key);
+        // A user's own class is left alone, and so is a `Retain` that a user has given ours.
+        let edited = live.and_then(|live| live["deletionPolicy"].as_str()).map(ReclaimPolicy::of);
+        if live.is_none_or(|live| is_ours(&key, live, namespace)) {
+            objects.push(pool_agent::snapshot_class(
+                &spec.class,
+                spec.reclaim_policy.max(edited).unwrap_or_default(),
+                namespace,
+            ));
+        }
+    }
+    monitoring::add_labels(&mut objects, &settings.monitoring_labels);
+    objects
+}
+
+/// A pool describes itself, so its node's report can go as soon as no agent keeps it.
+pub fn drop_report(view: &View, node: &str) -> Sequence {
+    let is_unattended =
+        view.nodes.get(node).map_or_else(|| view.is_lost(node), |node| !view.pool_coverage.selects(node));
+    let report = view.pools.reports.get(node).filter(|_| view.pools.is_complete && is_unattended);
+    Vec::from_iter(report.map(|report| delete(POOL_REPORT.named(node), &report.uid)))
+}

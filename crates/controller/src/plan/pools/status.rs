@@ -1,0 +1,199 @@
+//! What the nodes report, put into a pool's status. Messages name counts and a bounded sample.
+
+use lso_api::condition::{AVAILABLE, Condition, DEGRADED};
+use lso_api::pool::{AGENT, Pool, PoolSpec};
+use lso_api::quantity::approximate;
+use lso_api::scheduling::NodeFacts;
+use lso_api::text::{count, sample};
+use lso_api::volume::Usage;
+use lso_api::{Finding, LocalVolumePoolStatus, PoolReason, PoolReport, Reason, ResourceReason};
+
+use super::agents::other_operator;
+use super::{claims, class};
+use crate::objects::{CSI_DRIVER, MONITORING_GROUP, STORAGE_CLASS};
+use crate::plan::owners::finish;
+use crate::plan::status::DaemonSetState;
+use crate::pools::PoolObject;
+use crate::view::View;
+
+pub fn of(view: &View, object: &PoolObject) -> LocalVolumePoolStatus {
+    let pool = &object.pool;
+    let (storage_class, class_problem) = match &pool.spec {
+        Ok(spec) => class::status(view, object, spec),
+        Err(_) => (object.status.storage_class.clone(), None),
+    };
+    let entries = || view.pools.reports.keys().filter_map(|node| entry(view, node, pool));
+    let sum = |bytes: fn(&PoolReport) -> u64| entries().map(bytes).fold(0, u64::saturating_add);
+    let free_bytes = sum(|entry| entry.free);
+    let size_bytes = free_bytes.saturating_add(sum(|entry| entry.promised));
+    let used_paths = Vec::from_iter(entries().flat_map(|entry| &entry.paths).filter(|path| path.in_use));
+    let in_use = pool
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.paths)
+        .filter(|entry| used_paths.iter().any(|used| entry.matches(&used.path)));
+    let mut status = LocalVolumePoolStatus {
+        conditions: Vec::new(),
+        observed_generation: Some(pool.generation),
+        nodes: entries().filter(|entry| entry.paths.iter().any(|path| path.problem.is_none())).count(),
+        size: approximate(size_bytes),
+        free: approximate(free_bytes),
+        size_bytes,
+        free_bytes,
+        volumes: view.pool_volumes().filter(|volume| volume.pool == pool.name).count(),
+        paths_in_use: in_use.map(|entry| entry.written.clone()).collect(),
+        storage_class,
+    };
+    let (available, degraded) = match &pool.spec {
+        _ if pool.deleting => (Err(deletion(view, pool)), None),
+        Err(mistake) => stopped(ResourceReason::InvalidSpec.because(mistake)),
+        Ok(_) if let Some(namespace) = other_operator(view) => stopped(
+            PoolReason::DriverInUse.because(format!("the operator in {namespace} serves pools; put this one there")),
+        ),
+        Ok(spec) if let Some(failure) = apply_failure(view, spec) => {
+            stopped(ResourceReason::ApplyFailed.because(failure))
+        }
+        // A class that is made for the first time is there in a moment.
+        Ok(_) if let Some(problem) = class_problem => {
+            let is_fault = problem.reason != Reason::NoStorageClass || status.storage_class.is_some();
+            (Err(problem.clone()), is_fault.then_some(problem))
+        }
+        Ok(spec) => standing(view, pool, spec, &status),
+    };
+    let conditions = vec![
+        Condition::new(AVAILABLE, available.is_ok(), &available.unwrap_or_else(|why| why)),
+        Condition::new(
+            DEGRADED,
+            degraded.is_some(),
+            &degraded.unwrap_or_else(|| ResourceReason::Reconciled.because("")),
+        ),
+    ];
+    status.conditions = finish(conditions, &object.status.conditions, pool.generation, view);
+    status
+}
+
+/// Why it is available or is not, and why it is degraded.
+type Standing = (Result<Finding, Finding>, Option<Finding>);
+
+fn stopped(why: Finding) -> Standing {
+    (Err(why.clone()), Some(why))
+}
+
+fn entry<'a>(view: &'a View, node: &str, pool: &Pool) -> Option<&'a PoolReport> {
+    view.pools.reports.get(node)?.pools.iter().find(|entry| entry.uid == pool.uid)
+}
+
+fn apply_failure<'a>(view: &'a View, spec: &PoolSpec) -> Option<&'a String> {
+    let mut failures = view.failures.iter().filter(|(key, _)| match key.kind {
+        STORAGE_CLASS => key.name == spec.class,
+        kind => kind == CSI_DRIVER || (kind.group != MONITORING_GROUP && key.name.contains("pool")),
+    });
+    failures.next().map(|(_, message)| message)
+}
+
+fn standing(view: &View, pool: &Pool, spec: &PoolSpec, status: &LocalVolumePoolStatus) -> Standing {
+    let is_selected = |node: &NodeFacts| {
+        spec.scheduling.selects(node)
+            && node.untolerated_taints(&view.pool_coverage.tolerations).next().is_none()
+            && node.has_labels(&view.settings.agents.node_selector)
+    };
+    let (up, down): (Vec<_>, Vec<_>) =
+        view.nodes.values().filter(|node| is_selected(node)).partition(|node| node.ready);
+    if up.is_empty() && down.is_empty() {
+        return stopped(ResourceReason::NoMatchingNodes.because("no node matches the nodeSelector and tolerations"));
+    }
+    let has_acted =
+        |node: &str| entry(view, node, pool).is_some_and(|entry| entry.observed_generation == pool.generation);
+    let waiting = Vec::from_iter(up.iter().map(|node| &node.name).filter(|node| !has_acted(node)));
+    let problems = problems(view, pool);
+    let agents = DaemonSetState::of(view, AGENT);
+    let degraded = match agents.availability() {
+        _ if !problems.is_empty() => Some(PoolReason::PoolNeedsAttention.because(sample(&problems, "; "))),
+        _ if !down.is_empty() => {
+            let names = Vec::from_iter(down.iter().map(|node| &node.name));
+            Some(ResourceReason::NodesDown.because(format!(
+                "{} not Ready: {}",
+                count(names.len(), "node"),
+                sample(&names, ", ")
+            )))
+        }
+        // No pod can start or end on a node while its agent is away.
+        (false, why) if status.volumes > 0 => Some(why),
+        _ => None,
+    };
+    let available = if !waiting.is_empty() {
+        Err(ResourceReason::WaitingForNodes.because(format!(
+            "waiting for {}: {}",
+            count(waiting.len(), "node"),
+            sample(&waiting, ", ")
+        )))
+    } else if status.nodes == 0 {
+        Err(degraded.clone().unwrap_or_else(|| PoolReason::PathUnusable.because("no node has a usable path")))
+    } else {
+        Ok(ResourceReason::Reconciled.because(format!(
+            "{} free of {} on {}",
+            status.free,
+            status.size,
+            count(status.nodes, "node")
+        )))
+    };
+    (available, degraded)
+}
+
+fn problems(view: &View, pool: &Pool) -> Vec<String> {
+    let mut problems = Vec::new();
+    for (node, report) in &view.pools.reports {
+        let of_paths = entry(view, node, pool)
+            .into_iter()
+            .flat_map(|entry| &entry.paths)
+            .filter_map(|path| Some((&path.path, path.problem.as_ref()?)));
+        let of_volumes =
+            report.problems.iter().filter(|(of, ..)| *of == pool.name).map(|(_, name, problem)| (name, problem));
+        problems
+            .extend(of_paths.chain(of_volumes).map(|(subject, problem)| format!("{subject} on {node} ({problem})")));
+    }
+    // A node lists only the volumes that it has.
+    let is_unlisted = |problem: &&String| {
+        [Reason::VolumeMissing, Reason::NodeLost].iter().any(|reason| problem.starts_with(&reason.to_string()))
+    };
+    for volume in view.pool_volumes().filter(|volume| volume.pool == pool.name) {
+        problems.extend(
+            volume
+                .problem
+                .as_ref()
+                .filter(is_unlisted)
+                .map(|problem| format!("{} on {} ({problem})", volume.name, volume.node)),
+        );
+    }
+    let has_reports = view.pools.reports.keys().any(|node| entry(view, node, pool).is_some());
+    for claim in view.pools.claims.values().filter(|claim| claim.volume.is_none() && has_reports) {
+        if claims::class_of(view, claim)
+            .is_some_and(|class| class.pool == pool.name && claims::roomiest_node(view, claim, class).is_none())
+        {
+            problems.push(format!(
+                "the claim {} ({}: no node has room for {})",
+                claim.full_name(),
+                Reason::NoRoom,
+                approximate(claim.size)
+            ));
+        }
+    }
+    problems
+}
+
+/// What a pool that is deleted waits for. A lost node's volumes are not among it.
+pub fn awaited(view: &View, pool: &Pool) -> Vec<String> {
+    let volumes = view.pool_volumes().filter(|volume| volume.pool == pool.name && !view.is_lost(&volume.node));
+    let volumes =
+        volumes.filter(|_| other_operator(view).is_none()).map(|volume| match (volume.claim_name(), volume.usage) {
+            (Some(claim), Usage::Bound) => format!("{} (bound to {claim})", volume.name),
+            _ if volume.is_due() => format!("{} (waiting for node {})", volume.name, volume.node),
+            _ => format!("{} (retained: delete it)", volume.name),
+        });
+    let with_snapshots = view.pools.reports.values().filter(|report| report.pools_with_snapshots.contains(&pool.name));
+    volumes.chain(with_snapshots.map(|report| format!("the snapshots on {}", report.node))).collect()
+}
+
+fn deletion(view: &View, pool: &Pool) -> Finding {
+    ResourceReason::WaitingForVolumes.because(format!("deletion waits for {}", sample(&awaited(view, pool), ", ")))
+}

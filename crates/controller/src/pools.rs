@@ -1,0 +1,179 @@
+//! What the controller watches for pools. Until there is one, that is only the pools and the nodes' reports of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::core::{DynamicObject, PartialObjectMeta};
+use kube::{Api, Client, ResourceExt};
+use lso_api::pool::{Pool, PoolSpec};
+use lso_api::{Finding, LocalVolumePoolNodeStatus, LocalVolumePoolStatus, PoolReport};
+use lso_cluster::{Mirror, Wake, everything, named};
+use lso_pool_plan::{Claim, PoolVolume, SnapshotContent};
+use serde::Deserialize;
+
+use crate::objects::{POOL, POOL_REPORT, SNAPSHOT_CLASS, SNAPSHOT_CONTENT};
+use crate::state::ClusterState;
+
+#[derive(Clone, Debug, Default)]
+pub struct Pools {
+    /// Whether the pools and their reports are listed. An install may lack their CRDs, or the rights to them.
+    pub is_installed: bool,
+    /// Whether every watch has had its first list. Until then nothing of pools is removed.
+    pub is_complete: bool,
+    pub has_snapshot_api: bool,
+    /// By name.
+    pub pools: BTreeMap<String, Arc<PoolObject>>,
+    /// By node.
+    pub reports: BTreeMap<String, Arc<NodeReport>>,
+    /// By UID.
+    pub claims: BTreeMap<String, Arc<Claim>>,
+    pub contents: Vec<Arc<SnapshotContent>>,
+    /// The content that each VolumeSnapshot is bound to, by its namespace/name.
+    pub snapshots: Vec<Arc<(String, String)>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PoolObject {
+    pub pool: Pool,
+    pub version: String,
+    pub finalizers: Vec<String>,
+    pub status: LocalVolumePoolStatus,
+}
+
+/// A LocalVolumePoolNode, without the volumes that are in order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeReport {
+    pub node: String,
+    pub uid: String,
+    pub pools: Vec<PoolReport>,
+    /// Each with its pool and its name.
+    pub problems: Vec<(String, String, Finding)>,
+    /// The pool of each snapshot, by its id.
+    pub snapshots: BTreeMap<String, String>,
+    /// The pools that have a snapshot for which there is a content.
+    pub pools_with_snapshots: BTreeSet<String>,
+}
+
+pub struct Watches {
+    client: Client,
+    wake: Wake,
+    pub pools: Mirror<DynamicObject, PoolObject>,
+    reports: Mirror<DynamicObject, NodeReport>,
+    snapshot_api: Mirror<PartialObjectMeta<CustomResourceDefinition>, ()>,
+    in_use: Mutex<InUse>,
+}
+
+#[derive(Default)]
+struct InUse {
+    claims: Option<Mirror<PersistentVolumeClaim, Claim>>,
+    snapshots: Option<SnapshotWatches>,
+}
+
+struct SnapshotWatches {
+    contents: Mirror<DynamicObject, SnapshotContent>,
+    snapshots: Mirror<DynamicObject, (String, String)>,
+}
+
+impl Watches {
+    /// Does not wait for them, so that disks and directories work without pools.
+    pub fn start(client: &Client, namespace: &str, wake: &Wake) -> Self {
+        let (wake, definition) = (wake.unawaited(), format!("{}.{}", SNAPSHOT_CLASS.plural, SNAPSHOT_CLASS.group));
+        Watches {
+            pools: Mirror::start(POOL.api(client, namespace), everything(), &wake, read_pool),
+            reports: Mirror::start(POOL_REPORT.api(client, namespace), everything().page_size(20), &wake, read_report),
+            snapshot_api: Mirror::start(Api::all(client.clone()), named(&definition), &wake, |_| Some(())),
+            client: client.clone(),
+            in_use: Mutex::default(),
+            wake,
+        }
+    }
+
+    pub fn observe(&self, has_volumes: bool) -> Pools {
+        let mut pools = Pools {
+            is_installed: self.pools.is_synced() && self.reports.is_synced() && self.snapshot_api.is_synced(),
+            has_snapshot_api: self.snapshot_api.only().is_some(),
+            pools: self.pools.items().into_iter().map(|object| (object.pool.name.clone(), object)).collect(),
+            reports: self.reports.items().into_iter().map(|report| (report.node.clone(), report)).collect(),
+            ..Pools::default()
+        };
+        let is_in_use = has_volumes || !pools.pools.is_empty() || !pools.reports.is_empty();
+        let InUse { claims, snapshots } = &mut *self.in_use();
+        let watch_claims = || Mirror::start(Api::all(self.client.clone()), everything(), &self.wake, Claim::read);
+        *claims = is_in_use.then(|| claims.take().unwrap_or_else(watch_claims));
+        *snapshots =
+            (is_in_use && pools.has_snapshot_api).then(|| snapshots.take().unwrap_or_else(|| self.watch_snapshots()));
+        pools.is_complete = pools.is_installed
+            && claims.as_ref().is_none_or(Mirror::is_synced)
+            && snapshots.as_ref().is_none_or(|it| it.contents.is_synced() && it.snapshots.is_synced());
+        pools.claims = claims.iter().flat_map(Mirror::items).map(|claim| (claim.id.uid.clone(), claim)).collect();
+        if let Some(SnapshotWatches { contents, snapshots }) = snapshots {
+            (pools.contents, pools.snapshots) = (contents.items(), snapshots.items());
+        }
+        pools
+    }
+
+    fn watch_snapshots(&self) -> SnapshotWatches {
+        let snapshots = Api::all_with(self.client.clone(), &SnapshotContent::resource("VolumeSnapshot"));
+        let read = |snapshot: DynamicObject| {
+            Some((
+                format!("{}/{}", snapshot.namespace()?, snapshot.name_any()),
+                SnapshotContent::of_snapshot(&snapshot)?,
+            ))
+        };
+        SnapshotWatches {
+            contents: Mirror::start(
+                SNAPSHOT_CONTENT.api(&self.client, ""),
+                everything(),
+                &self.wake,
+                SnapshotContent::read,
+            ),
+            snapshots: Mirror::start(snapshots, everything(), &self.wake, read),
+        }
+    }
+
+    pub fn put(&self, claim: PersistentVolumeClaim) {
+        self.in_use().claims.iter().for_each(|claims| claims.put(claim.clone()));
+    }
+
+    fn in_use(&self) -> MutexGuard<'_, InUse> {
+        self.in_use.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub fn read_pool(object: DynamicObject) -> Option<PoolObject> {
+    Some(PoolObject {
+        pool: Pool::read(&object),
+        version: object.resource_version().unwrap_or_default(),
+        finalizers: object.finalizers().to_vec(),
+        status: LocalVolumePoolStatus::deserialize(&object.data["status"]).unwrap_or_default(),
+    })
+}
+
+fn read_report(object: DynamicObject) -> Option<NodeReport> {
+    let LocalVolumePoolNodeStatus { pools, volumes } =
+        Deserialize::deserialize(&object.data["status"]).unwrap_or_default();
+    let mut report = NodeReport { node: object.name_any(), uid: object.uid()?, pools, ..NodeReport::default() };
+    for volume in volumes {
+        if volume.snapshot {
+            report.snapshots.insert(volume.id.clone(), volume.pool.clone());
+            report.pools_with_snapshots.extend(volume.object.as_ref().map(|_| volume.pool.clone()));
+        }
+        report
+            .problems
+            .extend(volume.problem.map(|problem| (volume.pool, volume.object.unwrap_or(volume.id), problem)));
+    }
+    Some(report)
+}
+
+impl ClusterState {
+    pub fn pool_volumes(&self) -> impl Iterator<Item = &PoolVolume> {
+        self.volumes.iter().filter_map(|volume| volume.pool.as_deref())
+    }
+
+    /// The pools whose spec can be acted on.
+    pub fn pool_specs(&self) -> impl Iterator<Item = (&Pool, &PoolSpec)> {
+        self.pools.pools.values().filter_map(|object| Some((&object.pool, object.pool.spec.as_ref().ok()?)))
+    }
+}

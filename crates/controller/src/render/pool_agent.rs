@@ -1,0 +1,59 @@
+//! The agent that is the CSI driver of pools, and the objects that describe that driver.
+
+use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
+use lso_api::ReclaimPolicy;
+use lso_api::pool::{AGENT, DRIVER};
+use serde_json::json;
+
+use super::agent::{Agent, HostMount};
+use super::{metadata, rights};
+use crate::objects::{CSI_DRIVER, Rendered, SNAPSHOT_CLASS};
+use crate::settings::AgentSettings;
+
+pub const ACCOUNT: &str = "local-storage-pools";
+
+/// It mounts none of the pools' paths, so no edit of a pool restarts it.
+pub fn agent(
+    node_terms: Option<Vec<NodeSelectorTerm>>,
+    tolerations: Vec<Toleration>,
+    has_snapshots: bool,
+    settings: &AgentSettings,
+) -> Agent {
+    let records = format!("{}/pools", settings.state_dir);
+    Agent {
+        name: AGENT,
+        account: ACCOUNT,
+        metrics_service: "local-storage-pools-metrics",
+        rights: rights::pools(),
+        mounts: vec![
+            HostMount { shares_mounts: true, ..HostMount::new("kubelet", &settings.kubelet_dir, false) },
+            HostMount::new("device-dir", "/dev", false),
+            // A runtime may give even a privileged container a read-only one. Loop devices are tuned through it.
+            HostMount::new("sysfs", "/sys", false),
+            HostMount::new("records", &records, false),
+        ],
+        env: vec![
+            ("KUBELET_DIR", settings.kubelet_dir.clone()),
+            ("RECORDS_DIR", records),
+            ("SNAPSHOTS", has_snapshots.to_string()),
+        ],
+        node_terms,
+        tolerations,
+    }
+}
+
+pub fn driver(namespace: &str) -> Rendered {
+    let spec = json!({
+        "attachRequired": false,
+        "fsGroupPolicy": "File",
+        "seLinuxMount": true,
+        "storageCapacity": true,
+        "volumeLifecycleModes": ["Persistent"],
+    });
+    CSI_DRIVER.render(DRIVER, json!({ "metadata": metadata(AGENT, namespace), "spec": spec }))
+}
+
+pub fn snapshot_class(name: &str, policy: ReclaimPolicy, namespace: &str) -> Rendered {
+    SNAPSHOT_CLASS
+        .render(name, json!({ "metadata": metadata(AGENT, namespace), "driver": DRIVER, "deletionPolicy": policy }))
+}

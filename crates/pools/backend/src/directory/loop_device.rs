@@ -1,0 +1,123 @@
+//! Loop devices. They outlive the agent, and are found again by the file behind them.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use rustix::fs::{CWD, FileType, Mode, makedev, mknodat};
+use rustix::io::Errno;
+
+use crate::Device;
+use crate::ioctl::{self, AUTOCLEAR, LOOP_CLR_FD, LOOP_CTL_ADD, LOOP_CTL_REMOVE, LOOP_SET_CAPACITY, request};
+
+/// One number is not given to two volumes, nor removed while it is being given.
+static NUMBERS: Mutex<()> = Mutex::new(());
+
+#[derive(Clone, Copy)]
+pub struct Loop(u32);
+
+impl Loop {
+    /// `name` is the file's own, without its directory.
+    pub fn behind(file: &File, name: &str) -> io::Result<Option<Loop>> {
+        let wanted = file.metadata()?;
+        for entry in fs::read_dir("/sys/block")?.flatten() {
+            let Some(device) =
+                entry.file_name().to_str().and_then(|name| name.strip_prefix("loop")?.parse().ok()).map(Loop)
+            else {
+                continue;
+            };
+            // Only a likely one is opened, as another's may block whoever opens it.
+            if device.backing_file().is_some_and(|path| path.trim_end().ends_with(name)) {
+                let status = ioctl::loop_status(&device.open()?)?;
+                if (status.device, status.inode) == (wanted.dev(), wanted.ino()) {
+                    return Ok(Some(device));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Takes a number of our own, as what we set on a device would stay for whoever had it next.
+    pub fn attach(file: &File, first: u32) -> io::Result<Loop> {
+        let (_alone, control) = (NUMBERS.lock().unwrap_or_else(PoisonError::into_inner), control()?);
+        for device in (first..).map(Loop).filter(|device| device.backing_file().is_none()) {
+            match request::<LOOP_CTL_ADD>(&control, device.0) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(errno) => return Err(errno.into()),
+            }
+            match ioctl::configure_loop(&device.open()?, file) {
+                Ok(()) => return Ok(device),
+                Err(Errno::BUSY) => {}
+                Err(errno) => return Err(errno.into()),
+            }
+        }
+        Err(Errno::NOSPC.into())
+    }
+
+    /// Brings it in line with its file. A discard would punch a hole in a reserved one.
+    pub fn prepare(self, is_reserved: bool) -> io::Result<Device> {
+        let device = self.open()?;
+        // A detach that found it open has left it to go with its last user. Its number could then pass to another volume.
+        let mut status = ioctl::loop_status(&device)?;
+        if status.flags & AUTOCLEAR != 0 {
+            status.flags &= !AUTOCLEAR;
+            ioctl::set_loop_status(&device, status)?;
+        }
+        request::<LOOP_SET_CAPACITY>(&device, 0)?;
+        let limit = self.sysfs().join("queue/discard_max_bytes");
+        if is_reserved && fs::read_to_string(&limit)?.trim() != "0" {
+            fs::write(limit, "0")?;
+        }
+        self.device()
+    }
+
+    pub fn detach(self) -> io::Result<()> {
+        let _alone = NUMBERS.lock().unwrap_or_else(PoisonError::into_inner);
+        request::<LOOP_CLR_FD>(&self.open()?, 0)?;
+        // One that something still has open stays, and is used again.
+        if request::<LOOP_CTL_REMOVE>(&control()?, self.0).is_ok() {
+            // devtmpfs has done this already.
+            let _ = fs::remove_file(self.node());
+        }
+        Ok(())
+    }
+
+    pub fn device(self) -> io::Result<Device> {
+        let text = fs::read_to_string(self.sysfs().join("dev"))?;
+        let number = text
+            .trim()
+            .split_once(':')
+            .and_then(|(major, minor)| Some(makedev(major.parse().ok()?, minor.parse().ok()?)));
+        let number = number.ok_or(io::ErrorKind::InvalidData)?;
+        // Where the node is itself a container, its /dev does not follow the kernel.
+        match mknodat(CWD, self.node(), FileType::BlockDevice, Mode::from_raw_mode(0o660), number) {
+            Ok(()) | Err(Errno::EXIST) => Ok(Device { path: self.node(), number }),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    fn open(self) -> io::Result<File> {
+        File::options().read(true).write(true).open(self.device()?.path)
+    }
+
+    fn node(self) -> PathBuf {
+        format!("/dev/loop{}", self.0).into()
+    }
+
+    fn sysfs(self) -> PathBuf {
+        format!("/sys/block/loop{}", self.0).into()
+    }
+
+    fn backing_file(self) -> Option<String> {
+        fs::read_to_string(self.sysfs().join("loop/backing_file")).ok()
+    }
+}
+
+fn control() -> io::Result<File> {
+    let path = "/dev/loop-control";
+    let explain =
+        |error: io::Error| io::Error::new(error.kind(), format!("{path}: {error}; load the kernel module `loop`"));
+    File::options().read(true).write(true).open(path).map_err(explain)
+}

@@ -1,0 +1,75 @@
+//! The back end that keeps each volume as a file behind a loop device.
+//!
+//! A store is `PATH/.local-storage-pools/POOL`. It holds `ID.img` and `ID.json` for each volume and snapshot.
+
+mod host;
+mod image;
+mod loop_device;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use lso_api::PoolPathReport;
+use lso_api::pool::{FIRST_LOOP_LABEL, PoolSpec, is_glob};
+use lso_api::scheduling::NodeFacts;
+
+use self::host::Host;
+use self::store::DirectoryStore;
+use crate::{Backend, Store};
+
+/// Well above the numbers that `losetup -f` and the kubelet take, and below the highest that Linux always allows.
+const FIRST_LOOP: u32 = 256;
+
+pub struct Directories {
+    host: Host,
+}
+
+impl Directories {
+    /// `host_root` leads to the root of the node's own mount namespace.
+    pub fn new(host_root: &Path) -> Self {
+        Directories { host: Host::new(host_root) }
+    }
+}
+
+impl Backend for Directories {
+    fn stores(
+        &self,
+        pool: &str,
+        spec: Option<&PoolSpec>,
+        known: &[PoolPathReport],
+        node: &NodeFacts,
+    ) -> Vec<Arc<dyn Store>> {
+        let was_usable = |path: &str| known.iter().find(|known| known.path == path && !known.mount_point.is_empty());
+        let entries = || spec.iter().flat_map(|spec| &spec.paths);
+        // Each with whether a filesystem has to be mounted right there.
+        let mut paths = BTreeMap::new();
+        for entry in entries().filter(|entry| is_glob(&entry.pattern)) {
+            let mut found = self.host.expand(&entry.pattern);
+            found.retain(|path| was_usable(path).is_some() || self.host.is_mount_point(path));
+            // A glob that matches nothing stands for itself, so that the report says so.
+            let nothing = found.is_empty().then(|| entry.pattern.clone());
+            paths.extend(found.into_iter().chain(nothing).map(|path| (path, true)));
+        }
+        paths.extend(entries().filter(|entry| !is_glob(&entry.pattern)).map(|entry| (entry.pattern.clone(), false)));
+        known.iter().filter(|known| known.in_use).for_each(|known| _ = paths.entry(known.path.clone()).or_default());
+
+        let first_loop = node.labels.get(FIRST_LOOP_LABEL).and_then(|number| number.parse().ok()).unwrap_or(FIRST_LOOP);
+        let store = |(path, must_be_mounted): (String, bool)| -> Arc<dyn Store> {
+            let last_mount = was_usable(&path).map(|known| known.mount_point.clone());
+            Arc::new(DirectoryStore {
+                host: self.host.clone(),
+                pool: pool.to_owned(),
+                is_listed: entries().any(|entry| entry.pattern == path || entry.matches(&path)),
+                expected_mount: if must_be_mounted { Some(path.clone()) } else { last_mount },
+                path,
+                first_loop,
+                device: Default::default(),
+            })
+        };
+        paths.into_iter().map(store).collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! A store in a directory that stands for the node's root. Devices and mounts are tested on the test bed.
+
+use std::fs;
+use std::os::unix::fs::{FileExt, symlink};
+use std::path::PathBuf;
+
+use lso_api::pool::Pool;
+use lso_api::{Reason, VolumeMode};
+use lso_pool_plan::{Content, Permit, Record, Request};
+use serde_json::{from_value, json};
+
+use super::*;
+
+const MIB: u64 = 1 << 20;
+
+struct Node(tempfile::TempDir);
+
+impl Node {
+    fn new() -> Self {
+        Node(tempfile::tempdir().unwrap())
+    }
+
+    fn stores(&self, paths: &[&str], known: &[PoolPathReport]) -> Vec<Arc<dyn Store>> {
+        let spec = json!({ "storageClassName": "a", "directories": { "paths": paths } });
+        let spec = Pool::read(&from_value(json!({ "metadata": {}, "spec": spec })).unwrap()).spec.unwrap();
+        Directories::new(self.0.path()).stores("fast", Some(&spec), known, &NodeFacts::default())
+    }
+
+    fn store(&self) -> Arc<dyn Store> {
+        let store = self.stores(&["/mnt/a"], &[]).remove(0);
+        store.survey().unwrap();
+        store
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.0.path().join("mnt/a/.local-storage-pools/fast").join(name)
+    }
+}
+
+fn volume(store: &dyn Store, id: &str, is_reserved: bool) -> Record {
+    let record = Record {
+        id: id.into(),
+        request: Request { size: 4 * MIB, ..Request::default() },
+        is_reserved,
+        ..Record::default()
+    };
+    store.save(&record).unwrap();
+    store.allocate(&record).unwrap();
+    record
+}
+
+#[test]
+fn a_record_of_format_1_is_read_whole_and_written_the_same() {
+    let (node, stored) = (
+        Node::new(),
+        json!({
+            "format": 1,
+            "content": {
+                "id": "pvc-1-ab", "name": "pvc-1", "pool": "fast", "size": MIB, "mode": "Filesystem", "fsType": "ext4",
+                "source": "pvc-0-cd", "claim": "db/data", "class": "fast", "created": "2026-12-29T03:00:00Z",
+                "isComplete": true, "isReserved": true, "content": { "filesystem": { "size": MIB } }, "volumeUid": "uid",
+            },
+        }),
+    );
+    let store = node.store();
+    fs::write(node.file("pvc-1-ab.json"), stored.to_string()).unwrap();
+    let record = store.survey().unwrap().volumes.remove(0).record;
+    assert_eq!((record.content, record.request.mode), (Content::Filesystem { size: MIB }, VolumeMode::Filesystem));
+    store.save(&record).unwrap();
+    assert_eq!(fs::read_to_string(node.file("pvc-1-ab.json")).unwrap().parse::<serde_json::Value>().unwrap(), stored);
+
+    fs::write(node.file("pvc-1-ab.json"), json!({ "format": 2, "content": 0 }).to_string()).unwrap();
+    assert_eq!(store.survey().unwrap_err().reason, Reason::PathUnusable);
+}
+
+#[test]
+fn data_whose_record_is_lost_or_anothers_is_never_taken_for_blank() {
+    let node = Node::new();
+    let store = node.store();
+    ["a-1", "b-1", "c-1"].iter().for_each(|id| drop(volume(&*store, id, false)));
+    fs::rename(node.file("a-1.json"), node.file("b-1.json")).unwrap();
+    fs::write(node.file("c-1.json"), "{").unwrap();
+    let volumes = store.survey().unwrap().volumes;
+    assert_eq!(volumes.len(), 3);
+    assert!(volumes.iter().all(|it| !it.record.is_unused() && it.record.request.size == 4 * MIB), "{volumes:?}");
+}
+
+#[test]
+fn a_copy_has_the_sources_bytes_and_only_a_reserved_one_takes_all_its_space() {
+    let node = Node::new();
+    let store = node.store();
+    let source = volume(&*store, "source-1", true);
+    assert!(store.is_blank(&source.id).unwrap());
+    fs::File::options()
+        .write(true)
+        .open(node.file("source-1.img"))
+        .unwrap()
+        .write_all_at(b"rows", 3 * MIB + 7)
+        .unwrap();
+    assert!(!store.is_blank(&source.id).unwrap());
+    for (id, is_reserved) in [("thick-1", true), ("thin-1", false)] {
+        store.fill(&volume(&*store, id, is_reserved), &store.open(&source.id).unwrap()).unwrap();
+        assert!(fs::read(node.file(&format!("{id}.img"))).unwrap() == fs::read(node.file("source-1.img")).unwrap());
+        let copy = store.survey().unwrap().volumes.into_iter().find(|it| it.record.id == id).unwrap();
+        assert_eq!(copy.allocated >= Some(4 * MIB), is_reserved);
+    }
+}
+
+#[test]
+fn a_record_outlives_its_data_and_lost_data_is_not_made_anew() {
+    let node = Node::new();
+    let store = node.store();
+    let record = volume(&*store, "a-1", true);
+    assert!(store.forget(&record.id).is_err());
+    store.erase(&Permit::for_unfinished(&record).unwrap()).unwrap();
+    assert!(store.allocate(&Record { is_complete: true, ..record.clone() }).is_err());
+    assert_eq!(store.survey().unwrap().volumes[0].allocated, None);
+    store.forget(&record.id).unwrap();
+    assert_eq!(store.survey().unwrap().volumes, []);
+}
+
+#[test]
+fn nothing_is_made_where_a_disk_should_be_mounted() {
+    let node = Node::new();
+    fs::create_dir_all(node.0.path().join("etc")).unwrap();
+    fs::create_dir_all(node.0.path().join("mnt/a")).unwrap();
+    fs::write(node.0.path().join("etc/fstab"), "# /dev/a /mnt/a\r\n\n  LABEL=b\t/mnt/my\\040disk/  xfs nofail 0 0\r\n")
+        .unwrap();
+    let remembered =
+        [PoolPathReport { path: "/mnt/a/x".into(), mount_point: "/mnt/a".into(), ..PoolPathReport::default() }];
+    for path in ["/mnt/*", "/mnt/my disk/volumes", "/mnt/a/x"] {
+        assert_eq!(node.stores(&[path], &remembered)[0].survey().unwrap_err().reason, Reason::PathNotMounted, "{path}");
+    }
+    assert_eq!(
+        [fs::read_dir(node.0.path().join("mnt")), fs::read_dir(node.0.path().join("mnt/a"))]
+            .map(|it| it.unwrap().count()),
+        [1, 0]
+    );
+    assert!(node.stores(&["/mnt/a"], &[])[0].survey().is_ok());
+}
+
+#[test]
+fn a_link_is_followed_as_the_node_would_and_never_below_the_path() {
+    let node = Node::new();
+    fs::create_dir_all(node.0.path().join("var/mnt/b")).unwrap();
+    symlink("/var/mnt", node.0.path().join("mnt")).unwrap();
+    node.store();
+    assert!(node.0.path().join("var/mnt/a/.local-storage-pools/fast").is_dir());
+    symlink("../a/.local-storage-pools", node.0.path().join("var/mnt/b/.local-storage-pools")).unwrap();
+    assert_eq!(node.stores(&["/mnt/b"], &[])[0].survey().unwrap_err().reason, Reason::PathUnusable);
+}

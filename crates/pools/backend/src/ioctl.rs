@@ -1,0 +1,91 @@
+//! The system calls that rustix lacks.
+#![expect(unsafe_code, reason = "loop devices and freezing are driven by ioctls")]
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::io::Result;
+use rustix::ioctl::{Getter, IntegerSetter, Opcode, Setter, ioctl, opcode};
+
+pub const LOOP_CLR_FD: Opcode = 0x4C01;
+const LOOP_SET_STATUS64: Opcode = 0x4C04;
+const LOOP_GET_STATUS64: Opcode = 0x4C05;
+pub const LOOP_SET_CAPACITY: Opcode = 0x4C07;
+const LOOP_CONFIGURE: Opcode = 0x4C0A;
+pub const LOOP_CTL_ADD: Opcode = 0x4C80;
+pub const LOOP_CTL_REMOVE: Opcode = 0x4C81;
+pub const FIFREEZE: Opcode = opcode::read_write::<c_int>(b'X', 119);
+pub const FITHAW: Opcode = opcode::read_write::<c_int>(b'X', 120);
+
+pub const AUTOCLEAR: u32 = 4;
+const DIRECT_IO: u32 = 16;
+/// It must never change for a volume, as filesystems and partition tables depend on it.
+const SECTOR_SIZE: u32 = 512;
+
+/// `struct loop_info64`.
+#[repr(C)]
+#[derive(Default)]
+pub struct LoopStatus {
+    /// Those of the file behind it.
+    pub device: u64,
+    pub inode: u64,
+    _geometry: [u64; 3],
+    _number_and_cipher: [u32; 3],
+    pub flags: u32,
+    _names_and_key: [u64; 22],
+}
+
+/// `struct loop_config`.
+#[repr(C)]
+#[derive(Default)]
+struct LoopConfig {
+    file: c_int,
+    block_size: u32,
+    status: LoopStatus,
+    _reserved: [u64; 8],
+}
+
+const _: () = assert!(size_of::<LoopConfig>() == 304);
+
+/// For the public requests above, which take a number or nothing.
+pub fn request<const REQUEST: Opcode>(file: &File, number: u32) -> Result<()> {
+    // SAFETY: none of these requests touches our memory.
+    unsafe { ioctl(file, IntegerSetter::<REQUEST>::new_usize(number as usize)) }
+}
+
+/// The kernel leaves direct I/O off where the file's filesystem cannot do it.
+pub fn configure_loop(device: &File, file: &File) -> Result<()> {
+    let status = LoopStatus { flags: DIRECT_IO, ..LoopStatus::default() };
+    let config = LoopConfig { file: file.as_raw_fd(), block_size: SECTOR_SIZE, status, ..LoopConfig::default() };
+    // SAFETY: the call reads one `loop_config`, whose layout `LoopConfig` has.
+    unsafe { ioctl(device, Setter::<LOOP_CONFIGURE, _>::new(config)) }
+}
+
+pub fn loop_status(device: &File) -> Result<LoopStatus> {
+    // SAFETY: the call fills in one `loop_info64`, whose layout `LoopStatus` has; any bytes are valid in it.
+    unsafe { ioctl(device, Getter::<LOOP_GET_STATUS64, LoopStatus>::new()) }
+}
+
+pub fn set_loop_status(device: &File, status: LoopStatus) -> Result<()> {
+    // SAFETY: the call reads one `loop_info64`.
+    unsafe { ioctl(device, Setter::<LOOP_SET_STATUS64, _>::new(status)) }
+}
+
+/// mount_setattr(2), which Linux has since 5.12.
+pub fn make_read_only(mount: &OwnedFd) -> std::io::Result<()> {
+    let attributes = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let (path, size) = (c"".as_ptr(), size_of_val(&attributes));
+    // SAFETY: the call reads an empty path and one `mount_attr` of the given size, which both outlive it.
+    let outcome = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            mount.as_raw_fd(),
+            path,
+            libc::AT_EMPTY_PATH,
+            &raw const attributes,
+            size,
+        )
+    };
+    if outcome == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
+}

@@ -1,0 +1,126 @@
+//! Performs jobs. Each can be cut short at any point, and then be done again.
+
+mod erase;
+mod snapshot;
+mod volume;
+
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use lso_api::text::error_chain;
+use lso_api::{DirectoryReason, DiskReason, EventReason, Finding, PoolReason, Reason};
+use lso_cluster::{Metrics, Worker};
+use lso_pool_plan::Job;
+use tokio::sync::Semaphore;
+
+use crate::{Cluster, Error, Volumes};
+
+/// How many jobs of one kind run at once. Kinds have their own turns, so that a long copy holds up no other work.
+const SIDE_BY_SIDE: usize = 8;
+const COPIES: usize = 2;
+
+pub struct Applier<C> {
+    pub cluster: C,
+    pub volumes: Arc<Volumes>,
+    node: String,
+    metrics: Metrics,
+    copies: Semaphore,
+    provisions: Semaphore,
+    others: Semaphore,
+}
+
+impl<C: Cluster> Applier<C> {
+    pub fn new(cluster: C, volumes: Arc<Volumes>, node: &str, metrics: Metrics) -> Arc<Self> {
+        let [copies, provisions, others] = [COPIES, SIDE_BY_SIDE, SIDE_BY_SIDE].map(Semaphore::new);
+        Arc::new(Applier { cluster, volumes, node: node.to_owned(), metrics, copies, provisions, others })
+    }
+}
+
+impl<C: Cluster> Worker for Applier<C> {
+    type Job = Job;
+    type Error = Error;
+
+    fn refusal(job: &Job) -> Option<Reason> {
+        if let Job::Refuse { finding, .. } | Job::RefuseSnapshot { finding, .. } = job {
+            Some(finding.reason)
+        } else {
+            None
+        }
+    }
+
+    async fn perform(self: &Arc<Self>, _name: &str, job: &Job, planned_at: Timestamp) -> Result<(), Error> {
+        let turns = match job {
+            Job::Provision { request, .. } | Job::Snapshot { request, .. } if request.source.is_some() => &self.copies,
+            Job::Provision { .. } => &self.provisions,
+            _ => &self.others,
+        };
+        let _turn = turns.acquire().await;
+        match job {
+            Job::Provision { claim, request, order, can_move } => match self.provision(request, order).await {
+                Err(error) if error.is_no_room() && *can_move => self.reschedule(claim, &error_chain(&error)).await,
+                outcome => outcome,
+            },
+            Job::Refuse { claim, finding } => {
+                self.cluster.announce(
+                    claim.id.reference(),
+                    true,
+                    DiskReason::ProvisioningFailed.because(finding.to_string()),
+                );
+                Ok(())
+            }
+            Job::Reschedule { claim, finding } => self.reschedule(claim, &finding.to_string()).await,
+            Job::Adopt(volume) => self.adopt(volume).await,
+            Job::Protect(volume) => Ok(self.cluster.patch_volume(volume, volume.with_finalizer(true)).await?),
+            Job::Expand { volume, size } => self.expand(volume, *size).await,
+            Job::Reserve { id } => self.volumes.get(id).await?.reserve().await,
+            Job::Flag { volume, finding } => self.flag(volume, finding.as_ref()).await,
+            Job::Delete(volume) => self.delete(volume, planned_at).await,
+            Job::LetGo { volume, is_last } => self.let_go(volume, *is_last).await,
+            Job::Snapshot { content, request } => self.snapshot(content, request).await,
+            Job::DescribeSnapshot { content, id } => {
+                self.describe_snapshot(content, &self.volumes.get(id).await?.record).await
+            }
+            Job::RefuseSnapshot { content, finding } => self.fail_snapshot(content, finding.to_string()).await,
+            Job::ReleaseSnapshot { content, id } => self.release_snapshot(content, id.as_deref()).await,
+            Job::Abandon { id } => self.abandon(id).await,
+            Job::Wipe { id, hold } => self.wipe(id, hold).await,
+            Job::Restore { id, order } => self.restore(id, order).await,
+            Job::ClearDecision { hold } => Ok(self.cluster.clear_decision(hold).await?),
+        }
+    }
+
+    fn report(&self, name: &str, job: &Job, error: &Error, already_said: Option<&Finding>) -> Option<Finding> {
+        let message = error_chain(error);
+        // The kubelet unmounts a volume a moment after its claim is gone.
+        if error.is_stale() || matches!(error, Error::Backend(lso_pool_backend::Error::InUse(_))) {
+            tracing::debug!(volume = name, error = message, "the job has to wait");
+            return None;
+        }
+        self.metrics.count_error();
+        let of_volume =
+            |volume: &lso_pool_plan::PoolVolume| Some(lso_api::volume::reference(&volume.name, &volume.uid));
+        let (about, finding) = match job {
+            Job::Provision { claim, .. } => {
+                (Some(claim.id.reference()), DiskReason::ProvisioningFailed.because(message))
+            }
+            Job::Snapshot { content, .. } => {
+                (Some(content.reference()), DiskReason::ProvisioningFailed.because(message))
+            }
+            Job::Expand { volume, .. } => (
+                volume.claim.as_ref().map(|claim| claim.reference()),
+                DirectoryReason::VolumeResizeFailed.because(message),
+            ),
+            Job::Delete(volume) => (of_volume(volume), EventReason::VolumeFailedDelete.because(message)),
+            Job::Reserve { .. } => {
+                (None, PoolReason::NotReserved.because(format!("{message}; free space on its filesystem")))
+            }
+            _ => (None, DiskReason::ProvisioningFailed.because(message)),
+        };
+        match about {
+            _ if already_said == Some(&finding) => {}
+            Some(about) => self.cluster.announce(about, true, finding.clone()),
+            None => tracing::warn!(volume = name, error = finding.message, "job failed"),
+        }
+        Some(finding)
+    }
+}

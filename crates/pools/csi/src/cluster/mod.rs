@@ -1,0 +1,55 @@
+//! What the agent's jobs ask of the cluster.
+
+mod api_server;
+mod watches;
+
+pub use api_server::ApiServer;
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::jiff::Timestamp;
+use lso_api::Finding;
+use lso_cluster::Error;
+use lso_pool_plan::{Claim, PoolVolume, Record, SnapshotContent};
+use serde_json::Value;
+pub use watches::{Capacity, StoredReport, Watches};
+
+/// The API server, or the simulation's model of it. Every read is live.
+pub trait Cluster: Send + Sync + 'static {
+    fn read_volume(&self, name: &str) -> impl Future<Output = Result<Option<PoolVolume>, Error>> + Send;
+
+    /// Returns its UID.
+    fn create_volume(&self, manifest: &Value) -> impl Future<Output = Result<String, Error>> + Send;
+
+    /// A JSON merge patch, which fails if another PV has taken the name.
+    fn patch_volume(&self, volume: &PoolVolume, patch: Value) -> impl Future<Output = Result<(), Error>> + Send;
+
+    /// Fails unless the PV is at this version. Returns it, as a finalizer keeps it.
+    fn delete_volume(&self, volume: &PoolVolume) -> impl Future<Output = Result<Option<PoolVolume>, Error>> + Send;
+
+    /// See [`lso_cluster::Claims::naming`].
+    fn claim_naming(
+        &self,
+        volume: &str,
+        seen_released: Timestamp,
+    ) -> impl Future<Output = Result<Option<String>, Error>> + Send;
+
+    /// Whether any PV or content in the whole cluster stands for it.
+    fn has_object_for(&self, record: &Record) -> impl Future<Output = Result<bool, Error>> + Send;
+
+    /// Has the scheduler choose a node for the claim again.
+    fn unselect_node(&self, claim: &Claim) -> impl Future<Output = Result<(), Error>> + Send;
+
+    fn read_content(&self, name: &str) -> impl Future<Output = Result<Option<SnapshotContent>, Error>> + Send;
+
+    fn write_content_status(
+        &self,
+        content: &SnapshotContent,
+        status: Value,
+    ) -> impl Future<Output = Result<(), Error>> + Send;
+
+    /// Removes the finalizer that waits for the driver.
+    fn release_content(&self, content: &SnapshotContent) -> impl Future<Output = Result<(), Error>> + Send;
+
+    fn clear_decision(&self, hold: &str) -> impl Future<Output = Result<(), Error>> + Send;
+
+    fn announce(&self, about: ObjectReference, warning: bool, finding: Finding);
+}

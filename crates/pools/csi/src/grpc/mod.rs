@@ -1,0 +1,162 @@
+//! The sockets on which the kubelet finds the driver and calls it.
+
+mod controller;
+mod identity;
+mod node;
+
+mod csi {
+    tonic::include_proto!("csi.v1");
+}
+
+mod registration {
+    tonic::include_proto!("pluginregistration");
+}
+
+use std::collections::HashMap;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use lso_api::names::label_value;
+use lso_api::pool::{DRIVER, NODE_LABEL};
+use lso_api::{FsType, VolumeMode};
+use lso_cluster::{Wake, blocking};
+use tokio::net::UnixListener;
+use tonic::service::Routes;
+use tonic::transport::Server;
+use tonic::{Response, Status};
+
+use self::csi::controller_server::ControllerServer;
+use self::csi::identity_server::IdentityServer;
+use self::csi::node_server::NodeServer;
+use self::registration::registration_server::RegistrationServer;
+use crate::{Error, Settings, Volumes};
+
+type Answer<T> = Result<Response<T>, Status>;
+
+#[derive(Clone)]
+struct Driver {
+    node: String,
+    endpoint: PathBuf,
+    volumes: Arc<Volumes>,
+    /// The agent's, whose report follows what callers make and delete.
+    wake: Wake,
+    is_registered: Arc<AtomicBool>,
+}
+
+/// Returns the future that serves. The kubelet forgets the driver when that is dropped.
+pub async fn bind(
+    settings: &Settings,
+    volumes: Arc<Volumes>,
+    wake: Wake,
+    is_registered: Arc<AtomicBool>,
+) -> Result<impl Future<Output = Result<(), Error>> + use<>, Error> {
+    let endpoint = settings.kubelet_dir.join("plugins").join(DRIVER).join("csi.sock");
+    let driver = Driver { node: settings.node.clone(), endpoint: endpoint.clone(), volumes, wake, is_registered };
+    let csi = Routes::new(IdentityServer::new(driver.clone()))
+        .add_service(ControllerServer::new(driver.clone()))
+        .add_service(NodeServer::new(driver.clone()));
+    let csi = Socket::bind(endpoint).await?.serve(csi);
+    // The kubelet sends this path, percent-encoded, as the HTTP authority. That is valid only before an @.
+    let registration = settings.kubelet_dir.join("plugins_registry").join(format!("csi@{DRIVER}.sock"));
+    let registration = Socket::bind(registration).await?.serve(Routes::new(RegistrationServer::new(driver)));
+    Ok(async { tokio::try_join!(csi, registration).map(drop) })
+}
+
+struct Socket {
+    path: PathBuf,
+    listener: UnixListener,
+}
+
+impl Socket {
+    async fn bind(path: PathBuf) -> Result<Socket, Error> {
+        let place = path.clone();
+        let bind = move || {
+            place
+                .parent()
+                .map(|parent| std::fs::DirBuilder::new().recursive(true).mode(0o750).create(parent))
+                .transpose()?;
+            // An agent that was killed has left its own.
+            let _ = std::fs::remove_file(&place);
+            UnixListener::bind(&place)
+        };
+        match blocking(bind).await {
+            Ok(listener) => Ok(Socket { path, listener }),
+            Err(error) => Err(Error::Socket { path, source: error.into() }),
+        }
+    }
+
+    async fn serve(self, routes: Routes) -> Result<(), Error> {
+        let callers = futures::stream::poll_fn(|context| {
+            self.listener.poll_accept(context).map(|caller| Some(caller.map(|(stream, _)| stream)))
+        });
+        let outcome = Server::builder().add_routes(routes).serve_with_incoming(callers).await;
+        outcome.map_err(|error| Error::Socket { path: self.path.clone(), source: error.into() })
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}
+
+impl Driver {
+    fn topology(&self) -> csi::Topology {
+        csi::Topology { segments: HashMap::from([(NODE_LABEL.to_owned(), label_value(&self.node))]) }
+    }
+
+    /// A caller that gives up drops its call. The work goes on to its end, as the volume's turn must last as long.
+    async fn to_the_end<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Status>> + Send + 'static,
+    ) -> Answer<T> {
+        let outcome = tokio::spawn(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        self.wake.notify_one();
+        outcome.inspect_err(|status| tracing::warn!(error = status.message(), "call failed")).map(Response::new)
+    }
+}
+
+fn required<'a>(value: &'a str, field: &str) -> Result<&'a str, Status> {
+    Some(value).filter(|value| !value.is_empty()).ok_or_else(|| Status::invalid_argument(format!("{field} is missing")))
+}
+
+fn capabilities(numbers: &[i32]) -> Answer<csi::Capabilities> {
+    let entry = |&number| csi::capabilities::Entry { call: Some(csi::Feature { number }) };
+    Ok(Response::new(csi::Capabilities { entries: numbers.iter().map(entry).collect() }))
+}
+
+/// How a caller wants to use a volume.
+struct Access {
+    mode: VolumeMode,
+    fs_type: Option<FsType>,
+    options: Vec<String>,
+    /// ReadWriteOncePod.
+    is_for_one_pod: bool,
+}
+
+impl Access {
+    fn read(capability: Option<&csi::VolumeCapability>) -> Result<Access, Status> {
+        const MULTI_NODE: std::ops::RangeInclusive<i32> = 3..=5;
+        const SINGLE_WRITER: i32 = 6;
+        let capability = capability.ok_or_else(|| Status::invalid_argument("the volume's capability is missing"))?;
+        if capability.access_mode.is_some_and(|mode| MULTI_NODE.contains(&mode.number)) {
+            return Err(Status::invalid_argument("a volume is on one node; use ReadWriteOnce or ReadWriteOncePod"));
+        }
+        let mount = capability.mount.clone().unwrap_or_default();
+        let fs_type = match mount.fs_type.as_str() {
+            "" => None,
+            "xfs" => Some(FsType::Xfs),
+            "ext4" => Some(FsType::Ext4),
+            other => {
+                return Err(Status::invalid_argument(format!(
+                    "the filesystem {other:?} is not supported; use xfs or ext4"
+                )));
+            }
+        };
+        let mode = if capability.block.is_some() { VolumeMode::Block } else { VolumeMode::Filesystem };
+        let is_for_one_pod = capability.access_mode.is_some_and(|mode| mode.number == SINGLE_WRITER);
+        Ok(Access { mode, fs_type, options: mount.options, is_for_one_pod })
+    }
+}

@@ -1,0 +1,134 @@
+//! The CSI Node service, which the kubelet calls. It repeats any call after a timeout, a restart or a reboot.
+
+use std::path::PathBuf;
+
+use lso_api::VolumeMode;
+use lso_cluster::blocking;
+use lso_pool_backend::mounts::{self, Amount, Options};
+use tonic::{Request, Response, Status};
+
+use super::csi::node_server::Node;
+use super::csi::volume_stats::Usage;
+use super::csi::{Capabilities, Empty, Expanded, NodeInfo, PublishRequest, StageRequest, VolumeAt, VolumeStats};
+use super::{Access, Answer, Driver, capabilities, required};
+use crate::volumes::Volume;
+use crate::{Error, Volumes};
+
+const STAGE_UNSTAGE: i32 = 1;
+const VOLUME_STATS: i32 = 2;
+const EXPAND: i32 = 3;
+const SINGLE_NODE_MULTI_WRITER: i32 = 5;
+
+impl VolumeAt {
+    fn read(&self) -> Result<(String, PathBuf), Status> {
+        Ok((required(&self.volume_id, "the volume's id")?.to_owned(), required(&self.path, "the path")?.into()))
+    }
+}
+
+/// A snapshot is never handed to a pod, whatever a PV says.
+async fn volume(volumes: &Volumes, id: &str) -> Result<Volume, Error> {
+    let volume = volumes.get(id).await?;
+    if volume.record.request.is_snapshot {
+        Err(Error::NotFound(format!("{id} is a snapshot; restore it into a claim")))
+    } else {
+        Ok(volume)
+    }
+}
+
+async fn on_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, lso_pool_backend::Error> + Send + 'static,
+) -> Result<T, Status> {
+    Ok(blocking(work).await.map_err(Error::from)?)
+}
+
+#[tonic::async_trait]
+impl Node for Driver {
+    async fn node_get_capabilities(&self, _: Request<Empty>) -> Answer<Capabilities> {
+        capabilities(&[STAGE_UNSTAGE, VOLUME_STATS, EXPAND, SINGLE_NODE_MULTI_WRITER])
+    }
+
+    async fn node_get_info(&self, _: Request<Empty>) -> Answer<NodeInfo> {
+        Ok(Response::new(NodeInfo { node_id: self.node.clone(), accessible_topology: Some(self.topology()) }))
+    }
+
+    async fn node_stage_volume(&self, request: Request<StageRequest>) -> Answer<Empty> {
+        let (StageRequest { volume_id, staging_path, capability }, volumes) =
+            (request.into_inner(), self.volumes.clone());
+        let (id, place) = VolumeAt { volume_id, path: staging_path }.read()?;
+        let access = Access::read(capability.as_ref())?;
+        self.to_the_end(async move {
+            let mut volume = volume(&volumes, &id).await?;
+            match access.mode {
+                VolumeMode::Block => volume.hand_out_raw().await?,
+                VolumeMode::Filesystem => volume.stage(access.fs_type, Options::parse(&access.options), place).await?,
+            }
+            Ok(Empty {})
+        })
+        .await
+    }
+
+    async fn node_unstage_volume(&self, request: Request<VolumeAt>) -> Answer<Empty> {
+        let ((id, place), volumes) = (request.get_ref().read()?, self.volumes.clone());
+        self.to_the_end(async move {
+            // A pod must be able to end even if its volume has gone.
+            let volume = volumes.find(&id).await?;
+            on_thread(move || mounts::unmount(&place)).await?;
+            if let Some(volume) = volume {
+                volume.detach().await?;
+            }
+            Ok(Empty {})
+        })
+        .await
+    }
+
+    async fn node_publish_volume(&self, request: Request<PublishRequest>) -> Answer<Empty> {
+        let PublishRequest { volume_id, staging_path, target_path, capability, readonly } = request.into_inner();
+        let ((id, target), volumes) = (VolumeAt { volume_id, path: target_path }.read()?, self.volumes.clone());
+        let access = Access::read(capability.as_ref())?;
+        let place = PathBuf::from(required(&staging_path, "the staging path")?);
+        self.to_the_end(async move {
+            let mut volume = volume(&volumes, &id).await?;
+            // Staging again costs little. Without it, a pod could get the bare directory of a mount that is gone.
+            let options = Options::parse(&access.options);
+            match access.mode {
+                VolumeMode::Block => volume.hand_out_raw().await?,
+                VolumeMode::Filesystem => volume.stage(access.fs_type, options.clone(), place.clone()).await?,
+            }
+            let device = volume.attach().await?;
+            on_thread(move || {
+                if access.is_for_one_pod && !mounts::is_mounted(&target)? {
+                    device.check_unmounted(Some(&place))?;
+                }
+                let source = if access.mode == VolumeMode::Block { &device.path } else { &place };
+                mounts::publish(source, &target, &options, readonly)
+            })
+            .await?;
+            Ok(Empty {})
+        })
+        .await
+    }
+
+    async fn node_unpublish_volume(&self, request: Request<VolumeAt>) -> Answer<Empty> {
+        let (_, target) = request.get_ref().read()?;
+        on_thread(move || mounts::unpublish(&target)).await.map(|()| Response::new(Empty {}))
+    }
+
+    async fn node_get_volume_stats(&self, request: Request<VolumeAt>) -> Answer<VolumeStats> {
+        let (id, path) = request.get_ref().read()?;
+        let measured = on_thread(move || mounts::is_mounted(&path)?.then(|| mounts::usage(&path)).transpose()).await?;
+        let (bytes, inodes) = measured.ok_or_else(|| Status::not_found(format!("{id} is not mounted there")))?;
+        let usage = |Amount { total, used, available }, unit| Usage { available, total, used, unit };
+        let usage = [Some(usage(bytes, 1)), inodes.map(|inodes| usage(inodes, 2))];
+        Ok(Response::new(VolumeStats { usage: usage.into_iter().flatten().collect() }))
+    }
+
+    async fn node_expand_volume(&self, request: Request<VolumeAt>) -> Answer<Expanded> {
+        let ((id, _), volumes) = (request.get_ref().read()?, self.volumes.clone());
+        self.to_the_end(async move {
+            let mut volume = volume(&volumes, &id).await?;
+            volume.follow_size().await?;
+            Ok(Expanded { capacity_bytes: volume.record.request.size })
+        })
+        .await
+    }
+}

@@ -1,0 +1,115 @@
+//! Writes the node's report, and tells the scheduler how much room each class has here.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::{Resource, ResourceExt};
+use lso_api::names::{self, label};
+use lso_api::pool::NODE_LABEL;
+use lso_api::text::error_chain;
+use lso_api::{LocalVolumePoolNode, LocalVolumePoolNodeSpec, LocalVolumePoolNodeStatus};
+use lso_cluster::{self as cluster, Error, Pacing};
+use lso_pool_plan::PoolState;
+use serde_json::json;
+
+use crate::cluster::{Capacity, Watches};
+
+/// Each write of a capacity wakes the scheduler, so a burst of claims makes one a second.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Reporter {
+    pacing: Pacing,
+}
+
+impl Reporter {
+    pub fn new() -> Self {
+        Reporter { pacing: Pacing::new(PATIENCE) }
+    }
+
+    pub fn due(&self) -> Option<Timestamp> {
+        self.pacing.due()
+    }
+
+    pub async fn publish(
+        &mut self,
+        watches: &Watches,
+        observed: &PoolState,
+        status: &LocalVolumePoolNodeStatus,
+        is_settled: bool,
+        now: Timestamp,
+    ) {
+        let mut capacities = capacities(observed, status);
+        capacities.sort_by(|a, b| a.name.cmp(&b.name));
+        let is_current = watches.report.only().is_some_and(|stored| stored.status == *status);
+        if is_current && watches.capacities.cloned().eq(capacities.iter().cloned()) {
+            return self.pacing.rest();
+        }
+        if !self.pacing.allows(now, is_settled) {
+            return;
+        }
+        match write(watches, observed, status, &capacities).await {
+            Ok(()) => self.pacing.succeed(now, status.volumes.len()),
+            Err(error) => {
+                tracing::warn!(error = error_chain(&error), "report not written");
+                self.pacing.fail(now);
+            }
+        }
+    }
+}
+
+fn capacities(observed: &PoolState, status: &LocalVolumePoolNodeStatus) -> Vec<Capacity> {
+    let of_class = |class: &std::sync::Arc<lso_pool_plan::Class>| {
+        let pool = status.pools.iter().find(|pool| pool.name == class.pool)?;
+        let name = format!("pool-{}", names::digest(&format!("{}/{}", observed.inventory.node.name, class.name), 20));
+        Some(Capacity { name, class: class.name.clone(), free: pool.free, largest: pool.largest })
+    };
+    observed.classes.iter().filter_map(of_class).collect()
+}
+
+/// The capacities come first, so that a pool that reports a node as ready can have pods placed on it.
+async fn write(
+    watches: &Watches,
+    observed: &PoolState,
+    status: &LocalVolumePoolNodeStatus,
+    wanted: &[Capacity],
+) -> Result<(), Error> {
+    let (report, capacities, node) = (&watches.report, &watches.capacities, &observed.inventory.node.name);
+    let uid = match report.only() {
+        Some(stored) => stored.uid.clone(),
+        None => {
+            let created =
+                cluster::create(report.api(), &json!(LocalVolumePoolNode::new(node, LocalVolumePoolNodeSpec {})))
+                    .await?;
+            let uid = created.uid().unwrap_or_default();
+            report.put(created);
+            uid
+        }
+    };
+    let stored = Vec::from_iter(capacities.cloned());
+    for Capacity { name, class, free, largest } in wanted.iter().filter(|capacity| !stored.contains(capacity)) {
+        let (api_version, kind) = (LocalVolumePoolNode::api_version(&()), LocalVolumePoolNode::kind(&()));
+        let capacity = json!({
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "CSIStorageCapacity",
+            "metadata": {
+                "name": name,
+                "labels": { NODE_LABEL: names::label_value(node), label::MANAGED_BY: names::OPERATOR },
+                // It goes with the report, which the controller removes when no agent runs here any more.
+                "ownerReferences": [{ "apiVersion": api_version, "kind": kind, "name": node, "uid": uid }],
+            },
+            "storageClassName": class,
+            "nodeTopology": { "matchLabels": { NODE_LABEL: names::label_value(node) } },
+            "capacity": free.to_string(),
+            "maximumVolumeSize": largest.to_string(),
+        });
+        capacities.put(cluster::apply(capacities.api(), &capacity).await?);
+    }
+    for Capacity { name, .. } in stored.iter().filter(|stored| wanted.iter().all(|wanted| wanted.name != stored.name)) {
+        cluster::delete(capacities.api(), name, None, None).await?;
+        capacities.forget(Some(&observed.namespace), name);
+    }
+    if report.only().is_none_or(|stored| stored.status != *status) {
+        report.put(cluster::write_status(report.api(), node, &uid, status).await?);
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! Looks at every store, and does not wait for one that hangs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use futures::future::join_all;
+use lso_api::{PoolPathReport, PoolReason};
+use lso_cluster::blocking;
+use lso_pool_backend::Store;
+use lso_pool_plan::{Inventory, StoreState};
+
+use super::{Setting, Volumes, locked};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The paths of each pool as they were when last usable, by the pool's name. This is an on-disk format.
+pub type Known = BTreeMap<String, Vec<PoolPathReport>>;
+
+/// The threads that we have given up on. Until one ends, its work is not tried again.
+#[derive(Default)]
+pub struct Waits(Mutex<BTreeMap<String, Weak<()>>>);
+
+impl Waits {
+    /// `None` if it is late.
+    async fn run<T: Send + 'static>(&self, key: String, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        locked(&self.0).retain(|_, thread| thread.strong_count() > 0);
+        if locked(&self.0).contains_key(&key) {
+            return None;
+        }
+        let alive = Arc::new(());
+        let thread = Arc::downgrade(&alive);
+        let outcome = tokio::time::timeout(PATIENCE, blocking(move || (work(), alive).0)).await.ok();
+        locked(&self.0).extend(outcome.is_none().then_some((key, thread)));
+        outcome
+    }
+}
+
+impl Volumes {
+    pub async fn survey(&self) -> Inventory {
+        self.survey_stores().await.0
+    }
+
+    /// The stores are in the order of the inventory's.
+    pub(super) async fn survey_stores(&self) -> (Inventory, Vec<Arc<dyn Store>>) {
+        let (setting, known) = (locked(&self.setting).clone(), self.known());
+        let names = BTreeSet::from_iter(setting.pools.keys().chain(known.keys()));
+        let of_pools =
+            names.iter().map(|name| self.survey_pool(name, &setting, known.get(*name).map_or(&[], Vec::as_slice)));
+        let (mut states, mut stores, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for (state, store) in join_all(of_pools).await.into_iter().flatten() {
+            // Two paths may lead to one directory.
+            if state.survey.as_ref().is_ok_and(|survey| !seen.insert((survey.device, survey.inode))) {
+                continue;
+            }
+            states.push(state);
+            stores.push(store);
+        }
+        (Inventory { node: setting.node, pools: setting.pools, stores: states }, stores)
+    }
+
+    async fn survey_pool(
+        &self,
+        pool: &str,
+        setting: &Setting,
+        known: &[PoolPathReport],
+    ) -> Vec<(StoreState, Arc<dyn Store>)> {
+        let spec = setting.pools.get(pool).and_then(|pool| pool.spec_on(&setting.node)).cloned();
+        let (backend, name, node, paths) =
+            (self.backend.clone(), pool.to_owned(), setting.node.clone(), known.to_vec());
+        let stores =
+            match self.waits.run(pool.to_owned(), move || backend.stores(&name, spec.as_ref(), &paths, &node)).await {
+                Some(stores) => stores,
+                // Only a glob has to be looked up.
+                None => self.backend.stores(pool, None, known, &setting.node),
+            };
+        let survey = async |store: Arc<dyn Store>| {
+            let (path, surveyed) = (store.path().to_owned(), store.clone());
+            let survey = self.waits.run(format!("{pool} {path}"), move || surveyed.survey()).await;
+            let survey =
+                survey.unwrap_or_else(|| Err(PoolReason::PathUnusable.because(format!("{path} does not answer"))));
+            let last = known.iter().find(|known| known.path == path).cloned().unwrap_or_default();
+            let (mount_point, in_use) = match &survey {
+                Ok(survey) => (survey.mount_point.clone(), !survey.volumes.is_empty()),
+                Err(_) => (last.mount_point, last.in_use),
+            };
+            (
+                StoreState { pool: pool.to_owned(), path, is_listed: store.is_listed(), mount_point, in_use, survey },
+                store,
+            )
+        };
+        let mut surveyed = join_all(stores.into_iter().map(survey)).await;
+        surveyed.retain(|(state, _)| state.is_listed || state.in_use);
+        surveyed
+    }
+
+    /// What [`Volumes::known`] gives from now on. Only the agent's loop calls this, so no older survey can undo it.
+    pub fn remember(&self, inventory: &Inventory) {
+        let mut known = Known::new();
+        for StoreState { pool, path, mount_point, in_use, .. } in &inventory.stores {
+            let path =
+                PoolPathReport { path: path.clone(), mount_point: mount_point.clone(), in_use: *in_use, problem: None };
+            known.entry(pool.clone()).or_default().push(path);
+        }
+        *locked(&self.known) = known;
+    }
+}

@@ -1,0 +1,79 @@
+//! What the node's pools hold.
+
+use std::collections::BTreeMap;
+
+use lso_api::Finding;
+use lso_api::pool::{Pool, PoolSpec};
+use lso_api::scheduling::NodeFacts;
+
+use crate::record::Record;
+
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    pub node: NodeFacts,
+    /// By name.
+    pub pools: BTreeMap<String, Pool>,
+    pub stores: Vec<StoreState>,
+}
+
+/// One place in which one pool keeps volumes.
+#[derive(Clone, Debug)]
+pub struct StoreState {
+    pub pool: String,
+    pub path: String,
+    /// Whether the pool's spec names it. Any other is served only for the volumes that it has.
+    pub is_listed: bool,
+    /// Where its filesystem was mounted, and whether it had volumes, when it was last usable.
+    pub mount_point: String,
+    pub in_use: bool,
+    pub survey: Result<Survey, Finding>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Survey {
+    /// Equal for stores that share their space.
+    pub device: u64,
+    /// With `device`, equal for two paths to one store.
+    pub inode: u64,
+    pub mount_point: String,
+    pub size: u64,
+    pub available: u64,
+    /// Whether space that is set aside here can always be written.
+    pub can_reserve: bool,
+    pub is_read_only: bool,
+    pub volumes: Vec<Stored>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stored {
+    pub record: Record,
+    /// The bytes that it takes up. `None` if its data is not there: not yet, or no more.
+    pub allocated: Option<u64>,
+}
+
+/// A volume or snapshot, with the index of its store.
+#[derive(Clone, Copy, Debug)]
+pub struct Found<'a> {
+    pub store: usize,
+    pub record: &'a Record,
+    pub allocated: Option<u64>,
+}
+
+impl Inventory {
+    pub fn all(&self) -> impl Iterator<Item = Found<'_>> {
+        self.stores.iter().enumerate().flat_map(|(store, state)| {
+            let volumes = state.survey.iter().flat_map(|survey| &survey.volumes);
+            volumes.map(move |Stored { record, allocated }| Found { store, record, allocated: *allocated })
+        })
+    }
+
+    /// `None` also if someone has copied it to a second store, as either copy may be the stale one.
+    pub fn find(&self, id: &str) -> Option<Found<'_>> {
+        let mut copies = self.all().filter(|found| found.record.id == id);
+        copies.next().filter(|_| copies.next().is_none())
+    }
+
+    pub fn spec(&self, pool: &str) -> Option<&PoolSpec> {
+        self.pools.get(pool)?.spec.as_ref().ok()
+    }
+}

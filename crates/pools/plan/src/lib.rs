@@ -1,0 +1,33 @@
+//! Decides where a pool's volumes go, and when one may be erased: a pure function from a [`PoolState`] to a [`Plan`].
+//!
+//! Each volume and snapshot has a [`Record`] that lies with its data, so a pool describes itself. A plan gives each of
+//! them at most one [`Job`]. It may be stale, so a job looks again before it acts.
+//!
+//! Start at [`plan`]. `space` does the accounting, and `permit` alone can allow data to be erased.
+//!
+//! This crate is internal. Its public items may change in any release.
+
+mod claims;
+mod inventory;
+mod objects;
+mod orphans;
+mod permit;
+mod plan;
+mod record;
+mod report;
+mod snapshots;
+mod space;
+mod state;
+#[cfg(test)]
+mod tests;
+mod volumes;
+
+pub use inventory::{Found, Inventory, StoreState, Stored, Survey};
+pub use objects::{Claim, Class, DataSource, PoolVolume, SnapshotContent, VolumeOrder, names};
+pub use orphans::hold_id;
+pub use permit::Permit;
+pub use plan::{Job, Plan, plan};
+pub use record::{Content, Record, Request};
+pub use report::report;
+pub use space::{Room, rounded};
+pub use state::PoolState;

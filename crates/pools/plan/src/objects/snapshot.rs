@@ -1,0 +1,95 @@
+//! A VolumeSnapshotContent of our driver. Its API may be absent, so it is read untyped.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::ResourceExt;
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
+use lso_api::names::label_value;
+use lso_api::pool::{DRIVER, NODE_KEY, NODE_LABEL};
+use serde_json::{Value, json};
+
+use super::names::{CONTENT_FINALIZER, SNAPSHOT_BEING_DELETED, SNAPSHOT_GROUP};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SnapshotContent {
+    pub name: String,
+    pub uid: String,
+    pub version: String,
+    /// Set once the controller has given it to a node.
+    pub node: Option<String>,
+    /// Its VolumeSnapshot.
+    pub snapshot_namespace: String,
+    pub snapshot_name: String,
+    pub snapshot_uid: String,
+    /// The volume to take it of. `None` if it stands for a snapshot that exists.
+    pub volume_handle: Option<String>,
+    pub snapshot_handle: Option<String>,
+    pub is_ready: bool,
+    pub error: Option<String>,
+    pub deleted_with_it: bool,
+    pub deleting: bool,
+    /// It is being deleted, and the snapshot-controller is done with it.
+    pub is_released: bool,
+    pub finalizers: Vec<String>,
+}
+
+impl SnapshotContent {
+    /// `kind` is VolumeSnapshot, VolumeSnapshotContent or VolumeSnapshotClass.
+    pub fn resource(kind: &str) -> ApiResource {
+        ApiResource::from_gvk(&GroupVersionKind::gvk(SNAPSHOT_GROUP, "v1", kind))
+    }
+
+    pub fn read(object: DynamicObject) -> Option<SnapshotContent> {
+        let (spec, status) = (&object.data["spec"], &object.data["status"]);
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let of_snapshot = |field: &str| text(&spec["volumeSnapshotRef"][field]).unwrap_or_default();
+        let deleting = object.metadata.deletion_timestamp.is_some();
+        let is_unbound = spec["source"]["snapshotHandle"].is_string() && of_snapshot("uid").is_empty();
+        let node = object.annotations().get(NODE_KEY);
+        (spec["driver"] == DRIVER).then(|| SnapshotContent {
+            name: object.name_any(),
+            uid: object.uid().unwrap_or_default(),
+            version: object.resource_version().unwrap_or_default(),
+            node: node.filter(|node| object.labels().get(NODE_LABEL) == Some(&label_value(node))).cloned(),
+            snapshot_namespace: of_snapshot("namespace"),
+            snapshot_name: of_snapshot("name"),
+            snapshot_uid: of_snapshot("uid"),
+            volume_handle: text(&spec["source"]["volumeHandle"]),
+            snapshot_handle: text(&spec["source"]["snapshotHandle"]).or_else(|| text(&status["snapshotHandle"])),
+            is_ready: status["readyToUse"] == true,
+            error: text(&status["error"]["message"]),
+            deleted_with_it: spec["deletionPolicy"] == "Delete",
+            deleting,
+            is_released: deleting && (is_unbound || object.annotations().contains_key(SNAPSHOT_BEING_DELETED)),
+            finalizers: object.finalizers().to_vec(),
+        })
+    }
+
+    /// The name of the content that a VolumeSnapshot is bound to.
+    pub fn of_snapshot(snapshot: &DynamicObject) -> Option<String> {
+        snapshot.data["status"]["boundVolumeSnapshotContentName"].as_str().map(str::to_owned)
+    }
+
+    pub fn snapshot_full_name(&self) -> String {
+        format!("{}/{}", self.snapshot_namespace, self.snapshot_name)
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|name| name == CONTENT_FINALIZER)
+    }
+
+    /// A merge patch that fails if the content has changed.
+    pub fn without_finalizer(&self) -> Value {
+        let others = Vec::from_iter(self.finalizers.iter().filter(|name| *name != CONTENT_FINALIZER));
+        json!({ "metadata": { "resourceVersion": self.version, "finalizers": others } })
+    }
+
+    /// What an event about it points at.
+    pub fn reference(&self) -> ObjectReference {
+        let ApiResource { api_version, kind, .. } = SnapshotContent::resource("VolumeSnapshotContent");
+        ObjectReference {
+            api_version: Some(api_version),
+            kind: Some(kind),
+            ..lso_api::volume::reference(&self.name, &self.uid)
+        }
+    }
+}

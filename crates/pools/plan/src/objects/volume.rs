@@ -1,0 +1,124 @@
+//! A PersistentVolume of our driver.
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+use lso_api::names::{self, annotation};
+use lso_api::pool::{DRIVER, NODE_KEY, NODE_LABEL, POOL_KEY, VOLUME_FINALIZER};
+use lso_api::volume::{ClaimRef, Usage, Volume};
+use lso_api::{ReclaimPolicy, VolumeMode, quantity, without_nulls};
+use serde_json::{Value, json};
+
+use crate::record::Record;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PoolVolume {
+    pub name: String,
+    pub uid: String,
+    pub version: String,
+    pub handle: String,
+    pub pool: String,
+    pub node: String,
+    /// Whether its node's agent sees it.
+    pub is_labelled: bool,
+    pub usage: Usage,
+    pub claim: Option<ClaimRef>,
+    pub capacity: u64,
+    pub deleted_on_release: bool,
+    pub deleting: bool,
+    pub finalizers: Vec<String>,
+    pub problem: Option<String>,
+}
+
+/// What a new PV has, beside what its record says.
+#[derive(Clone, Debug, PartialEq)]
+pub struct VolumeOrder {
+    /// With no UID, it is kept for whichever claim has that name.
+    pub claim: ClaimRef,
+    pub class: String,
+    pub access_modes: Vec<String>,
+    pub reclaim_policy: ReclaimPolicy,
+    pub mount_options: Vec<String>,
+}
+
+impl PoolVolume {
+    pub fn read(volume: PersistentVolume) -> Option<PoolVolume> {
+        let csi = volume.spec.as_ref()?.csi.clone().filter(|csi| csi.driver == DRIVER)?;
+        let (mut attributes, volume) = (csi.volume_attributes.unwrap_or_default(), Volume::from(volume));
+        let node = attributes.remove(NODE_KEY).unwrap_or_default();
+        Some(PoolVolume {
+            handle: csi.volume_handle,
+            pool: attributes.remove(POOL_KEY).unwrap_or_default(),
+            is_labelled: volume.labels.get(NODE_LABEL) == Some(&names::label_value(&node)),
+            node,
+            deleted_on_release: volume.is_deleted_on_release(),
+            problem: volume.annotations.get(annotation::PROBLEM).cloned(),
+            name: volume.name,
+            uid: volume.uid,
+            version: volume.version,
+            usage: volume.usage,
+            claim: volume.claim,
+            capacity: volume.capacity,
+            deleting: volume.deleting,
+            finalizers: volume.finalizers,
+        })
+    }
+
+    /// Whether it is released under `Delete`, and still ours to act on.
+    pub fn is_due(&self) -> bool {
+        self.usage == Usage::Released && self.deleted_on_release && (!self.deleting || self.has_finalizer())
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|name| name == VOLUME_FINALIZER)
+    }
+
+    pub fn claim_name(&self) -> Option<String> {
+        self.claim.as_ref().map(|claim| format!("{}/{}", claim.namespace, claim.name))
+    }
+
+    /// A merge patch that fails if the PV has changed.
+    pub fn with_finalizer(&self, is_wanted: bool) -> Value {
+        let others = self.finalizers.iter().map(String::as_str).filter(|name| *name != VOLUME_FINALIZER);
+        let finalizers = Vec::from_iter(others.chain(is_wanted.then_some(VOLUME_FINALIZER)));
+        json!({ "metadata": { "resourceVersion": self.version, "finalizers": finalizers } })
+    }
+}
+
+impl VolumeOrder {
+    pub fn manifest(&self, record: &Record, node: &str) -> Value {
+        let (request, label) = (&record.request, names::label_value(node));
+        let on_this_node = json!({ "key": NODE_LABEL, "operator": "In", "values": [label] });
+        let ClaimRef { namespace, name, uid } = &self.claim;
+        without_nulls(json!({
+            "apiVersion": "v1",
+            "kind": "PersistentVolume",
+            "metadata": {
+                "name": request.name,
+                "labels": { NODE_LABEL: label },
+                "annotations": { annotation::PROVISIONED_BY: DRIVER },
+                "finalizers": [VOLUME_FINALIZER],
+            },
+            "spec": {
+                "accessModes": self.access_modes,
+                "capacity": { "storage": quantity::format(request.size) },
+                "claimRef": {
+                    "apiVersion": "v1",
+                    "kind": "PersistentVolumeClaim",
+                    "namespace": namespace,
+                    "name": name,
+                    "uid": Some(uid).filter(|uid| !uid.is_empty()),
+                },
+                "csi": {
+                    "driver": DRIVER,
+                    "volumeHandle": record.id,
+                    "fsType": (request.mode == VolumeMode::Filesystem).then_some(request.fs_type),
+                    "volumeAttributes": { POOL_KEY: request.pool, NODE_KEY: node },
+                },
+                "mountOptions": self.mount_options,
+                "nodeAffinity": { "required": { "nodeSelectorTerms": [{ "matchExpressions": [on_this_node] }] } },
+                "persistentVolumeReclaimPolicy": self.reclaim_policy,
+                "storageClassName": self.class,
+                "volumeMode": request.mode,
+            },
+        }))
+    }
+}

@@ -1,0 +1,60 @@
+//! Volumes and snapshots for which the cluster has no object. One that may hold data is kept until a person decides.
+
+use lso_api::volume::ClaimRef;
+use lso_api::{ClaimName, Decision, HoldReport, ReclaimPolicy, names};
+
+use crate::inventory::Found;
+use crate::objects::VolumeOrder;
+use crate::plan::Job;
+use crate::record::Record;
+use crate::state::PoolState;
+
+/// It changes with each PV that the volume gets, so a decision acts once.
+pub fn hold_id(record: &Record) -> String {
+    names::digest(&format!("{}/{}", record.id, record.volume_uid.as_deref().unwrap_or_default()), 10)
+}
+
+fn is_orphan(observed: &PoolState, found: &Found) -> bool {
+    observed.object_of(found.record).is_none() && !observed.is_awaited(found.record)
+}
+
+pub fn hold(observed: &PoolState, found: &Found) -> Option<HoldReport> {
+    let record = found.record;
+    let decisions =
+        if record.request.is_snapshot { vec![Decision::Wipe] } else { vec![Decision::Wipe, Decision::Keep] };
+    // A caller of the CSI service may still want one that it has not used yet.
+    let has_data = (!record.is_unused() || (record.is_direct() && record.is_complete)) && found.allocated.is_some();
+    (has_data && is_orphan(observed, found)).then(|| HoldReport { id: hold_id(record), decisions })
+}
+
+pub fn plan(observed: &PoolState) -> impl Iterator<Item = (String, Job)> {
+    let orphans = Vec::from_iter(observed.inventory.all().filter(|found| is_orphan(observed, found)));
+    let is_over = |hold: &&String| orphans.iter().all(|found| hold_id(found.record) != **hold);
+    let cleared =
+        observed.decisions.keys().filter(is_over).map(|hold| (hold.clone(), Job::ClearDecision { hold: hold.clone() }));
+    let jobs = orphans.iter().filter_map(|found| Some((found.record.id.clone(), job(observed, found)?)));
+    Vec::from_iter(cleared.chain(jobs)).into_iter()
+}
+
+fn job(observed: &PoolState, found: &Found) -> Option<Job> {
+    let (record, id) = (found.record, found.record.id.clone());
+    let Some(hold) = hold(observed, found) else { return Some(Job::Abandon { id }) };
+    match Decision::parse_with_claim(observed.decisions.get(&hold.id)?).filter(|(it, _)| hold.decisions.contains(it))? {
+        (Decision::Wipe, _) => Some(Job::Wipe { id, hold: hold.id }),
+        (_, claim) => {
+            // Its data is never on offer to just any claim.
+            let ClaimName { namespace, name } = claim.or_else(|| record.request.claim.as_ref()?.parse().ok())?;
+            let of_pool = || observed.inventory.spec(&record.request.pool).map(|spec| spec.class.clone());
+            let class = Some(record.request.class.clone()).filter(|class| !class.is_empty()).or_else(of_pool)?;
+            let known = observed.classes.iter().find(|known| known.name == class);
+            let order = VolumeOrder {
+                claim: ClaimRef { namespace, name, uid: String::new() },
+                access_modes: vec!["ReadWriteOnce".to_owned()],
+                reclaim_policy: ReclaimPolicy::Retain,
+                mount_options: known.map(|class| class.mount_options.clone()).unwrap_or_default(),
+                class,
+            };
+            Some(Job::Restore { id, order })
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! How much room each store has. Stores on one filesystem count each other's volumes, whichever pools they are of.
+
+use lso_api::pool::PoolSpec;
+use lso_api::quantity::approximate;
+use lso_api::{Finding, FsType, PoolReason, VolumeMode};
+
+use crate::inventory::{Found, Inventory, StoreState, Survey};
+
+const MIB: u64 = 1 << 20;
+/// mkfs.xfs refuses less.
+const SMALLEST_XFS: u64 = 300 * MIB;
+/// Below this, ext4 has no journal.
+const SMALLEST_EXT4: u64 = 16 * MIB;
+/// Left even with `keepFree: 0`, for records and for the filesystem's own bookkeeping.
+const HEADROOM: u64 = 8 * MIB;
+/// An overcommitted pool takes no new volume once less than this share of its filesystem is free.
+const OVERCOMMIT_MARGIN: u64 = 5;
+
+/// What a pool can still give on one node.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Room {
+    pub free: u64,
+    pub largest: u64,
+}
+
+/// The size that a volume really gets.
+pub fn rounded(size: u64, mode: VolumeMode, fs_type: FsType) -> u64 {
+    let smallest = match (mode, fs_type) {
+        (VolumeMode::Block, _) => MIB,
+        (_, FsType::Xfs) => SMALLEST_XFS,
+        (_, FsType::Ext4) => SMALLEST_EXT4,
+    };
+    size.max(smallest).checked_next_multiple_of(MIB).unwrap_or(u64::MAX)
+}
+
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
+fn scaled(bytes: u64, factor: f64) -> u64 {
+    if factor == 1.0 { bytes } else { (bytes as f64 * factor) as u64 }
+}
+
+impl Inventory {
+    /// The bytes that a volume has been promised and does not take up yet.
+    fn owed(&self, found: &Found) -> u64 {
+        let request = &found.record.request;
+        let ratio =
+            self.spec(&request.pool).filter(|_| !found.record.is_reserved).map_or(1.0, |spec| spec.overcommit_ratio);
+        match found.allocated {
+            None if found.record.is_complete => 0,
+            allocated => scaled(request.size, 1.0 / ratio).saturating_sub(allocated.unwrap_or(0)),
+        }
+    }
+
+    /// Why nothing can be added to the store.
+    pub fn problem_of(&self, store: &StoreState) -> Option<Finding> {
+        let (survey, path) = match &store.survey {
+            Ok(survey) => (survey, &store.path),
+            Err(problem) => return Some(problem.clone()),
+        };
+        let reserves = self.spec(&store.pool).is_none_or(PoolSpec::reserves);
+        let has_thin_volumes = survey.volumes.iter().any(|stored| !stored.record.is_reserved);
+        if survey.is_read_only {
+            Some(PoolReason::PathUnusable.because(format!("{path} is read-only")))
+        } else if reserves && !survey.can_reserve {
+            Some(PoolReason::PathUnusable.because(format!(
+                "the filesystem of {path} cannot reserve space; use XFS or ext4 there, or an overcommitRatio above 1"
+            )))
+        } else if (!reserves || has_thin_volumes) && survey.available < survey.size / OVERCOMMIT_MARGIN {
+            let left = approximate(survey.available);
+            Some(PoolReason::NearlyFull.because(format!(
+                "{path} has only {left} left, and writes to its volumes fail when that is gone; free space or grow it"
+            )))
+        } else {
+            None
+        }
+    }
+
+    /// The largest volume that fits in the store. `is_reserved` is whether all of that volume would be set aside.
+    pub fn room_in(&self, store: &StoreState, is_reserved: bool) -> u64 {
+        let (Ok(survey), Some(spec), None) = (&store.survey, self.spec(&store.pool), self.problem_of(store)) else {
+            return 0;
+        };
+        let shares_space =
+            |found: &Found| self.stores[found.store].survey.as_ref().is_ok_and(|other| other.device == survey.device);
+        let owed = self.all().filter(shares_space).fold(0, |sum: u64, found| sum.saturating_add(self.owed(&found)));
+        let unpromised = survey.available.saturating_sub(kept_free(spec, survey)).saturating_sub(owed);
+        scaled(unpromised, if is_reserved { 1.0 } else { spec.overcommit_ratio }) / MIB * MIB
+    }
+
+    /// The pool's stores that take new volumes, each with its index and its room.
+    fn candidates<'a>(&'a self, pool: &'a str) -> impl Iterator<Item = (usize, u64)> + 'a {
+        let spec = self.pools.get(pool).and_then(|pool| pool.spec_on(&self.node));
+        let stores = self.stores.iter().enumerate().filter(move |(_, store)| store.pool == pool && store.is_listed);
+        stores.filter_map(move |(index, store)| Some((index, self.room_in(store, spec?.reserves()))))
+    }
+
+    pub fn room(&self, pool: &str) -> Room {
+        let (mut room, mut counted) = (Room::default(), Vec::new());
+        for (index, bytes) in self.candidates(pool).filter(|(_, bytes)| *bytes > 0) {
+            let device = self.stores[index].survey.as_ref().map(|survey| survey.device).ok();
+            room.largest = room.largest.max(bytes);
+            if !counted.contains(&device) {
+                room.free = room.free.saturating_add(bytes);
+                counted.push(device);
+            }
+        }
+        room
+    }
+
+    /// The index of the pool's store that has the most room, if `size` fits there.
+    pub fn place(&self, pool: &str, size: u64) -> Result<usize, Finding> {
+        let best = self.candidates(pool).max_by_key(|&(index, room)| (room, std::cmp::Reverse(index)));
+        best.filter(|(_, room)| *room >= size).map(|(index, _)| index).ok_or_else(|| {
+            let (size, room, node) =
+                (approximate(size), approximate(best.map_or(0, |(_, room)| room)), &self.node.name);
+            let problem =
+                self.stores.iter().filter(|store| store.pool == pool).find_map(|store| self.problem_of(store));
+            let cause = problem.map(|problem| format!(". {problem}")).unwrap_or_default();
+            PoolReason::NoRoom
+                .because(format!("{size} does not fit in pool {pool} on {node}, which has room for {room}{cause}"))
+        })
+    }
+
+    /// Fails unless the volume can grow to `size` where it is.
+    pub fn check_growth(&self, found: &Found, size: u64) -> Result<(), Finding> {
+        let (store, now) = (&self.stores[found.store], found.record.request.size);
+        let most = now.saturating_add(self.room_in(store, found.record.is_reserved));
+        if size <= most {
+            return Ok(());
+        }
+        Err(PoolReason::NoRoom.because(format!(
+            "{} does not fit in {} on {}, where this volume can grow to {}; lower the claim's request, or free space",
+            approximate(size),
+            store.path,
+            self.node.name,
+            approximate(most)
+        )))
+    }
+}
+
+fn kept_free(spec: &PoolSpec, survey: &Survey) -> u64 {
+    let margin = if spec.reserves() { 0 } else { survey.size / OVERCOMMIT_MARGIN };
+    spec.keep_free.of(survey.size).max(margin).max(HEADROOM)
+}

@@ -1,0 +1,232 @@
+//! Single decisions. The simulation in `lso-pool-csi` tests them together, and across crashes.
+
+use std::sync::Arc;
+
+use lso_api::pool::{Pool, VOLUME_FINALIZER};
+use lso_api::volume::{ClaimRef, Usage};
+use lso_api::{FsType, PoolReason, Reason, VolumeMode, names};
+use serde_json::{Value, from_value, json};
+
+use crate::*;
+
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+type Edit<T> = fn(&mut T);
+
+/// One pool on an empty filesystem of 100 GiB.
+fn node(ratio: u8, keep_free: Value) -> PoolState {
+    let spec = json!({ "storageClassName": "a", "overcommitRatio": ratio, "directories": { "paths": ["/a"], "keepFree": keep_free } });
+    let pool = json!({ "metadata": { "name": "a", "finalizers": [names::finalizer::OWNER] }, "spec": spec });
+    let survey = Survey { size: 100 * GIB, available: 100 * GIB, can_reserve: true, ..Survey::default() };
+    let (pool_name, path, mount_point) = ("a".into(), "/a".into(), "/".into());
+    let mut observed = PoolState::default();
+    observed.inventory.pools.insert("a".into(), Pool::read(&from_value(pool).unwrap()));
+    observed.inventory.stores.push(StoreState {
+        pool: pool_name,
+        path,
+        mount_point,
+        is_listed: true,
+        in_use: true,
+        survey: Ok(survey),
+    });
+    observed.classes.push(Arc::new(Class { name: "a".into(), pool: "a".into(), ..Class::default() }));
+    observed
+}
+
+fn survey(observed: &mut PoolState) -> &mut Survey {
+    observed.inventory.stores[0].survey.as_mut().unwrap()
+}
+
+fn record() -> Record {
+    let request =
+        Request { name: "pv".into(), pool: "a".into(), size: GIB, claim: Some("db/data".into()), ..Request::default() };
+    Record {
+        id: "pv-1".into(),
+        request,
+        is_complete: true,
+        content: Content::Raw,
+        volume_uid: Some("pv".into()),
+        ..Record::default()
+    }
+}
+
+fn released() -> PoolVolume {
+    PoolVolume {
+        name: "pv".into(),
+        uid: "pv".into(),
+        handle: "pv-1".into(),
+        pool: "a".into(),
+        usage: Usage::Released,
+        claim: Some(ClaimRef { namespace: "db".into(), name: "data".into(), uid: "claim".into() }),
+        deleted_on_release: true,
+        finalizers: vec![VOLUME_FINALIZER.into()],
+        ..PoolVolume::default()
+    }
+}
+
+/// The name of the one job, with the reason that it gives.
+fn decision(observed: &PoolState) -> String {
+    let describe = |job: Job| match job {
+        Job::Refuse { finding, .. } => format!("Refuse {}", finding.reason),
+        Job::Flag { finding: Some(finding), .. } => format!("Flag {}", finding.reason),
+        job => format!("{job:?}").chars().take_while(char::is_ascii_alphabetic).collect(),
+    };
+    plan(observed).into_values().next().map(describe).unwrap_or_default()
+}
+
+#[test]
+fn a_size_is_rounded_up_to_what_its_filesystem_needs() {
+    for (size, mode, fs_type, expected) in [
+        (1, VolumeMode::Filesystem, FsType::Xfs, 300 * MIB),
+        (1, VolumeMode::Filesystem, FsType::Ext4, 16 * MIB),
+        (0, VolumeMode::Block, FsType::Xfs, MIB),
+        (1_000_000_000, VolumeMode::Block, FsType::Xfs, 954 * MIB),
+        (u64::MAX, VolumeMode::Block, FsType::Xfs, u64::MAX),
+    ] {
+        assert_eq!(rounded(size, mode, fs_type), expected, "{size}");
+    }
+}
+
+#[test]
+fn room_is_what_is_free_less_what_is_kept_and_what_is_promised() {
+    // A volume of 10 GiB that takes up this much, and the GiB that are left for others.
+    for (ratio, keep_free, is_reserved, allocated, room) in [
+        (1, Value::Null, true, 10, 80),
+        (1, json!("30Gi"), true, 10, 60),
+        (1, Value::Null, true, 4, 80),
+        (1, Value::Null, false, 0, 80),
+        (2, Value::Null, false, 0, 150),
+        (2, Value::Null, false, 8, 144),
+        (2, Value::Null, true, 10, 140),
+        (1, json!("200Gi"), true, 10, 0),
+    ] {
+        let (mut observed, mut record) = (node(ratio, keep_free.clone()), Record { is_reserved, ..record() });
+        record.request.size = 10 * GIB;
+        survey(&mut observed).volumes.push(Stored { record, allocated: Some(allocated * GIB) });
+        survey(&mut observed).available -= allocated * GIB;
+        assert_eq!(observed.inventory.room("a").free, room * GIB, "{ratio} {keep_free} {is_reserved} {allocated}");
+    }
+}
+
+#[test]
+fn a_filesystem_that_cannot_keep_a_promise_takes_no_volume() {
+    let cases: [(u8, Edit<Survey>, _); 5] = [
+        (1, |it| it.can_reserve = false, Some(Reason::PathUnusable)),
+        (2, |it| it.can_reserve = false, None),
+        (1, |it| it.is_read_only = true, Some(Reason::PathUnusable)),
+        (2, |it| it.available = 19 * GIB, Some(Reason::NearlyFull)),
+        (1, |it| it.available = 19 * GIB, None),
+    ];
+    for (ratio, change, reason) in cases {
+        let mut observed = node(ratio, Value::Null);
+        change(survey(&mut observed));
+        let inventory = &observed.inventory;
+        assert_eq!(inventory.problem_of(&inventory.stores[0]).map(|problem| problem.reason), reason);
+        assert_eq!(inventory.place("a", MIB).is_ok(), reason.is_none());
+    }
+}
+
+#[test]
+fn only_the_release_of_the_pv_that_had_it_erases_a_volume() {
+    let cases: [(Edit<PoolVolume>, &str); 8] = [
+        (|_| (), "Delete"),
+        (|it| it.deleted_on_release = false, ""),
+        (|it| it.usage = Usage::Bound, ""),
+        (|it| it.uid = "restored".into(), "Flag UnknownRelease"),
+        (|it| (it.uid, it.usage) = ("restored".into(), Usage::Bound), "Adopt"),
+        (|it| (it.uid, it.deleting) = ("restored".into(), true), "LetGo"),
+        (|it| (it.deleted_on_release, it.deleting) = (false, true), "LetGo"),
+        (|it| it.handle = "pv-2".into(), "Flag VolumeMissing"),
+    ];
+    for (change, expected) in cases {
+        let (mut observed, mut volume) = (node(1, Value::Null), released());
+        change(&mut volume);
+        let deleted = PoolVolume { deleting: true, ..volume.clone() };
+        assert_eq!(Permit::for_release(&record(), &deleted, None).is_some(), expected == "Delete", "{volume:?}");
+        assert_eq!(Permit::for_release(&record(), &deleted, Some(&"db/data".into())), None);
+        survey(&mut observed).volumes.push(Stored { record: record(), allocated: Some(GIB) });
+        observed.volumes.push(Arc::new(volume));
+        assert_eq!(decision(&observed), expected);
+    }
+    assert_eq!(Permit::for_release(&record(), &released(), None), None, "it could still be bound");
+}
+
+#[test]
+fn two_pvs_of_one_volume_and_two_copies_of_one_are_left_alone() {
+    let mut observed = node(1, Value::Null);
+    survey(&mut observed).volumes.push(Stored { record: record(), allocated: Some(GIB) });
+    observed.volumes.push(Arc::new(released()));
+    let mut copied = observed.clone();
+    copied.inventory.stores.push(copied.inventory.stores[0].clone());
+    assert_eq!(decision(&copied), "Flag VolumeMissing");
+    observed.volumes.push(Arc::new(PoolVolume {
+        name: "twin".into(),
+        uid: "twin".into(),
+        usage: Usage::Bound,
+        ..released()
+    }));
+    assert_eq!(decision(&observed), "Flag SharedDisk");
+}
+
+#[test]
+fn a_volume_with_no_pv_is_kept_unless_it_was_never_used_or_a_person_decides() {
+    let hold = hold_id(&record());
+    for (record, decided, expected) in [
+        (record(), None, ""),
+        (Record { content: Content::Blank, ..record() }, None, "Abandon"),
+        (Record { is_complete: false, ..record() }, None, "Abandon"),
+        (record(), Some(" Wipe\n"), "Wipe"),
+        (Record { content: Content::Blank, request: Request::default(), ..record() }, None, ""),
+        (record(), Some("keep"), "Restore"),
+        (record(), Some("keep:Not a claim"), ""),
+        (record(), Some("forget"), ""),
+        (Record { volume_uid: Some("a later PV".into()), ..record() }, Some("wipe"), "ClearDecision"),
+    ] {
+        let mut observed = node(1, Value::Null);
+        observed.decisions.extend(decided.map(|value| (hold.clone(), value.to_owned())));
+        survey(&mut observed).volumes.push(Stored { record, allocated: Some(GIB) });
+        assert_eq!(decision(&observed), expected, "{decided:?}");
+    }
+    assert_eq!([Permit::for_decision(&record(), &hold, true), Permit::for_caller(&record())], [None, None]);
+}
+
+#[test]
+fn a_claim_is_served_sent_back_or_told_why_not() {
+    let cases: [(Edit<Claim>, &str); 8] = [
+        (|_| (), "Provision"),
+        (|it| it.selected_node = Some("another".into()), ""),
+        (|it| it.class = "another".into(), ""),
+        (|it| it.size = 91 * GIB, "Reschedule"),
+        (|it| it.access_modes.push("ReadWriteMany".into()), "Refuse ClaimUnsupported"),
+        (|it| it.has_selector = true, "Refuse ClaimUnsupported"),
+        (|it| it.source = Some(DataSource::Foreign), "Refuse ClaimUnsupported"),
+        (|it| it.source = Some(DataSource::Claim("absent".into())), "Refuse SourceUnusable"),
+    ];
+    for (change, expected) in cases {
+        let mut claim = Claim { class: "a".into(), size: GIB, selected_node: Some(String::new()), ..Claim::default() };
+        change(&mut claim);
+        assert_eq!(decision(&PoolState { claims: vec![Arc::new(claim)], ..node(1, Value::Null) }), expected);
+    }
+}
+
+#[test]
+fn a_disk_that_is_gone_stays_in_use_only_while_a_pv_lacks_its_volume() {
+    let mut observed = PoolState { volumes: vec![Arc::new(released())], ..node(1, Value::Null) };
+    observed.inventory.stores[0].survey = Err(PoolReason::PathNotMounted.because(""));
+    for is_in_use in [true, false] {
+        observed.let_go_of_dead_stores();
+        assert_eq!(observed.inventory.stores[0].in_use, is_in_use);
+        observed.volumes.clear();
+    }
+}
+
+#[test]
+fn a_neighbours_small_writes_do_not_rewrite_the_report() {
+    let mut observed = node(1, Value::Null);
+    let before = report(&observed, &[].into(), &Default::default());
+    for (written, is_same) in [(500 * MIB, true), (GIB, false)] {
+        survey(&mut observed).available -= written;
+        assert_eq!(report(&observed, &[].into(), &before) == before, is_same);
+    }
+}

@@ -1,0 +1,100 @@
+//! What a PV of this node needs. In doubt, its data stays.
+
+use std::sync::Arc;
+
+use lso_api::volume::Usage;
+use lso_api::{Finding, HoldReason, PoolReason};
+
+use crate::inventory::Found;
+use crate::objects::PoolVolume;
+use crate::plan::Job;
+use crate::record::Record;
+use crate::space::rounded;
+use crate::state::PoolState;
+
+pub fn plan(observed: &PoolState, volume: &Arc<PoolVolume>) -> Option<Job> {
+    let next = tend(observed, volume);
+    // Deleting a PV by hand is the way out of whatever keeps its volume from being erased.
+    let let_go = || {
+        let is_due = volume.deleting && volume.has_finalizer() && volume.usage != Usage::Bound;
+        is_due.then(|| Job::LetGo { volume: volume.clone(), is_last: rival_of(observed, volume).is_none() })
+    };
+    next.clone().ok().flatten().or_else(let_go).or_else(|| {
+        let finding = next.err();
+        (volume.problem != finding.as_ref().map(Finding::to_string))
+            .then(|| Job::Flag { volume: volume.clone(), finding })
+    })
+}
+
+/// `Err` is the PV's problem.
+pub fn tend(observed: &PoolState, volume: &Arc<PoolVolume>) -> Result<Option<Job>, Finding> {
+    let inventory = &observed.inventory;
+    let found =
+        inventory.find(&volume.handle).filter(|found| found.record.is_complete && !found.record.request.is_snapshot);
+    let Some(found) = found.filter(|found| found.allocated.is_some() || volume.is_due()) else {
+        return Err(missing(observed, volume));
+    };
+    let record = found.record;
+    if let Some(rival) = rival_of(observed, volume) {
+        let message = format!("{} has the same volume, so no release erases it; delete one of the two PVs", rival.name);
+        return Err(HoldReason::SharedDisk.because(message));
+    }
+    if volume.is_due() {
+        return match record.is_erased_by(volume) {
+            true => Ok(Some(Job::Delete(volume.clone()))),
+            false => Err(HoldReason::UnknownRelease.because(
+                "this node never saw the PV bound, as after a restore, so its data is kept. Bind it to a claim, or \
+                 delete the PV and then decide with `kubectl local-storage volumes`",
+            )),
+        };
+    }
+    if !volume.deleting && !volume.has_finalizer() {
+        return Ok(Some(Job::Protect(volume.clone())));
+    }
+    let is_known = record.volume_uid.as_ref() == Some(&volume.uid) && record.request.claim == volume.claim_name();
+    if volume.usage == Usage::Bound && !is_known {
+        return Ok(Some(Job::Adopt(volume.clone())));
+    }
+    if record.is_reserved && found.allocated.is_some_and(|allocated| allocated < record.request.size) {
+        return Ok(Some(Job::Reserve { id: record.id.clone() }));
+    }
+    expansion(observed, volume, &found)
+}
+
+fn rival_of<'a>(observed: &'a PoolState, volume: &PoolVolume) -> Option<&'a Arc<PoolVolume>> {
+    observed.volumes.iter().find(|other| other.handle == volume.handle && other.uid != volume.uid)
+}
+
+impl Record {
+    /// Whether this PV's release is leave to erase the volume. One that nobody has written to needs no proof.
+    pub(crate) fn is_erased_by(&self, volume: &PoolVolume) -> bool {
+        volume.handle == self.id && (self.volume_uid.as_ref() == Some(&volume.uid) || self.is_unused())
+    }
+}
+
+fn expansion(observed: &PoolState, volume: &Arc<PoolVolume>, found: &Found) -> Result<Option<Job>, Finding> {
+    let request = &found.record.request;
+    let claim =
+        observed.claims.iter().find(|claim| volume.usage == Usage::Bound && volume.claim.as_ref() == Some(&claim.id));
+    let Some(claim) = claim.filter(|claim| claim.size > volume.capacity) else { return Ok(None) };
+    // It may have grown further already, before the claim was lowered.
+    let size = rounded(claim.size, request.mode, request.fs_type).max(request.size);
+    observed.inventory.check_growth(found, size)?;
+    Ok(Some(Job::Expand { volume: volume.clone(), size }))
+}
+
+fn missing(observed: &PoolState, volume: &PoolVolume) -> Finding {
+    let (inventory, id) = (&observed.inventory, &volume.handle);
+    let copies =
+        inventory.all().filter(|found| found.record.id == *id).map(|found| inventory.stores[found.store].path.as_str());
+    let mut stores = inventory.stores.iter().filter(|store| store.pool == volume.pool && store.in_use);
+    PoolReason::VolumeMissing.because(match (Vec::from_iter(copies), stores.find_map(|store| store.survey.as_ref().err())) {
+        (copies, _) if copies.len() > 1 => format!("{id} is in both {}; remove the stale copy", copies.join(" and ")),
+        (_, Some(problem)) => problem.message.clone(),
+        _ => format!(
+            "{id} is in no path of pool {} on {}. Mount its disk and list its path or, if it is gone for good, delete \
+             this PV",
+            volume.pool, inventory.node.name
+        ),
+    })
+}

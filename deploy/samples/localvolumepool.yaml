@@ -1,0 +1,10 @@
+# Each claim of the class local-pool gets a volume of the size that it asks for, kept as a file in this directory.
+apiVersion: local.storage.openshift.io/v1alpha1
+kind: LocalVolumePool
+metadata:
+  name: local-pool
+  namespace: openshift-local-storage
+spec:
+  storageClassName: local-pool
+  directories:
+    paths: [/var/mnt/local-pool]
