@@ -26,7 +26,21 @@ pub enum Command {
         #[command(flatten)]
         format: FormatFlag,
     },
-    /// Show which disks a LocalVolumeSet or LocalVolume would take, without applying it
+    /// List each pool on each node, with its room and its paths
+    Pools {
+        /// Only this node
+        node: Option<String>,
+        #[command(flatten)]
+        format: FormatFlag,
+    },
+    /// List the pools' volumes and snapshots, with their claims, whether or not they still have a PV
+    Volumes {
+        /// Only this node
+        node: Option<String>,
+        #[command(flatten)]
+        format: FormatFlag,
+    },
+    /// Show which disks a LocalVolumeSet or LocalVolume would take, or where a pool would be, without applying it
     Preview {
         /// A YAML or JSON manifest, or - for standard input
         #[arg(short, long)]
@@ -39,13 +53,13 @@ pub enum Command {
         #[command(flatten)]
         format: FormatFlag,
     },
-    /// Erase a held disk
+    /// Erase a held disk, or a pool's volume that has no PV
     Wipe(HeldDisk),
-    /// Use a held disk as it is, with its data
+    /// Use a held disk as it is, with its data, or give a pool's volume a PV again
     Keep {
         #[command(flatten)]
         disk: HeldDisk,
-        /// The one claim that may have the data; it need not exist yet [default: any claim]
+        /// The one claim that may have the data; it need not exist yet [default: any claim; in a pool, its last]
         #[arg(long, value_name = "NAMESPACE/NAME")]
         claim: Option<ClaimName>,
     },
@@ -93,7 +107,7 @@ pub struct FormatFlag {
 pub struct HeldDisk {
     /// The disk's node
     pub node: String,
-    /// Its kernel name, path, serial or PV, or the id of its hold
+    /// Its kernel name, path, serial or PV, the id of its hold, or the name of a pool's volume
     pub disk: String,
     /// Do not ask
     #[arg(short, long)]

@@ -46,7 +46,7 @@ mod tests {
     #[test]
     fn commands_flags_values_and_files_are_completed() {
         for (line, expected) in [
-            ("p", "preview :4"),
+            ("p", "pools preview :4"),
             ("-n storage w", "wipe :4"),
             ("wipe --", "--yes --kubeconfig --context --namespace --help :4"),
             ("disks -o ", "wide json yaml :4"),

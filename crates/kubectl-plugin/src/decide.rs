@@ -1,18 +1,21 @@
 //! `wipe`, `keep` and `forget`. Each only annotates the node's report with the id of the hold that the user was shown,
 //! so it cannot act on a disk that has taken that one's name since.
 
+use std::fmt::Debug;
 use std::io;
 
 use anyhow::{Context, bail, ensure};
-use kube::Api;
+use kube::{Api, Resource};
 use lso_api::names::{self, annotation::DECISION_PREFIX};
 use lso_api::{ClaimName, Decision, DiskReport, DiskState, HoldReport, LocalVolumeNode, text, without_nulls};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::cli::HeldDisk;
 use crate::connection::Connection;
 use crate::disks::{brief, size};
-use crate::output::{line, note};
+use crate::output::{facts, note};
+use crate::pools;
 
 pub async fn run(
     connection: &Connection,
@@ -22,9 +25,12 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     let (node, namespace) = (&wanted.node, &connection.namespace);
     ensure!(names::is_subdomain(node), "{node:?} is not the name of a node; give the node first, then the disk");
+    if decision != Decision::Forget && pools::decide::run(connection, decision, claim.as_ref(), wanted).await? {
+        return Ok(());
+    }
     let api = Api::<LocalVolumeNode>::namespaced(connection.client.clone(), namespace);
     let report = lso_cluster::get(&api, node).await?.with_context(|| {
-        format!("no node {node} reports in the namespace {namespace}; see `kubectl local-storage status`")
+        format!("no node {node} reports such a disk or volume in the namespace {namespace}; see `kubectl local-storage status`")
     })?;
     let disks = report.status.unwrap_or_default().disks;
     let (disk, hold) = find(&disks, &wanted.disk, decision).with_context(|| format!("cannot {decision} on {node}"))?;
@@ -42,7 +48,7 @@ pub async fn run(
         }
     };
     confirm(decision, wanted.yes)?;
-    annotate(connection, node, report.metadata.uid, &[hold], &value).await?;
+    annotate(&api, node, report.metadata.uid, &[hold], &value).await?;
     note(&format!("Recorded. `kubectl local-storage disks {node}` shows the outcome."));
     Ok(())
 }
@@ -61,8 +67,8 @@ pub fn confirm(decision: Decision, yes: bool) -> anyhow::Result<()> {
 }
 
 /// `uid` is that of the report.
-pub async fn annotate(
-    connection: &Connection,
+pub async fn annotate<K: Resource + Clone + DeserializeOwned + Debug>(
+    api: &Api<K>,
     node: &str,
     uid: Option<String>,
     holds: &[&HoldReport],
@@ -70,8 +76,7 @@ pub async fn annotate(
 ) -> anyhow::Result<()> {
     let annotations = Value::from_iter(holds.iter().map(|hold| (format!("{DECISION_PREFIX}{}", hold.id), value)));
     let patch = without_nulls(json!({ "metadata": { "uid": uid, "annotations": annotations } }));
-    let api = Api::<LocalVolumeNode>::namespaced(connection.client.clone(), &connection.namespace);
-    Ok(lso_cluster::merge(&api, node, &patch).await.map(drop)?)
+    Ok(lso_cluster::merge(api, node, &patch).await.map(drop)?)
 }
 
 fn find<'a>(
@@ -108,7 +113,7 @@ pub fn answers_to(disk: &DiskReport, name: &str) -> bool {
 
 pub fn describe(node: &str, disk: &DiskReport) -> String {
     let volume = disk.volume.clone().unwrap_or_default();
-    let facts = [
+    facts([
         ("Node", node.to_owned()),
         ("Disk", disk.name.clone()),
         ("Model", format!("{} {}", disk.vendor, disk.model).trim().to_owned()),
@@ -119,9 +124,7 @@ pub fn describe(node: &str, disk: &DiskReport) -> String {
         ("Volume", volume.name),
         ("Claim", volume.claim.or(disk.last_claim.clone()).unwrap_or_default()),
         ("State", format!("{}, {}", disk.state, brief(&disk.verdict))),
-    ];
-    let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
-    known.map(|(fact, value)| line(&format!("{:<10}{value}", format!("{fact}:")))).collect()
+    ])
 }
 
 pub fn consequence(decision: Decision, disk: &DiskReport) -> &'static str {

@@ -2,10 +2,13 @@
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 use lso_api::names::{self, annotation};
+use lso_api::pool::Pool;
 use lso_api::scheduling::NodeFacts;
 use lso_api::volume::Volume;
+use lso_pool_plan::PoolVolume;
 use serde_json::{Value, from_value, json};
 
+use crate::pools::Pools;
 use crate::state::Inventory;
 
 const GIB: u64 = 1 << 30;
@@ -52,5 +55,37 @@ pub fn observed() -> Inventory {
         reports: [("n1".into(), from_value(json!({ "counts": counts, "disks": disks })).unwrap())].into(),
         owners: Vec::new(),
         volumes: vec![volume("pv-c", "Bound"), volume("pv-e", "Released")],
+        ..Inventory::default()
     }
+}
+
+/// A node with a pool, in which one volume has no PV, and a PV of a lost node.
+pub fn with_pool() -> Inventory {
+    let wipe = lso_api::Decision::Wipe.command_on("lvpoolnode", "storage", "n1", "h2");
+    let unmounted = json!({ "path": "/mnt/b", "problem": { "reason": "PathNotMounted", "message": "mount it" } });
+    let report = json!({
+        "pools": [{ "name": "big", "promised": 2 * GIB, "free": 6 * GIB, "largest": 6 * GIB, "paths": [{ "path": "/mnt/a" }, unmounted] }],
+        "volumes": [
+            { "id": "pvc-a-1", "pool": "big", "size": GIB, "object": "pvc-a", "claim": "db/a" },
+            {
+                "id": "pvc-b-2", "pool": "big", "size": GIB, "claim": "db/old",
+                "problem": { "reason": "NoObject", "message": format!("its PV is gone. To erase it: {wipe}") },
+                "hold": { "id": "h2", "decisions": ["wipe", "keep"] },
+            },
+        ],
+    });
+    let pool = json!({ "metadata": { "name": "big" }, "spec": { "storageClassName": "big", "directories": { "paths": ["/mnt/*"] } } });
+    let status = json!({ "sizeBytes": 8 * GIB, "freeBytes": 6 * GIB, "volumes": 2 });
+    let lost = PoolVolume {
+        name: "pvc-c".into(),
+        pool: "big".into(),
+        node: "n9".into(),
+        problem: Some("NodeLost: n9 is gone".into()),
+        ..PoolVolume::default()
+    };
+    let pools = Pools {
+        pools: vec![(Pool::read(&from_value(pool).unwrap()), from_value(status).unwrap())],
+        reports: [("n1".into(), from_value(report).unwrap())].into(),
+    };
+    Inventory { namespace: "storage".into(), pools, pool_volumes: vec![lost], ..Inventory::default() }
 }

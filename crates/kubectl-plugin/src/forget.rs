@@ -1,11 +1,11 @@
-//! `forget`. For a node that is gone it also ends all that the cluster remembers at once, directory volumes included.
+//! `forget`. For a node that is gone it also ends all that the cluster remembers at once, directory and pool volumes included.
 
 use anyhow::{bail, ensure};
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::Api;
-use lso_api::Decision;
 use lso_api::text::{count, sample};
 use lso_api::volume::{Usage, Volume};
+use lso_api::{Decision, LocalVolumeNode};
 use lso_local_path::names::SERVED_BY;
 
 use crate::cli::HeldDisk;
@@ -17,16 +17,17 @@ use crate::state::Inventory;
 pub async fn run(connection: &Connection, node: String, disk: Option<String>, yes: bool) -> anyhow::Result<()> {
     let observed = Inventory::take(connection).await?;
     let is_gone = !observed.nodes.contains_key(&node);
-    let is_meant = |volume: &&Volume| {
-        is_gone
-            && volume.annotations.get(SERVED_BY) == Some(&node)
-            && disk.as_ref().is_none_or(|name| *name == volume.name)
+    let is_on_node = |volume: &Volume| {
+        volume.annotations.get(SERVED_BY) == Some(&node)
+            || observed.pool_volumes.iter().any(|it| it.name == volume.name && it.node == node)
     };
-    let directories = Vec::from_iter(observed.volumes.iter().filter(is_meant));
+    let is_meant =
+        |volume: &&Volume| is_gone && is_on_node(volume) && disk.as_ref().is_none_or(|name| *name == volume.name);
+    let provisioned = Vec::from_iter(observed.volumes.iter().filter(is_meant));
     let report = observed.reports.get(&node);
     let disks = match (disk.clone(), report) {
         (Some(disk), _)
-            if directories.is_empty() && (!is_gone || report.is_none_or(|report| report.is_unattended())) =>
+            if provisioned.is_empty() && (!is_gone || report.is_none_or(|report| report.is_unattended())) =>
         {
             return decide::run(connection, Decision::Forget, None, &HeldDisk { node, disk, yes }).await;
         }
@@ -43,16 +44,16 @@ pub async fn run(connection: &Connection, node: String, disk: Option<String>, ye
     };
 
     let bound =
-        directories.iter().filter(|volume| volume.usage == Usage::Bound).filter_map(|volume| volume.claim_name());
+        provisioned.iter().filter(|volume| volume.usage == Usage::Bound).filter_map(|volume| volume.claim_name());
     let claims = Vec::from_iter(
         bound.chain(disks.iter().filter(|disk| disk.hold.is_none()).filter_map(|disk| disk.last_claim.clone())),
     );
     ensure!(claims.is_empty(), "claims still have volumes on {node}; delete them first: {}", sample(&claims, ", "));
-    ensure!(!disks.is_empty() || !directories.is_empty(), "nothing is remembered of a node {node:?}");
+    ensure!(!disks.is_empty() || !provisioned.is_empty(), "nothing is remembered of a node {node:?}");
 
     disks.iter().for_each(|disk| eprintln!("{}", decide::describe(&node, disk)));
     let volumes = disks.iter().filter_map(|disk| Some(&disk.volume.as_ref()?.name));
-    let volumes = Vec::from_iter(volumes.chain(directories.iter().map(|volume| &volume.name)));
+    let volumes = Vec::from_iter(volumes.chain(provisioned.iter().map(|volume| &volume.name)));
     note(&format!(
         "This forgets {} and deletes {}{}{}. If {node} is reinstalled, a disk with no signature then counts as blank, \
          and a force wipe runs again.",
@@ -63,12 +64,13 @@ pub async fn run(connection: &Connection, node: String, disk: Option<String>, ye
     ));
     decide::confirm(Decision::Forget, yes)?;
     let api = Api::<PersistentVolume>::all(connection.client.clone());
-    for Volume { name, uid, version, .. } in directories {
+    for Volume { name, uid, version, .. } in provisioned {
         lso_cluster::delete(&api, name, Some(uid), Some(version)).await?;
     }
     let holds = Vec::from_iter(disks.iter().filter_map(|disk| disk.hold.as_ref()));
     if !holds.is_empty() {
-        decide::annotate(connection, &node, None, &holds, &Decision::Forget.to_string()).await?;
+        let reports = Api::<LocalVolumeNode>::namespaced(connection.client.clone(), &connection.namespace);
+        decide::annotate(&reports, &node, None, &holds, &Decision::Forget.to_string()).await?;
     }
     note("Recorded. The controller acts on it; `kubectl local-storage status` shows the outcome.");
     Ok(())

@@ -23,7 +23,7 @@ use serde_json::Value;
 use crate::connection::Connection;
 use crate::output::{View, note};
 use crate::state::Inventory;
-use crate::{disks, status};
+use crate::{disks, pools, status};
 
 const LOG_LINES: i64 = 10_000;
 
@@ -47,6 +47,8 @@ pub async fn run(connection: &Connection, path: Option<PathBuf>) -> anyhow::Resu
     match Inventory::take(connection).await {
         Ok(observed) => {
             archive.add("disks.txt", Ok(disks::list(&observed).text(true)?))?;
+            archive.add("pools.txt", Ok(pools::list::pools(&observed).text(true)?))?;
+            archive.add("volumes.txt", Ok(pools::list::volumes(&observed).text(true)?))?;
             archive.add("status.txt", Ok(status::summarize(&observed).text(true)?))?;
         }
         Err(error) => archive.add("status.txt", Err(error))?,
@@ -132,7 +134,9 @@ fn is_ours(object: &DynamicObject) -> bool {
 }
 
 fn is_on_a_node(volume: &DynamicObject) -> bool {
-    ["local", "hostPath"].iter().any(|source| volume.data["spec"][source] != Value::Null)
+    let spec = &volume.data["spec"];
+    ["local", "hostPath"].iter().any(|source| spec[source] != Value::Null)
+        || spec["csi"]["driver"] == lso_api::pool::DRIVER
 }
 
 async fn add_pods(archive: &mut Archive, connection: &Connection) -> anyhow::Result<()> {

@@ -16,6 +16,7 @@ mod fixture;
 mod forget;
 mod gather;
 pub mod output;
+mod pools;
 mod preview;
 mod state;
 mod status;
@@ -30,16 +31,17 @@ use crate::state::Inventory;
 
 pub async fn run(Cli { command, target }: Cli) -> anyhow::Result<()> {
     let connect = || Connection::open(&target, None);
+    let look = async |node: Option<String>| Inventory::take(&connect().await?).await?.narrowed_to(node.as_deref());
     match command {
         Command::Disks { node, format } => {
-            let observed = Inventory::take(&connect().await?).await?.narrowed_to(node.as_deref())?;
+            let observed = look(node).await?;
             observed.caveats()?.iter().for_each(|caveat| output::note(caveat));
             output::print(&disks::list(&observed), format.output)
         }
+        Command::Pools { node, format } => output::print(&pools::list::pools(&look(node).await?), format.output),
+        Command::Volumes { node, format } => output::print(&pools::list::volumes(&look(node).await?), format.output),
         Command::Preview { filename, format } => output::print(&preview::run(&target, &filename).await?, format.output),
-        Command::Status { format } => {
-            output::print(&status::summarize(&Inventory::take(&connect().await?).await?), format.output)
-        }
+        Command::Status { format } => output::print(&status::summarize(&look(None).await?), format.output),
         Command::Wipe(disk) => decide::run(&connect().await?, Decision::Wipe, None, &disk).await,
         Command::Keep { disk, claim } => decide::run(&connect().await?, Decision::Keep, claim, &disk).await,
         Command::Forget { node, disk, yes } => forget::run(&connect().await?, node, disk, yes).await,

@@ -41,6 +41,12 @@ pub(crate) fn line(text: &str) -> String {
     printable(text, usize::MAX) + "\n"
 }
 
+/// What a user is asked to decide on. An empty value is left out.
+pub(crate) fn facts<const N: usize>(facts: [(&str, String); N]) -> String {
+    let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
+    known.map(|(fact, value)| line(&format!("{:<10}{value}", format!("{fact}:")))).collect()
+}
+
 /// Columns as kubectl prints them. A heading that starts with `+` is shown only by `-o wide`.
 pub(crate) fn table<const N: usize>(
     headings: [&str; N],

@@ -11,9 +11,11 @@ use lso_api::scheduling::NodeFacts;
 use lso_api::volume::Volume;
 use lso_api::{DiskReport, LocalVolumeDiscoveryResult, LocalVolumeNode, LocalVolumeNodeStatus, text};
 use lso_cluster::list_all;
+use lso_pool_plan::PoolVolume;
 use serde::Deserialize;
 
 use crate::connection::Connection;
+use crate::pools::Pools;
 
 #[derive(Default)]
 pub struct Inventory {
@@ -23,6 +25,8 @@ pub struct Inventory {
     pub reports: BTreeMap<String, LocalVolumeNodeStatus>,
     pub owners: Vec<(Owner, Vec<Condition>)>,
     pub volumes: Vec<Volume>,
+    pub pools: Pools,
+    pub pool_volumes: Vec<PoolVolume>,
 }
 
 impl Inventory {
@@ -31,9 +35,9 @@ impl Inventory {
         let (nodes, volumes) = (Api::<Node>::all(client.clone()), Api::<PersistentVolume>::all(client.clone()));
         let results = Api::<LocalVolumeDiscoveryResult>::namespaced(client.clone(), namespace);
         let reports = Api::<LocalVolumeNode>::namespaced(client.clone(), namespace);
-        let (nodes, volumes, discovered, reported, local_volumes, sets) = tokio::try_join!(
+        let (nodes, volumes, discovered, reported, local_volumes, sets, pools) = tokio::try_join!(
             list_all(&nodes, |node| Some((node.name_any(), node.into()))),
-            list_all(&volumes, |volume| Some(volume.into())),
+            list_all(&volumes, |volume| Some((Volume::from(volume.clone()), PoolVolume::read(volume)))),
             list_all(&results, |result| Some((
                 result.spec.node_name,
                 lso_planner::report_from_discovery(&result.status?)
@@ -41,27 +45,35 @@ impl Inventory {
             list_all(&reports, |report| Some((report.name_any(), report.status?))),
             owners(connection, OwnerKind::LocalVolume),
             owners(connection, OwnerKind::LocalVolumeSet),
+            Pools::take(connection),
         )
         .map_err(|error| match error.is_not_found() {
             true => anyhow::anyhow!("{error}; install the operator with all its CRDs"),
             false => error.into(),
         })?;
+        let (volumes, pool_volumes): (Vec<_>, Vec<_>) = volumes.into_iter().unzip();
         Ok(Inventory {
             namespace: namespace.clone(),
             nodes: BTreeMap::from_iter(nodes),
             reports: discovered.into_iter().chain(reported).fold(BTreeMap::new(), add_report),
             owners: [local_volumes, sets].concat(),
             volumes,
+            pools,
+            pool_volumes: pool_volumes.into_iter().flatten().collect(),
         })
     }
 
     pub fn narrowed_to(mut self, node: Option<&str>) -> anyhow::Result<Self> {
         let Some(node) = node else { return Ok(self) };
         let names = Vec::from_iter(self.nodes.keys());
-        let is_known = self.nodes.contains_key(node) || self.reports.contains_key(node);
+        let is_known = self.nodes.contains_key(node)
+            || self.reports.contains_key(node)
+            || self.pool_volumes.iter().any(|volume| volume.node == node);
         ensure!(is_known, "there is no node {node:?}; there are {}", text::sample(&names, ", "));
         self.nodes.retain(|name, _| name == node);
         self.reports.retain(|name, _| name == node);
+        self.pools.reports.retain(|name, _| name == node);
+        self.pool_volumes.retain(|volume| volume.node == node);
         Ok(self)
     }
 

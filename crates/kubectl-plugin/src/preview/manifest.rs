@@ -6,10 +6,11 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use kube::Resource;
-use kube::api::{DynamicObject, PostParams};
+use kube::api::{ApiResource, DynamicObject, PostParams};
 use kube::core::Request;
 use lso_api::LocalVolume;
 use lso_api::owner::OwnerKind;
+use lso_api::pool::{self, Pool};
 use serde_json::{Value, json};
 
 use crate::connection::Connection;
@@ -17,9 +18,10 @@ use crate::output::note;
 
 /// The API server takes no larger request.
 const MAX_BYTES: u64 = 3 << 20;
+const KINDS: &str = "LocalVolumeSet, LocalVolume or LocalVolumePool";
 
 pub struct Manifest {
-    pub kind: OwnerKind,
+    pub resource: ApiResource,
     pub name: String,
     pub namespace: Option<String>,
     object: Value,
@@ -38,7 +40,7 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Manifest>> {
 fn parse(source: impl Read) -> anyhow::Result<Vec<Manifest>> {
     let mut bytes = Vec::new();
     let length = source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(length as u64 <= MAX_BYTES, "it is over 3 MiB; give only the LocalVolumeSet or LocalVolume");
+    ensure!(length as u64 <= MAX_BYTES, "it is over 3 MiB; give only the resources to preview");
     let mut objects = Vec::new();
     for document in serde_saphyr::read::<_, Value>(&mut bytes.as_slice()) {
         let document = document?;
@@ -48,45 +50,52 @@ fn parse(source: impl Read) -> anyhow::Result<Vec<Manifest>> {
     let mut manifests = Vec::<Manifest>::new();
     for object in objects {
         let written = object["kind"].as_str().unwrap_or_default();
-        let Some(kind) = OwnerKind::parse(written) else {
+        let resource = OwnerKind::parse(written).map(OwnerKind::resource);
+        let Some(resource) = resource.or((written == pool::KIND).then(Pool::resource)) else {
             // Other objects may share the file, but a slip in one of ours must not pass for one of them.
             let is_our_group =
                 object["apiVersion"].as_str().is_some_and(|version| version.starts_with(&*LocalVolume::group(&())));
             let is_known = lso_api::definitions().iter().any(|definition| definition.spec.names.kind == written);
-            ensure!(is_known || !is_our_group, "there is no kind {written:?}; write LocalVolumeSet or LocalVolume");
+            ensure!(is_known || !is_our_group, "there is no kind {written:?}; write {KINDS}");
             continue;
         };
-        let version = kind.resource().api_version;
-        ensure!(object["apiVersion"] == version, "a {kind} needs `apiVersion: {version}`");
+        let ApiResource { kind, api_version: version, .. } = &resource;
+        ensure!(object["apiVersion"] == *version, "a {kind} needs `apiVersion: {version}`");
         let name =
             object["metadata"]["name"].as_str().with_context(|| format!("a {kind} needs a metadata.name"))?.to_owned();
         ensure!(
-            !manifests.iter().any(|other| (other.kind, &other.name) == (kind, &name)),
+            !manifests.iter().any(|other| (&other.resource.kind, &other.name) == (kind, &name)),
             "it has {kind} {name} twice"
         );
         let namespace = object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).map(str::to_owned);
-        manifests.push(Manifest { kind, name, namespace, object });
+        manifests.push(Manifest { resource, name, namespace, object });
     }
-    ensure!(!manifests.is_empty(), "it has no object with `kind: LocalVolumeSet` or `kind: LocalVolume`");
+    ensure!(!manifests.is_empty(), "it has no object whose kind is {KINDS}");
     Ok(manifests)
 }
 
 impl Manifest {
     /// Has the API server check it, in a dry run. A misspelt filter would otherwise read as no filter.
-    pub async fn checked(&self, connection: &Connection, exists: bool) -> anyhow::Result<DynamicObject> {
+    pub async fn checked(&self, connection: &Connection) -> anyhow::Result<DynamicObject> {
         let named = |metadata| {
             let mut object = self.object.clone();
             object["metadata"] = metadata;
             object
         };
-        // Always a create: a patch would be judged together with the stored spec.
-        let trial = named(if exists { json!({ "generateName": "preview-" }) } else { json!({ "name": self.name }) });
-        let collection = Request::new(connection.api(&self.kind.resource()).resource_url());
-        let mut request =
-            collection.create(&PostParams { dry_run: true, field_manager: None }, trial.to_string().into())?;
+        let (api, options) = (connection.api(&self.resource), PostParams { dry_run: true, field_manager: None });
+        let collection = Request::new(api.resource_url());
+        let body = |metadata| named(metadata).to_string().into();
+        // Never a patch, which would be judged together with the stored spec. Only a pool has rules for edits.
+        let mut request = match lso_cluster::get(&api, &self.name).await? {
+            None => collection.create(&options, body(json!({ "name": self.name }))),
+            Some(stored) if self.resource.kind == pool::KIND => {
+                collection.replace(&self.name, &options, body(json!(stored.metadata)))
+            }
+            Some(_) => collection.create(&options, body(json!({ "generateName": "preview-" }))),
+        }?;
         *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
 
-        let action = format!("accept {} {}", self.kind, self.name);
+        let action = format!("accept {} {}", self.resource.kind, self.name);
         let mut object: DynamicObject = match lso_cluster::request(action, connection.client.request(request)).await {
             Err(lso_cluster::Error::Refused { status, .. }) if status.code == 403 => {
                 note(&format!(

@@ -11,7 +11,8 @@ use k8s_openapi::api::core::v1::{PersistentVolume, Toleration};
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use kube::{Api, ResourceExt};
 use lso_api::names;
-use lso_api::owner::{Owner, OwnerId};
+use lso_api::owner::{Owner, OwnerId, OwnerKind};
+use lso_api::pool::Pool;
 use lso_api::quantity::approximate;
 use lso_api::text::{count, sample};
 use lso_api::{DiskReport, DiskState, Finding};
@@ -25,6 +26,7 @@ use crate::connection::Connection;
 use crate::decide::answers_to;
 use crate::disks::{brief, size};
 use crate::output::{View, line, note, table};
+use crate::pools::preview::PoolOutlook;
 use crate::state::Inventory;
 
 type ByNode<T> = BTreeMap<String, Vec<T>>;
@@ -32,6 +34,8 @@ type ByNode<T> = BTreeMap<String, Vec<T>>;
 #[derive(Serialize)]
 pub struct Preview {
     items: Vec<Outlook>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pools: Vec<PoolOutlook>,
 }
 
 #[derive(Serialize)]
@@ -72,16 +76,22 @@ pub async fn run(target: &Target, path: &Path) -> anyhow::Result<Preview> {
         node.taints = node.untolerated_taints(&tolerations).cloned().collect();
     }
 
-    let mut subjects = Vec::new();
+    let (mut subjects, mut pools) = (Vec::new(), Vec::new());
     for manifest in manifests {
-        let id = OwnerId { kind: manifest.kind, name: manifest.name.clone() };
-        let exists = observed.owners.iter().any(|(owner, _)| owner.id == id);
-        let subject = Owner::read(manifest.kind, &manifest.checked(&connection, exists).await?);
-        subject.spec.clone().map_err(anyhow::Error::msg).with_context(|| format!("cannot accept {id}"))?;
+        let object = manifest.checked(&connection).await?;
+        let Some(kind) = OwnerKind::parse(&manifest.resource.kind) else {
+            pools.push(crate::pools::preview::run(&connection, &observed, Pool::read(&object)).await?);
+            continue;
+        };
+        let subject = Owner::read(kind, &object);
+        subject.spec.clone().map_err(anyhow::Error::msg).with_context(|| format!("cannot accept {}", subject.id))?;
         subjects.push(subject);
     }
+    if subjects.is_empty() {
+        return Ok(Preview { items: Vec::new(), pools });
+    }
     observed.caveats()?.iter().for_each(|caveat| note(caveat));
-    Ok(foresee(&observed, &attachments(&connection).await?, subjects))
+    Ok(Preview { pools, ..foresee(&observed, &attachments(&connection).await?, subjects) })
 }
 
 /// A node reads its attachments only once something selects a disk, so its report may not show them yet.
@@ -130,7 +140,10 @@ fn foresee(observed: &Inventory, attachments: &ByNode<Attachment>, subjects: Vec
         }
     }
     let subjects = ids.iter().filter_map(|id| owners.iter().find(|owner| owner.id == *id));
-    Preview { items: subjects.map(|subject| outlook(observed, attachments, &owners, subject)).collect() }
+    Preview {
+        items: subjects.map(|subject| outlook(observed, attachments, &owners, subject)).collect(),
+        pools: Vec::new(),
+    }
 }
 
 fn outlook(observed: &Inventory, attachments: &ByNode<Attachment>, owners: &[Owner], subject: &Owner) -> Outlook {
@@ -226,13 +239,15 @@ impl View for Preview {
         for outlook in &self.items {
             sections.extend([table(headings, outlook.disks.iter().map(Prospect::row), wide)?, outlook.summary()]);
         }
+        for pool in &self.pools {
+            sections.extend(pool.sections()?);
+        }
         Ok(sections.join("\n"))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use lso_api::owner::OwnerKind;
     use serde_json::{Value, from_value, json};
 
     use super::*;

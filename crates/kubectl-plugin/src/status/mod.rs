@@ -4,9 +4,9 @@ mod problems;
 
 use std::collections::BTreeMap;
 
-use lso_api::WipeReport;
 use lso_api::quantity::approximate;
 use lso_api::volume::{Usage, Volume};
+use lso_api::{LocalVolumePoolStatus, WipeReport};
 use serde::Serialize;
 
 use self::problems::Problem;
@@ -18,6 +18,7 @@ const BAR_WIDTH: usize = 20;
 #[derive(Serialize)]
 pub struct Status<'a> {
     classes: BTreeMap<&'a str, Class>,
+    pools: BTreeMap<&'a str, PoolTotals<'a>>,
     wipes: Vec<Wipe<'a>>,
     problems: Vec<Problem>,
 }
@@ -36,6 +37,15 @@ struct Class {
 struct Share {
     volumes: usize,
     bytes: u64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PoolTotals<'a> {
+    class: &'a str,
+    size_bytes: u64,
+    free_bytes: u64,
+    volumes: usize,
 }
 
 #[derive(Serialize)]
@@ -66,7 +76,12 @@ pub fn summarize(observed: &Inventory) -> Status<'_> {
     let wipes = observed
         .disks()
         .filter_map(|(node, disk)| Some(Wipe { node, disk: &disk.name, progress: disk.wipe.as_ref()? }));
-    Status { classes, wipes: wipes.collect(), problems: problems::find(observed) }
+    let pools = observed.pools.pools.iter().map(|(pool, status)| {
+        let class = pool.spec.as_ref().map_or("", |spec| &spec.class);
+        let LocalVolumePoolStatus { size_bytes, free_bytes, volumes, .. } = *status;
+        (pool.name.as_str(), PoolTotals { class, size_bytes, free_bytes, volumes })
+    });
+    Status { classes, pools: pools.collect(), wipes: wipes.collect(), problems: problems::find(observed) }
 }
 
 /// Rounds down, so that only what is wholly used or done looks so.
@@ -86,10 +101,21 @@ impl View for Status<'_> {
                 false => [(*name).to_owned(), free, bound, other, bar(class.bound.bytes, whole)],
             }
         });
-        let mut sections = vec![match self.classes.is_empty() {
-            true => line("No LocalVolumeSet or LocalVolume asks for disks."),
-            false => table(["CLASS", "FREE", "BOUND", "OTHER", "USAGE"], classes, wide)?,
-        }];
+        let mut sections = Vec::new();
+        if !self.classes.is_empty() {
+            sections.push(table(["CLASS", "FREE", "BOUND", "OTHER", "USAGE"], classes, wide)?);
+        }
+        if !self.pools.is_empty() {
+            let pools = self.pools.iter().map(|(name, pool)| {
+                let [size, free] = [pool.size_bytes, pool.free_bytes].map(approximate);
+                let usage = bar(pool.size_bytes.saturating_sub(pool.free_bytes), pool.size_bytes.into());
+                [(*name).to_owned(), pool.class.to_owned(), size, free, pool.volumes.to_string(), usage]
+            });
+            sections.push(table(["POOL", "CLASS", "SIZE", "FREE", "VOLUMES", "PROMISED"], pools, wide)?);
+        }
+        if sections.is_empty() {
+            sections.push(line("No LocalVolumeSet, LocalVolume or LocalVolumePool asks for storage."));
+        }
         if !self.wipes.is_empty() {
             let wipes = self.wipes.iter().map(|Wipe { node, disk, progress }| {
                 [(*node).to_owned(), (*disk).to_owned(), progress.policy.to_string(), bar(progress.percent, 100)]
@@ -107,7 +133,7 @@ impl View for Status<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::{observed, volume};
+    use crate::fixture::{observed, volume, with_pool};
 
     #[test]
     fn capacity_wipes_and_holds_are_shown() {
@@ -128,6 +154,22 @@ n1     sde      Zero     [########............]  40%
   kubectl local-storage -n storage keep n1 h1
 ";
         assert_eq!(summarize(&observed).text(false).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_pool_and_its_volume_that_has_no_pv_are_shown() {
+        let expected = "\
+POOL   CLASS   SIZE   FREE   VOLUMES   PROMISED
+big    big     8Gi    6Gi    2         [#####...............]  25%
+
+! Volume pvc-b-2 of pool big on n1: NoObject
+  its PV is gone
+  # This erases it for good.
+  kubectl local-storage -n storage wipe n1 h2
+  # This keeps the data for the claim that you name, and for no other.
+  kubectl local-storage -n storage keep n1 h2 --claim db/old
+";
+        assert_eq!(summarize(&with_pool()).text(false).unwrap(), expected);
     }
 
     #[test]

@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use lso_api::condition::{AVAILABLE, Condition, DEGRADED, READY, RECLAIM_POLICY_APPLIED};
 use lso_api::names::{self, annotation};
-use lso_api::owner::Owner;
 use lso_api::volume::{Usage, Volume};
-use lso_api::{Decision, DiskReport, DiskState, LocalVolumeNodeStatus, Reason, text};
+use lso_api::{Decision, DiskReport, DiskState, LocalVolumeNodeStatus, PoolVolumeReport, Reason, pool, text};
 use serde::Serialize;
 
 use crate::decide::consequence;
 use crate::disks::brief;
 use crate::output::{line, quoted};
 use crate::state::Inventory;
+
+const KEEPS_FOR_CLAIM: &str = "This keeps the data for the claim that you name, and for no other.";
 
 #[derive(Debug, Serialize)]
 pub struct Problem {
@@ -54,11 +55,17 @@ pub fn find(observed: &Inventory) -> Vec<Problem> {
     });
     let disks = observed.disks().filter(|(_, disk)| disk.needs_attention || disk.verdict.reason == Reason::Retained);
     let disks = disks.map(|(node, disk)| of_disk(namespace, node, disk));
-    let owners = observed.owners.iter().filter_map(|(owner, conditions)| of_owner(namespace, owner, conditions));
+    let owners =
+        observed.owners.iter().map(|(owner, conditions)| (owner.id.kind.to_string(), &owner.id.name, conditions));
+    let pools =
+        observed.pools.pools.iter().map(|(pool, status)| (pool::KIND.to_owned(), &pool.name, &status.conditions));
+    let resources =
+        owners.chain(pools).filter_map(|(kind, name, conditions)| of_resource(namespace, &kind, name, conditions));
+    let held = observed.pools.volumes().filter_map(|(node, volume)| of_held_volume(namespace, node, volume));
     let present = observed.reports.values().filter(|report| !report.is_unattended()).flat_map(|report| &report.disks);
     let reported = BTreeSet::from_iter(present.filter_map(|disk| Some(&disk.volume.as_ref()?.name)));
     let volumes = observed.volumes.iter().filter(|volume| !reported.contains(&volume.name)).filter_map(of_volume);
-    nodes.chain(disks).chain(volumes).chain(owners).collect()
+    nodes.chain(disks).chain(volumes).chain(held).chain(resources).collect()
 }
 
 fn of_unattended_node(namespace: &str, node: &str, condition: &Condition, report: &LocalVolumeNodeStatus) -> Problem {
@@ -100,10 +107,9 @@ fn of_disk(namespace: &str, node: &str, disk: &DiskReport) -> Problem {
         hold.decisions.iter().map(|decision| {
             let command = format!("kubectl local-storage -n {namespace} {decision} {node} {}", quoted(&hold.id));
             match &disk.last_claim {
-                Some(claim) if *decision == Decision::Keep && disk.state == DiskState::Held => Fix {
-                    effect: "This keeps the data for the claim that you name, and for no other.",
-                    command: format!("{command} --claim {}", quoted(claim)),
-                },
+                Some(claim) if *decision == Decision::Keep && disk.state == DiskState::Held => {
+                    Fix { effect: KEEPS_FOR_CLAIM, command: format!("{command} --claim {}", quoted(claim)) }
+                }
                 _ => Fix { effect: consequence(*decision, disk), command },
             }
         })
@@ -144,7 +150,23 @@ fn of_disk(namespace: &str, node: &str, disk: &DiskReport) -> Problem {
     Problem { subject, reason: disk.verdict.reason.to_string(), message: brief(&disk.verdict).message, fixes }
 }
 
-/// For the volumes that no agent reports: directories, and those of a deleted node.
+/// A pool's volume that has a PV shows its problem there.
+fn of_held_volume(namespace: &str, node: &str, volume: &PoolVolumeReport) -> Option<Problem> {
+    let (hold, problem) = (volume.hold.as_ref()?, brief(volume.problem.as_ref()?));
+    let fixes = hold.decisions.iter().map(|decision| {
+        let command = format!("kubectl local-storage -n {namespace} {decision} {node} {}", quoted(&hold.id));
+        let claim = quoted(volume.claim.as_deref().unwrap_or("NAMESPACE/NAME"));
+        match decision {
+            Decision::Keep => Fix { effect: KEEPS_FOR_CLAIM, command: format!("{command} --claim {claim}") },
+            _ => Fix { effect: "This erases it for good.", command },
+        }
+    });
+    let kind = if volume.snapshot { "Snapshot" } else { "Volume" };
+    let subject = format!("{kind} {} of pool {} on {node}", volume.id, volume.pool);
+    Some(Problem { subject, reason: problem.reason.to_string(), message: problem.message, fixes: fixes.collect() })
+}
+
+/// For the volumes that are no disk of a node's report: directories, those of pools, and those of a deleted node.
 fn of_volume(volume: &Volume) -> Option<Problem> {
     let (reason, message) = volume.annotations.get(annotation::PROBLEM)?.split_once(": ")?;
     let fix = if reason == Reason::NodeLost.to_string() {
@@ -172,7 +194,7 @@ fn give_up(volume: &str, claim: Option<&str>) -> Fix {
     Fix { effect: "If it is gone for good, give the volume up. Then delete its pod.", command: steps.join(" && ") }
 }
 
-fn of_owner(namespace: &str, owner: &Owner, conditions: &[Condition]) -> Option<Problem> {
+fn of_resource(namespace: &str, kind: &str, name: &str, conditions: &[Condition]) -> Option<Problem> {
     let passing = [Reason::WaitingForNodes, Reason::Unmanaged].map(|reason| reason.to_string());
     let is_bad = |condition: &&Condition| match condition.kind.as_str() {
         DEGRADED => condition.holds(),
@@ -180,10 +202,10 @@ fn of_owner(namespace: &str, owner: &Owner, conditions: &[Condition]) -> Option<
         RECLAIM_POLICY_APPLIED => condition.reason == Reason::ReclaimPolicyConflict.to_string(),
         _ => false,
     };
-    let object = format!("{}/{}", owner.id.kind.to_string().to_lowercase(), owner.id.name);
+    let object = format!("{}/{name}", kind.to_lowercase());
     let fix =
         Fix { effect: "See its conditions and events.", command: format!("kubectl -n {namespace} describe {object}") };
-    Some(Problem::of_condition(owner.id.to_string(), conditions.iter().find(is_bad)?, fix))
+    Some(Problem::of_condition(format!("{kind} {name}"), conditions.iter().find(is_bad)?, fix))
 }
 
 #[cfg(test)]

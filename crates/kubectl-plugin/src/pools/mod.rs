@@ -1,0 +1,51 @@
+//! What the cluster says of pools, and the commands that show it and act on it.
+
+pub mod decide;
+pub mod list;
+pub mod preview;
+
+use std::collections::BTreeMap;
+
+use kube::{Api, ResourceExt};
+use lso_api::pool::Pool;
+use lso_api::{LocalVolumePoolNode, LocalVolumePoolNodeStatus, LocalVolumePoolStatus, PoolVolumeReport};
+use lso_cluster::{Error, list_all};
+use serde::Deserialize;
+
+use crate::connection::Connection;
+use crate::output::note;
+
+#[derive(Default)]
+pub struct Pools {
+    pub pools: Vec<(Pool, LocalVolumePoolStatus)>,
+    /// By node.
+    pub reports: BTreeMap<String, LocalVolumePoolNodeStatus>,
+}
+
+impl Pools {
+    /// The other commands work on without pools: an install may lack their CRDs, and a user the right to read them.
+    pub async fn take(connection: &Connection) -> Result<Self, Error> {
+        let pools = connection.api(&Pool::resource());
+        let reports = Api::<LocalVolumePoolNode>::namespaced(connection.client.clone(), &connection.namespace);
+        match tokio::try_join!(
+            list_all(&pools, |it| Some((
+                Pool::read(&it),
+                Deserialize::deserialize(&it.data["status"]).unwrap_or_default()
+            ))),
+            list_all(&reports, |report| Some((report.name_any(), report.status?))),
+        ) {
+            Ok((pools, reports)) => Ok(Pools { pools, reports: BTreeMap::from_iter(reports) }),
+            Err(error) if error.is_not_found() => Ok(Pools::default()),
+            Err(error @ Error::Refused { .. }) => {
+                note(&format!("Pools are left out: {error}"));
+                Ok(Pools::default())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Each volume and snapshot, with its node.
+    pub fn volumes(&self) -> impl Iterator<Item = (&str, &PoolVolumeReport)> {
+        self.reports.iter().flat_map(|(node, report)| report.volumes.iter().map(move |it| (node.as_str(), it)))
+    }
+}
