@@ -15,9 +15,8 @@ show() {
 # await CONDITION OBJECT...
 await() { kubectl wait --timeout=5m --for="$1" "${@:2}" >/dev/null; }
 
-# run_pod NAME CLAIM SCRIPT: runs a script with the claim's volume at /data, and prints its output.
-run_pod() {
-  echo "pod $1\$ $3"
+# start_pod NAME CLAIM SCRIPT: starts a script with the claim's volume at /data.
+start_pod() {
   kubectl create --filename - >/dev/null <<YAML
 apiVersion: v1
 kind: Pod
@@ -31,6 +30,12 @@ spec:
     command: [sh, -ec, "$3"]
     volumeMounts: [{name: data, mountPath: /data}]
 YAML
+}
+
+# The same, but waits for the script's end and prints its output.
+run_pod() {
+  echo "pod $1\$ $3"
+  start_pod "$@"
   await 'jsonpath={.status.phase}=Succeeded' "pod/$1"
   kubectl logs "$1"
   kubectl delete pod "$1" >/dev/null
@@ -46,7 +51,7 @@ spec: {storageClassName: $2, accessModes: [ReadWriteOnce], resources: {requests:
 YAML
 }
 
-export -f say show await run_pod claim
+export -f say show await start_pod run_pod claim
 
 # Where kubectl finds the plugin.
 PATH=$PWD/target/debug:$PATH

@@ -26,6 +26,21 @@ fn catch_up(s: &Scenario, total: usize) {
     s.await_object(SET, s.name(), "to count one more", |set| set["status"]["totalProvisionedDeviceCount"] == total);
 }
 
+/// `load` is what the agent has to look after.
+pub fn idle(table: &mut Table, s: &Scenario, agent: &Process, load: &str) {
+    let (audit, cpu) = (s.cluster.audit().expect("the audit log"), agent.cpu_ms());
+    sleep(IDLE);
+    let mut requests = audit.requests().expect("the audit log");
+    requests.retain(|request| request.verb != "watch" && request.resource != "leases");
+    table.add(
+        &format!("Two idle minutes, {load}: API traffic, watches and leases aside"),
+        requests.len() as f64,
+        "requests",
+    );
+    table.add(&format!("Two idle minutes, {load}: the agent's CPU"), agent.cpu_ms() - cpu, "ms");
+    table.add(&format!("The agent, resident, with {load}"), agent.resident_mib(), "MiB");
+}
+
 pub fn idle_and_among_many(table: &mut Table) {
     let s = Scenario::exclusive("idle");
     s.retire_agents();
@@ -36,14 +51,7 @@ pub fn idle_and_among_many(table: &mut Table) {
     s.await_agents();
     await_rest(&s, 24);
 
-    let agent = Process::agent(&s);
-    let (audit, cpu) = (s.cluster.audit().expect("the audit log"), agent.cpu_ms());
-    sleep(IDLE);
-    let mut requests = audit.requests().expect("the audit log");
-    requests.retain(|request| request.verb != "watch" && request.resource != "leases");
-    table.add("Two idle minutes, 24 disks: API traffic, watches and leases aside", requests.len() as f64, "requests");
-    table.add("Two idle minutes, 24 disks: the agent's CPU", agent.cpu_ms() - cpu, "ms");
-    table.add("The agent, resident, with 24 disks", agent.resident_mib(), "MiB");
+    idle(table, &s, &Process::agent(&s), "24 disks");
     table.add("The operator, resident", Process::operator(&s).resident_mib(), "MiB");
 
     for number in 0..OTHER_NODES * VOLUMES_PER_NODE {

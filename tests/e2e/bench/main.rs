@@ -4,6 +4,7 @@ mod directories;
 mod disks;
 mod fleet;
 mod footprint;
+mod pools;
 mod process;
 mod table;
 mod zero;
@@ -17,9 +18,12 @@ struct Part {
     repeats: bool,
 }
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 10] = [
     Part { name: "reactions", measure: disks::reactions, repeats: true },
     Part { name: "directories", measure: directories::claims, repeats: true },
+    Part { name: "pools", measure: pools::claims, repeats: true },
+    Part { name: "pool-io", measure: pools::beside_the_file, repeats: true },
+    Part { name: "pool-footprint", measure: pools::idle, repeats: false },
     Part { name: "crowd", measure: disks::crowded_node, repeats: true },
     Part { name: "zero", measure: zero::beside_dd, repeats: true },
     Part { name: "footprint", measure: footprint::idle_and_among_many, repeats: false },

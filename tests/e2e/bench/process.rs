@@ -13,7 +13,7 @@ pub struct Process<'a> {
 }
 
 impl<'a> Process<'a> {
-    fn of(s: &'a Scenario, pod: &Value) -> Self {
+    pub fn of(s: &'a Scenario, pod: &Value) -> Self {
         let node = pod["spec"]["nodeName"].text().to_owned();
         let name = &pod["spec"]["containers"][0]["name"];
         let status = pod["status"]["containerStatuses"].items().iter().find(|status| status["name"] == *name);

@@ -38,7 +38,7 @@ fn every_preset_is_accepted_and_a_mistyped_value_is_not() {
     let s = Scenario::shared("presets");
     for preset in std::fs::read_dir(format!("{CHART}/presets")).unwrap() {
         let preset = preset.unwrap().path().display().to_string();
-        rendered(&s, &["--values", &preset, "--set=directories.enabled=true"]).expect(&preset);
+        rendered(&s, &["--values", &preset, "--set=directories.enabled=true,pools.a.fsType=xfs"]).expect(&preset);
     }
     for (value, named) in
         [("linkroot=/var/x", "linkroot"), ("linkRoot=links", "linkRoot"), ("settleTime=5", "settleTime")]
@@ -145,6 +145,28 @@ fn directories_follow_the_charts_config_or_one_that_exists() {
     ["first", "second"].iter().for_each(|claim| s.release(claim));
     s.await_volumes(0);
     s.upgrade_chart(&namespace, json!({}), &[]);
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn pools_follow_the_charts_values_and_one_operator_serves_them() {
+    let s = Scenario::exclusive("helm-pools");
+    let values =
+        json!({"pools": {s.name(): {"directories": {"keepFree": "1Gi"}}}, "defaultPoolPaths": [s.pool_path("a")]});
+    let namespace = s.install_chart(values.clone(), &[]);
+    s.await_available(POOL.within(&namespace), s.name());
+    s.claim("data", json!({}));
+    s.start_pod("data");
+
+    let rival = s.named("rival");
+    s.apply(POOL, s.pool_manifest(&rival, json!({})));
+    s.await_condition(POOL, &rival, "Available", |condition| condition["reason"] == "DriverInUse");
+    s.remove(POOL, &rival);
+
+    s.upgrade_chart(&namespace, merged(values, json!({"pools": {s.name(): {"fsType": "ext4"}}})), &[]);
+    assert_eq!(s.await_available(POOL.within(&namespace), s.name())["spec"]["fsType"], "ext4");
+    s.upgrade_chart(&namespace, json!({}), &[]);
+    assert!(!s.get(POOL.within(&namespace), s.name()).is_deleting());
 }
 
 #[test]

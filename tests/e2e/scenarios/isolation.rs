@@ -9,7 +9,7 @@ fn a_node_reaches_no_block_device_and_no_file_but_its_own() {
     let disk = s.plug(NODE1, s.disk("a"));
     for node in [NODE1, NODE2] {
         // A kubelet may not have let go of an earlier scenario's loop yet.
-        let devices = s.on(node, "find /dev -type b -o -name loop-control");
+        let devices = s.on(node, "find /dev -type b");
         assert!(devices.lines().all(|device| s.cluster.owns_device(device).unwrap()), "{devices}");
         assert_eq!(devices.lines().any(|device| device == disk.device_path()), node == NODE1);
     }

@@ -25,6 +25,7 @@ mod olm;
 mod other_drivers;
 mod platforms;
 mod plugin;
+mod pools;
 mod privilege;
 mod sets;
 mod stuck;

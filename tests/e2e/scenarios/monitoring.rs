@@ -5,27 +5,6 @@ use lso_tests::*;
 const MONITOR: Kind = Kind::new("monitoring.coreos.com/v1", "ServiceMonitor", OPERATORS);
 const RULE: Kind = Kind::new("monitoring.coreos.com/v1", "PrometheusRule", OPERATORS);
 
-/// The series of all pods behind a Service, found as Prometheus finds them.
-fn scrape(s: &Scenario, service: &str) -> Result<Vec<String>, String> {
-    let slices = Kind::new("discovery.k8s.io/v1", "EndpointSlice", OPERATORS);
-    let mut series = Vec::new();
-    for slice in s.list(slices, &format!("kubernetes.io/service-name={service}")) {
-        for endpoint in slice["endpoints"].items() {
-            let url = format!("http://{}:{}/metrics", endpoint["addresses"][0].text(), slice["ports"][0]["port"]);
-            let page = s.cluster.control().sh(&format!("curl --fail --silent --noproxy '*' --max-time 10 {url}"));
-            series.extend(page.map_err(|error| error.to_string())?.lines().map(str::to_owned));
-        }
-    }
-    Ok(series)
-}
-
-#[track_caller]
-fn await_series(s: &Scenario, service: &str, what: &str, holds: impl Fn(&[String]) -> bool) {
-    eventually(what, || {
-        scrape(s, service).and_then(|series| if holds(&series) { Ok(()) } else { Err(series.join("\n")) })
-    });
-}
-
 #[test]
 #[ignore = "needs the test bed: make test"]
 fn series_follow_a_set_and_end_with_it() {
@@ -40,16 +19,16 @@ fn series_follow_a_set_and_end_with_it() {
         format!(r#"lso_capacity_bytes{{{labels},state="Available"}} {GIB}"#),
         format!(r#"lso_capacity_bytes{{{labels},state="Bound"}} {GIB}"#),
     ] {
-        await_series(&s, AGENTS, &expected, |series| series.contains(&expected));
+        s.await_series(AGENTS, &expected, |series| series.contains(&expected));
     }
 
     s.delete(SET, s.name());
     let deleted = format!(r#"lso_lvset_deletion_timestamp{{lvSetName="{}"}} "#, s.name());
-    await_series(&s, AGENTS, &deleted, |series| series.iter().any(|line| line.starts_with(&deleted)));
+    s.await_series(AGENTS, &deleted, |series| series.iter().any(|line| line.starts_with(&deleted)));
     s.release("data");
-    await_series(&s, AGENTS, "the series to end", |series| !series.is_empty() && !series.concat().contains(s.name()));
+    s.await_series(AGENTS, "the series to end", |series| !series.is_empty() && !series.concat().contains(s.name()));
 
-    await_series(&s, "local-storage-controller-metrics", "the controller's passes", |series| {
+    s.await_series("local-storage-controller-metrics", "the controller's passes", |series| {
         series
             .iter()
             .any(|line| line.strip_prefix("lso_reconcile_duration_seconds_count ").is_some_and(|count| count != "0"))

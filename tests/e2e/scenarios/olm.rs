@@ -80,4 +80,8 @@ fn the_bundle_works_for_another_namespace() {
     install(&s, "SingleNamespace", &home, &target);
     run_the_main_job(&s, &target);
     assert_eq!(s.list(DAEMON_SET.within(&home), ""), [] as [Value; 0]);
+
+    let paths = json!({"directories": {"paths": [s.pool_path("a")], "keepFree": "1Gi"}});
+    s.apply(POOL.within(&target), s.pool_manifest(&s.named("pool"), paths));
+    s.await_available(POOL.within(&target), &s.named("pool"));
 }

@@ -91,12 +91,21 @@ impl Scenario {
         self.signal(node, AGENTS, signal);
     }
 
-    /// Signals the operator's binary on a node, by its first argument.
     fn signal(&self, node: &str, argument: &str, signal: &str) {
         self.assert_exclusive();
+        self.on(
+            node,
+            &format!("for id in {}; do kill -{signal} $id; done 2>/dev/null; true", self.processes(node, argument)),
+        );
+    }
+
+    /// The ids of the node's processes that run the operator's binary with this first argument, with spaces between.
+    pub fn processes(&self, node: &str, argument: &str) -> String {
         let is_it = format!("tr '\\0' ' ' <$process/cmdline | grep -q '^[^ ]*operator {argument}'");
-        let send = format!("kill -{signal} ${{process#/proc/}}");
-        self.on(node, &format!("for process in /proc/[0-9]*; do if {is_it}; then {send}; fi; done 2>/dev/null; true"));
+        let name = "printf '%s ' ${process#/proc/}";
+        let ids = self
+            .on(node, &format!("for process in /proc/[0-9]*; do if {is_it}; then {name}; fi; done 2>/dev/null; true"));
+        ids.trim().to_owned()
     }
 
     /// Decides on the hold of a report's entry.

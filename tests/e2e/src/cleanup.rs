@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::wait::poll;
-use crate::{CLAIM, CLASS, Fields, Kind, LOCAL_VOLUME, POD, PV, SET, Scenario};
+use crate::{CLAIM, CLASS, Fields, Kind, LOCAL_VOLUME, POD, POOL, PV, SET, Scenario};
 
 /// A scenario may end with a volume that is meant to be stuck. After this long, finalizers are removed.
 const GRACE: Duration = Duration::from_secs(20);
@@ -15,15 +15,16 @@ impl Scenario {
         self.delete_all(POD);
         self.delete_all(CLAIM);
         self.await_none(POD, "");
-        for kind in [SET, LOCAL_VOLUME] {
+        for kind in [SET, LOCAL_VOLUME, POOL] {
             self.own(kind).iter().for_each(|object| self.delete(kind, object.name()));
         }
         let kept_for_good = |volume: &&Value| volume["spec"]["persistentVolumeReclaimPolicy"] != "Delete";
         self.own(PV).iter().filter(kept_for_good).for_each(|volume| self.delete(PV, volume.name()));
 
-        let kinds = [SET, LOCAL_VOLUME, PV];
+        let kinds = [SET, LOCAL_VOLUME, POOL, PV];
         let all_gone = || kinds.iter().all(|kind| self.own(*kind).is_empty()).then_some(()).ok_or_else(String::new);
         let stuck = poll(GRACE, all_gone).is_err();
+        self.remove_pool_paths();
         self.unplug_all();
         for kind in kinds.into_iter().filter(|_| stuck).chain([CLASS]) {
             self.own(kind).iter().for_each(|object| self.force_delete(kind, object.name()));

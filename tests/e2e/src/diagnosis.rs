@@ -16,8 +16,10 @@ impl Scenario {
         println!("\n===== the cluster when {own} failed =====");
         for arguments in [
             "get nodes,pv,pvc,pods --all-namespaces --output=wide".to_owned(),
-            format!("-n {OPERATOR_NAMESPACE} get daemonsets,localvolumes,localvolumesets --output=wide"),
-            format!("-n {OPERATOR_NAMESPACE} get localvolumenodes --output=yaml"),
+            format!(
+                "-n {OPERATOR_NAMESPACE} get daemonsets,localvolumes,localvolumesets,localvolumepools --output=wide"
+            ),
+            format!("-n {OPERATOR_NAMESPACE} get localvolumenodes,localvolumepools,localvolumepoolnodes --output=yaml"),
             format!(
                 "-n {OPERATOR_NAMESPACE} logs --selector=!none --all-containers --prefix --since={since}s --tail=100"
             ),

@@ -38,6 +38,8 @@ pub const SET: Kind = Kind::new(V1ALPHA1, "LocalVolumeSet", OPERATORS);
 pub const DISCOVERY: Kind = Kind::new(V1ALPHA1, "LocalVolumeDiscovery", OPERATORS);
 pub const DISCOVERY_RESULT: Kind = Kind::new(V1ALPHA1, "LocalVolumeDiscoveryResult", OPERATORS);
 pub const REPORT: Kind = Kind::new(V1ALPHA1, "LocalVolumeNode", OPERATORS);
+pub const POOL: Kind = Kind::new(V1ALPHA1, "LocalVolumePool", OPERATORS);
+pub const POOL_REPORT: Kind = Kind::new(V1ALPHA1, "LocalVolumePoolNode", OPERATORS);
 
 pub const DAEMON_SET: Kind = Kind::new("apps/v1", "DaemonSet", OPERATORS);
 pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", OPERATORS);

@@ -42,7 +42,9 @@ impl Scenario {
 
     /// Runs alone, so it may restart pods, change nodes and count requests. It must [`defer`](Self::defer) the undoing.
     pub fn exclusive(topic: &str) -> Self {
-        Self::start(topic, Turn::exclusive)
+        let scenario = Self::start(topic, Turn::exclusive);
+        scenario.await_no_pool_agents();
+        scenario
     }
 
     fn start(topic: &str, take_turn: fn() -> Turn) -> Self {

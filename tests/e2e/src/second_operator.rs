@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::{
-    CLAIM, DEPLOYMENT, DISCOVERY, Fields, Kind, LOCAL_VOLUME, NAMESPACE, POD, Run, SET, Scenario, Scope, merged,
+    CLAIM, DEPLOYMENT, DISCOVERY, Fields, Kind, LOCAL_VOLUME, NAMESPACE, POD, POOL, Run, SET, Scenario, Scope, merged,
 };
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/helm/local-storage-operator");
@@ -67,7 +67,14 @@ impl Scenario {
     /// Removes the scenario's workloads and a namespace's resources, and waits until its operator has cleared up.
     #[track_caller]
     pub fn wind_down(&self, namespace: &str) {
-        for kind in [POD, CLAIM, SET.within(namespace), LOCAL_VOLUME.within(namespace), DISCOVERY.within(namespace)] {
+        for kind in [
+            POD,
+            CLAIM,
+            SET.within(namespace),
+            LOCAL_VOLUME.within(namespace),
+            POOL.within(namespace),
+            DISCOVERY.within(namespace),
+        ] {
             self.list(kind, "").iter().for_each(|object| self.remove(kind, object.name()));
         }
         self.await_volumes(0);

@@ -112,9 +112,10 @@ impl Root {
     fn mount_dev(&self) -> Result<()> {
         self.mount("tmpfs", "/dev", c"mode=755")?;
         umask(Mode::empty());
-        for (name, major, minor) in
-            [("null", 1, 3), ("zero", 1, 5), ("full", 1, 7), ("random", 1, 8), ("urandom", 1, 9), ("tty", 5, 0)]
-        {
+        let plain =
+            [("null", 1, 3), ("zero", 1, 5), ("full", 1, 7), ("random", 1, 8), ("urandom", 1, 9), ("tty", 5, 0)];
+        // The pool agent adds its loop devices through the last one. It gives no way to open any.
+        for (name, major, minor) in plain.into_iter().chain([("loop-control", 10, 237)]) {
             let (path, mode) = (self.at("/dev").join(name), Mode::from_raw_mode(0o666));
             mknodat(CWD, path, FileType::CharacterDevice, mode, makedev(major, minor))
                 .with_context(|| format!("creating /dev/{name}"))?;

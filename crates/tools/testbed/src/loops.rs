@@ -21,6 +21,9 @@ use crate::system::{read, retry, write};
 
 const RANGE: u32 = 1000;
 const RANGES: u32 = 64;
+/// The top of a range is for the pool agents, which add loop devices of their own. Each node gets this many.
+const FOR_POOLS: u32 = 150;
+const FOR_DISKS: u32 = RANGE - 2 * FOR_POOLS;
 
 // From linux/loop.h.
 const CLR_FD: Opcode = 0x4C01;
@@ -88,6 +91,11 @@ impl Loops {
         self.first
     }
 
+    /// `node` is 1 or 2.
+    pub fn first_for_pools(&self, node: u8) -> u32 {
+        self.first + FOR_DISKS + FOR_POOLS * u32::from(node - 1)
+    }
+
     /// The device of this name or path, if it is in the range.
     pub fn named(&self, name: &str) -> Option<Loop> {
         let number = name.trim_start_matches("/dev/").strip_prefix("loop")?.parse().ok()?;
@@ -99,14 +107,14 @@ impl Loops {
         let lock = File::options().create(true).append(true).open(&self.counter)?;
         lock.lock()?;
         let last: u32 = read(&self.counter)?.parse().unwrap_or_default();
-        for index in (last + 1..RANGE).chain(1..=last) {
+        for index in (last + 1..FOR_DISKS).chain(1..=last) {
             let device = Loop(self.first + index);
             if device.create(backing, sector_size)? {
                 write(&self.counter, index.to_string())?;
                 return Ok(device);
             }
         }
-        bail!("a test bed has room for {} loop devices, and all are in use", RANGE - 1)
+        bail!("a test bed has room for {} loop devices, and all are in use", FOR_DISKS - 1)
     }
 
     /// Removes every device, and last the claim.

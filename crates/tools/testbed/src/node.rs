@@ -158,6 +158,10 @@ cni = {{ bin_dir = "{plugins}", conf_dir = {:?} }}
             format!("--kubeconfig={}", self.cluster.kubeconfig().display()),
             format!("--node-ip={}", self.address()),
             format!("--node-labels=kubernetes.io/hostname={}", self.hostname_label()),
+            format!(
+                "--node-labels=pool.local.storage.openshift.io/first-loop-device={}",
+                self.cluster.loops()?.first_for_pools(self.number)
+            ),
         ];
         self.add_service("kubelet", &flags)
     }

@@ -6,6 +6,7 @@ mod agent;
 mod cluster;
 mod devices;
 mod machine;
+mod pool_volumes;
 #[path = "../../../../crates/disks/static-pv/tests/support/resources.rs"]
 mod resources;
 mod volumes;

@@ -1,0 +1,77 @@
+//! A directory pool: how soon a claim is served, what its agent costs, and what the loop device costs.
+
+use lso_tests::*;
+
+use crate::directories::come_and_go;
+use crate::footprint;
+use crate::process::Process;
+use crate::table::{Table, seconds};
+
+/// Each has a name, and fio's options.
+const WORKLOADS: [(&str, &str); 5] = [
+    ("1 MiB sequential reads", "--rw=read --bs=1M --iodepth=32"),
+    ("1 MiB sequential writes", "--rw=write --bs=1M --iodepth=32"),
+    ("4 KiB random reads", "--rw=randread --bs=4k --iodepth=32"),
+    ("4 KiB random writes", "--rw=randwrite --bs=4k --iodepth=32"),
+    ("4 KiB random reads, one at a time", "--rw=randread --bs=4k --iodepth=1"),
+];
+
+/// A pool in a plain directory of node1, so that no other loop device lies under it.
+fn begin(topic: &str, fs_type: &str) -> Scenario {
+    let s = Scenario::exclusive(topic);
+    let directories = json!({"paths": [s.pool_path("plain")], "keepFree": "1Gi"});
+    s.apply_pool(json!({"nodeSelector": on_node(NODE1), "fsType": fs_type, "directories": directories}));
+    s.await_available(POOL, s.name());
+    s
+}
+
+pub fn claims(table: &mut Table) {
+    let s = begin("pool-claims", "xfs");
+    come_and_go(&s, s.name(), 1, || ());
+    table.add("Pool: one claim, until Bound", come_and_go(&s, s.name(), 1, || ()).0, "s");
+    let (coming, going) = come_and_go(&s, s.name(), 100, || ());
+    table.add("Pool: 100 claims at once, until Bound", coming, "s");
+    table.add("Pool: deleting them, until their PVs are gone", going, "s");
+
+    s.claim("data", json!({"resources": {"requests": {"storage": "1Gi"}}}));
+    s.start_pod("data");
+    let resize = || drop(s.patch(CLAIM, "data", json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}})));
+    let has_grown = || s.exec("data", "df -mP /data | awk 'NR == 2 {print ($2 > 1500)}'") == "1";
+    table.add("Pool: expansion, until the running pod sees the space", seconds(resize, has_grown), "s");
+}
+
+pub fn idle(table: &mut Table) {
+    let s = begin("pool-idle", "ext4");
+    come_and_go(&s, s.name(), 100, || {
+        s.await_object(POOL, s.name(), "to count all", |pool| pool["status"]["volumes"] == 100);
+        s.await_object(POOL, s.name(), "to add them up", |pool| {
+            pool["status"]["sizeBytes"].as_u64() == pool["status"]["freeBytes"].as_u64().map(|free| free + 1600 * MIB)
+        });
+        s.await_object(POOL_REPORT, NODE1, "to list all", |report| {
+            report["status"]["volumes"].items().iter().filter(|volume| volume["object"].is_string()).count() == 100
+        });
+        footprint::idle(table, &s, &Process::of(&s, &s.await_pool_agent(NODE1)), "100 pool volumes");
+    });
+}
+
+/// The operations a second, with direct I/O.
+fn fio(s: &Scenario, path: &str, options: &str) -> f64 {
+    let command = format!("fio --name=a --filename={path} --direct=1 --ioengine=libaio --output-format=json {options}");
+    let result: Value = s.on(NODE1, &command).parse().expect("fio's JSON");
+    ["read", "write"].iter().filter_map(|direction| result["jobs"][0][direction]["iops"].as_f64()).sum()
+}
+
+pub fn beside_the_file(table: &mut Table) {
+    let s = begin("pool-io", "xfs");
+    s.claim("data", json!({"volumeMode": "Block", "resources": {"requests": {"storage": "1Gi"}}}));
+    s.start_pod("data");
+    let file = s.on(NODE1, &format!("find {} -name '*.img'", s.pool_path("")));
+    let device = s.on(NODE1, &format!("/usr/sbin/losetup --noheadings --output NAME --associated {file}"));
+    // Space that is only reserved would be read without asking the disk.
+    fio(&s, &device, "--rw=write --bs=1M --iodepth=4");
+    for (name, options) in WORKLOADS {
+        let [bare, ours] = [&file, &device].map(|path| fio(&s, path, &format!("{options} --time_based --runtime=5")));
+        table.add(&format!("Pool, {name}: the backing file"), bare, "a second");
+        table.add(&format!("Pool, {name}: a raw volume beside it"), 100.0 * ours / bare, "%");
+    }
+}

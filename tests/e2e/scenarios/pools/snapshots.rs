@@ -1,0 +1,109 @@
+//! Snapshots. The scenario installs the bare kinds of the snapshot API, and plays the snapshot-controller's part.
+
+use super::*;
+
+const GROUP: &str = "snapshot.storage.k8s.io";
+const VERSION: &str = "snapshot.storage.k8s.io/v1";
+const SNAPSHOT: Kind = Kind::new(VERSION, "VolumeSnapshot", Scope::Scenario);
+const CONTENT: Kind = Kind::new(VERSION, "VolumeSnapshotContent", Scope::Cluster);
+const SNAPSHOT_CLASS: Kind = Kind::new(VERSION, "VolumeSnapshotClass", Scope::Cluster);
+
+fn install_api(s: &Scenario) {
+    for (kind, plural, scope) in [
+        (SNAPSHOT, "volumesnapshots", "Namespaced"),
+        (CONTENT, "volumesnapshotcontents", "Cluster"),
+        (SNAPSHOT_CLASS, "volumesnapshotclasses", "Cluster"),
+    ] {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let version =
+            json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+        let name = format!("{plural}.{GROUP}");
+        s.create(CRD, json!({
+            "metadata": {"name": name, "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}},
+            "spec": {"group": GROUP, "scope": scope, "names": {"kind": kind.name, "plural": plural}, "versions": [version]},
+        }));
+        s.defer(move |s| {
+            s.list(kind, "").iter().for_each(|object| s.force_delete(kind, object.name()));
+            s.remove(CRD, &name);
+        });
+    }
+}
+
+/// Makes a VolumeSnapshot and its content, which has the name `s.named(name)`.
+fn request(s: &Scenario, name: &str, source: Value, policy: &str) {
+    let snapshot = s.create(SNAPSHOT, json!({"metadata": {"name": name}, "spec": {}}));
+    let finalizer = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection";
+    let reference = json!({"namespace": s.name(), "name": name, "uid": snapshot.uid()});
+    s.create(
+        CONTENT,
+        json!({
+            "metadata": {"name": s.named(name), "finalizers": [finalizer]},
+            "spec": {"driver": DRIVER, "deletionPolicy": policy, "source": source, "volumeSnapshotRef": reference},
+        }),
+    );
+    s.patch_status(SNAPSHOT, name, json!({"boundVolumeSnapshotContentName": s.named(name)}));
+}
+
+/// Returns the snapshot's handle.
+fn await_ready(s: &Scenario, name: &str) -> String {
+    let content =
+        s.await_object(CONTENT, &s.named(name), "to be ready", |content| content["status"]["readyToUse"] == true);
+    assert_eq!(content["status"]["restoreSize"], 300 * MIB);
+    content["status"]["snapshotHandle"].text().to_owned()
+}
+
+fn delete(s: &Scenario, name: &str) {
+    let annotations = json!({"snapshot.storage.kubernetes.io/volumesnapshot-being-deleted": "yes"});
+    s.patch(CONTENT, &s.named(name), json!({"metadata": {"annotations": annotations}}));
+    s.remove(CONTENT, &s.named(name));
+    s.remove(SNAPSHOT, name);
+}
+
+fn restore(s: &Scenario, claim: &str, snapshot: &str, size: &str) -> Value {
+    s.claim(
+        claim,
+        merged(sized(size), json!({"dataSource": {"apiGroup": GROUP, "kind": SNAPSHOT.name, "name": snapshot}})),
+    );
+    s.start_pod(claim)
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn a_snapshot_is_restored_on_its_node_outlives_its_source_and_goes_as_its_policy_says() {
+    let s = begin(Scenario::exclusive("pool-snapshot"), json!({}));
+    let source = start_on(&s, NODE2, "source", sized("300Mi"));
+    install_api(&s);
+    s.await_object(SNAPSHOT_CLASS, s.name(), "to be ours", |class| class["driver"] == DRIVER);
+
+    s.exec("source", "echo monday >/data/file");
+    request(&s, "monday", json!({"volumeHandle": id(&source)}), "Delete");
+    let monday = await_ready(&s, "monday");
+    s.exec("source", "echo tuesday >/data/file");
+    request(&s, "tuesday", json!({"volumeHandle": id(&source)}), "Retain");
+    let tuesday = await_ready(&s, "tuesday");
+
+    claim_on(&s, NODE2, "filler", raw("600Mi"));
+    let filler = await_volume(&s, "filler");
+    request(&s, "third", json!({"volumeHandle": id(&source)}), "Delete");
+    s.await_object(CONTENT, &s.named("third"), "to say why", |it| {
+        it["status"]["error"]["message"].text().contains("NoRoom")
+    });
+    delete(&s, "third");
+    delete_volume(&s, &filler);
+    delete_volume(&s, &source);
+
+    assert_eq!(restore(&s, "larger", "monday", "500Mi")["spec"]["nodeName"], NODE2);
+    delete(&s, "monday");
+    await_erased(&s, NODE2, &monday);
+    assert_eq!(s.exec("larger", "cat /data/file"), "monday");
+    assert!(mebibytes(&s, "larger") > 400);
+
+    delete(&s, "tuesday");
+    await_plugin(&s, &["volumes", NODE2], "its VolumeSnapshotContent is gone");
+    request(&s, "imported", json!({"snapshotHandle": tuesday}), "Delete");
+    await_ready(&s, "imported");
+    restore(&s, "same", "imported", "300Mi");
+    assert_eq!(s.exec("same", "cat /data/file"), "tuesday");
+    delete(&s, "imported");
+    await_erased(&s, NODE2, &tuesday);
+}

@@ -1,0 +1,62 @@
+//! A pool's volume on a kernel that lets a mounted ext4 grow, which a container's may not, and across a real reboot.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lso_api::FsType;
+use lso_api::pool::Pool;
+use lso_api::scheduling::NodeFacts;
+use lso_cluster::Clock;
+use lso_pool_backend::mounts::{self, Options};
+use lso_pool_backend::{Directories, Freezer};
+use lso_pool_csi::{Known, Volumes};
+use lso_pool_plan::Request;
+use serde_json::{from_value, json};
+
+use crate::machine::{MIB, Machine};
+
+const PLACE: &str = "/tmp/volume";
+
+fn pool() -> (Volumes, Request) {
+    let freezer = Freezer::start(Path::new("/tmp/frozen")).unwrap();
+    let volumes = Volumes::new(Arc::new(Directories::new(Path::new("/"))), freezer, Known::new(), Clock::start());
+    let spec = json!({ "storageClassName": "a", "directories": { "paths": ["/state/pool"], "keepFree": 0 } });
+    let pool = Pool::read(&from_value(json!({ "metadata": { "name": "a" }, "spec": spec })).unwrap());
+    volumes.configure(NodeFacts::default(), [pool]);
+    (
+        volumes,
+        Request { name: "data".into(), pool: "a".into(), size: 16 * MIB, fs_type: FsType::Ext4, ..Request::default() },
+    )
+}
+
+fn size() -> u64 {
+    mounts::usage(Path::new(PLACE)).unwrap().0.total
+}
+
+#[tokio::test]
+async fn first_boot_grows_a_mounted_ext4_and_keeps_it_reserved() {
+    let (machine, (volumes, request)) = (Machine::start(), pool());
+    let mut volume = volumes.create(&request).await.unwrap();
+    volume.stage(None, Options::parse(&[]), PLACE.into()).await.unwrap();
+    machine.run(&format!("echo rows >{PLACE}/file"));
+    assert!(size() < 16 * MIB);
+
+    volumes.grow(&mut volume, 32 * MIB).await.unwrap();
+    assert!(size() > 24 * MIB, "{}", size());
+    machine.run(&format!("! fstrim {PLACE}"));
+    assert!(volumes.survey().await.find(&volume.record.id).unwrap().allocated >= Some(32 * MIB));
+    mounts::unmount(Path::new(PLACE)).unwrap();
+    machine.run("");
+    volume.detach().await.unwrap();
+}
+
+#[tokio::test]
+async fn second_boot_finds_the_volume_with_its_data() {
+    let (machine, (volumes, request)) = (Machine::start(), pool());
+    let mut volume = volumes.create(&request).await.unwrap();
+    volume.stage(None, Options::parse(&[]), PLACE.into()).await.unwrap();
+    assert_eq!((machine.run(&format!("cat {PLACE}/file")).as_str(), volume.record.request.size), ("rows\n", 32 * MIB));
+    mounts::unmount(Path::new(PLACE)).unwrap();
+    machine.run("");
+    volume.detach().await.unwrap();
+}
