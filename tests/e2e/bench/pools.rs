@@ -7,6 +7,7 @@ use crate::footprint;
 use crate::process::Process;
 use crate::table::{Table, seconds};
 
+const ROUNDS: usize = 6;
 /// Each has a name, and fio's options.
 const WORKLOADS: [(&str, &str); 5] = [
     ("1 MiB sequential reads", "--rw=read --bs=1M --iodepth=32"),
@@ -70,7 +71,10 @@ pub fn beside_the_file(table: &mut Table) {
     // Space that is only reserved would be read without asking the disk.
     fio(&s, &device, "--rw=write --bs=1M --iodepth=4");
     for (name, options) in WORKLOADS {
-        let [bare, ours] = [&file, &device].map(|path| fio(&s, path, &format!("{options} --time_based --runtime=5")));
+        // They take turns, as a virtual disk's own speed drifts by more than they differ.
+        let round = |_| [&file, &device].map(|path| fio(&s, path, &format!("{options} --time_based --runtime=1")));
+        let rounds: [_; ROUNDS] = std::array::from_fn(round);
+        let [bare, ours] = [0, 1].map(|side| rounds.iter().map(|round| round[side]).sum::<f64>() / ROUNDS as f64);
         table.add(&format!("Pool, {name}: the backing file"), bare, "a second");
         table.add(&format!("Pool, {name}: a raw volume beside it"), 100.0 * ours / bare, "%");
     }
