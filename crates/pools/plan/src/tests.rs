@@ -153,6 +153,18 @@ fn only_the_release_of_the_pv_that_had_it_erases_a_volume() {
 }
 
 #[test]
+fn a_hole_in_a_reserved_volume_is_filled_unless_its_pv_is_going() {
+    for (deleting, expected) in [(false, "Reserve"), (true, "LetGo")] {
+        let mut observed = node(1, Value::Null);
+        survey(&mut observed)
+            .volumes
+            .push(Stored { record: Record { is_reserved: true, ..record() }, allocated: Some(MIB) });
+        observed.volumes.push(Arc::new(PoolVolume { deleting, deleted_on_release: false, ..released() }));
+        assert_eq!(decision(&observed), expected);
+    }
+}
+
+#[test]
 fn two_pvs_of_one_volume_and_two_copies_of_one_are_left_alone() {
     let mut observed = node(1, Value::Null);
     survey(&mut observed).volumes.push(Stored { record: record(), allocated: Some(GIB) });

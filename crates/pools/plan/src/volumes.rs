@@ -19,11 +19,18 @@ pub fn plan(observed: &PoolState, volume: &Arc<PoolVolume>) -> Option<Job> {
         let is_due = volume.deleting && volume.has_finalizer() && volume.usage != Usage::Bound;
         is_due.then(|| Job::LetGo { volume: volume.clone(), is_last: rival_of(observed, volume).is_none() })
     };
-    next.clone().ok().flatten().or_else(let_go).or_else(|| {
-        let finding = next.err();
+    let flag = || {
+        let finding = next.clone().err();
         (volume.problem != finding.as_ref().map(Finding::to_string))
             .then(|| Job::Flag { volume: volume.clone(), finding })
-    })
+    };
+    // This comes last, as on a full disk it fails for good.
+    let reserve = || {
+        let Found { record, allocated, .. } = observed.inventory.find(&volume.handle)?;
+        let has_hole = record.is_complete && record.is_reserved && allocated? < record.request.size;
+        has_hole.then(|| Job::Reserve { id: record.id.clone() })
+    };
+    next.clone().ok().flatten().or_else(let_go).or_else(flag).or_else(reserve)
 }
 
 /// `Err` is the PV's problem.
@@ -54,9 +61,6 @@ pub fn tend(observed: &PoolState, volume: &Arc<PoolVolume>) -> Result<Option<Job
     let is_known = record.volume_uid.as_ref() == Some(&volume.uid) && record.request.claim == volume.claim_name();
     if volume.usage == Usage::Bound && !is_known {
         return Ok(Some(Job::Adopt(volume.clone())));
-    }
-    if record.is_reserved && found.allocated.is_some_and(|allocated| allocated < record.request.size) {
-        return Ok(Some(Job::Reserve { id: record.id.clone() }));
     }
     expansion(observed, volume, &found)
 }
