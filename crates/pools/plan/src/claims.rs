@@ -7,7 +7,6 @@ use lso_api::quantity::approximate;
 use lso_api::volume::Usage;
 use lso_api::{Finding, FsType, PoolReason};
 
-use crate::inventory::Found;
 use crate::objects::{Claim, Class, DataSource, VolumeOrder};
 use crate::plan::Job;
 use crate::record::{Record, Request};
@@ -15,14 +14,6 @@ use crate::space::rounded;
 use crate::state::PoolState;
 
 pub fn plan(observed: &PoolState, claim: &Arc<Claim>) -> Option<Job> {
-    let job = serve(observed, claim)?;
-    // What a crash left of its volume must not take up room for as long as the claim is refused.
-    let is_left = |found: &Found| found.record.request.name == claim.volume_name() && !found.record.is_complete;
-    let left = observed.inventory.all().find(is_left).filter(|_| matches!(job, Job::Refuse { .. }));
-    Some(left.map_or(job, |found| Job::Abandon { id: found.record.id.clone() }))
-}
-
-fn serve(observed: &PoolState, claim: &Arc<Claim>) -> Option<Job> {
     let (inventory, name) = (&observed.inventory, claim.volume_name());
     if !observed.waits_here(claim) || observed.volumes.iter().any(|volume| volume.name == name) {
         return None;

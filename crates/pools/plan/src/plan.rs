@@ -108,5 +108,14 @@ pub fn plan(observed: &PoolState) -> Plan {
         .filter_map(|content| Some((content.name.clone(), snapshots::plan(observed, content)?)));
     let of_claims =
         observed.claims.iter().filter_map(|claim| Some((claim.volume_name(), claims::plan(observed, claim)?)));
-    orphans::plan(observed).chain(of_claims).chain(of_contents).chain(of_volumes).collect()
+    let of_requests = of_claims.chain(of_contents).map(|(name, job)| clear_up_first(observed, name, job));
+    orphans::plan(observed).chain(of_requests).chain(of_volumes).collect()
+}
+
+/// What a crash left of a volume or a snapshot must not take up room for as long as its request is refused.
+fn clear_up_first(observed: &PoolState, name: String, job: Job) -> (String, Job) {
+    let is_refusal = matches!(job, Job::Refuse { .. } | Job::RefuseSnapshot { .. });
+    let left =
+        observed.inventory.all().find(|it| is_refusal && it.record.request.name == name && !it.record.is_complete);
+    (name, left.map_or(job, |found| Job::Abandon { id: found.record.id.clone() }))
 }

@@ -223,6 +223,23 @@ fn a_claim_is_served_sent_back_or_told_why_not() {
 }
 
 #[test]
+fn what_a_crash_left_goes_once_its_request_is_refused() {
+    let claim = Claim { class: "a".into(), has_selector: true, selected_node: Some(String::new()), ..Claim::default() };
+    let content = SnapshotContent { name: claim.volume_name(), ..SnapshotContent::default() };
+    for is_snapshot in [false, true] {
+        let request = Request { name: claim.volume_name(), is_snapshot, ..record().request };
+        let mut observed = node(1, Value::Null);
+        observed.claims.extend((!is_snapshot).then(|| Arc::new(claim.clone())));
+        observed.contents.extend(is_snapshot.then(|| Arc::new(content.clone())));
+        assert!(decision(&observed).starts_with("Refuse"));
+        survey(&mut observed)
+            .volumes
+            .push(Stored { record: Record { request, is_complete: false, ..record() }, allocated: Some(GIB) });
+        assert_eq!(decision(&observed), "Abandon");
+    }
+}
+
+#[test]
 fn a_disk_that_is_gone_stays_in_use_only_while_a_pv_lacks_its_volume() {
     let mut observed = PoolState { volumes: vec![Arc::new(released())], ..node(1, Value::Null) };
     observed.inventory.stores[0].survey = Err(PoolReason::PathNotMounted.because(""));
