@@ -167,7 +167,7 @@ fn h36_retained_data_goes_to_the_claim_that_is_named_and_not_to_one_that_waits()
     s.remove(PV, volume.name());
     assert_eq!(s.await_verdict(&disk, "RetainedData")["lastClaim"], format!("{}/heir", s.name()));
     let claim = format!("{}/second-heir", s.name());
-    s.plugin(&["keep", NODE1, disk.kernel_name(), "--claim", &claim, "--yes", "-n", OPERATOR_NAMESPACE], "").unwrap();
+    s.plugin(&["keep", NODE1, disk.kernel_name(), "--claim", &claim, "--yes"], "").unwrap();
     s.await_recycled(&volume);
     inherit("second-heir");
 }

@@ -86,7 +86,7 @@ fn h32_a_reinstalled_node_holds_its_used_disks_and_repeats_no_force_wipe_until_t
     s.await_verdict(&forced, "ChangedWhileOffered");
     let blank_volume = s.await_volume(&blank);
 
-    let plugin = |arguments: &[&str]| s.plugin(&[arguments, &["-n", OPERATOR_NAMESPACE]].concat(), "forget\n");
+    let plugin = |arguments: &[&str]| s.plugin(arguments, "forget\n");
     let await_remembered = |disks: usize| {
         s.await_object(REPORT, NODE2, &format!("to remember {disks} disks"), |report| {
             let own = report["status"]["disks"].items().iter().filter(|disk| disk["owner"]["name"] == s.name());

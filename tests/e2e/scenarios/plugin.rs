@@ -4,10 +4,6 @@ use std::process::Command;
 
 use lso_tests::*;
 
-fn plugin(s: &Scenario, arguments: &[&str], input: &str) -> Result<String, String> {
-    s.plugin(&[arguments, &["-n", OPERATOR_NAMESPACE]].concat(), input)
-}
-
 /// The words of the table's row about this disk.
 #[track_caller]
 fn row(table: &str, disk: &Plugged) -> String {
@@ -44,7 +40,7 @@ fn what_preview_promises_is_what_disks_and_status_then_show() {
     let small = s.plug(NODE1, s.disk("small"));
     let used = s.plug(NODE2, Disk { size: 2 * GIB, filesystem: Some("xfs".into()), ..s.disk("used") });
     let set = s.set_manifest(s.name(), json!({"deviceInclusionSpec": {"minSize": "2Gi"}}));
-    let preview = || plugin(&s, &["preview", "-f", "-"], &set.to_string());
+    let preview = || s.plugin(&["preview", "-f", "-"], &set.to_string());
     let expected = [(&blank, "Take"), (&small, "Skip TooSmall"), (&used, "Skip HasSignature")];
     for (disk, _) in expected {
         s.await_entry(disk, "judged", |entry| entry["state"] != "Unknown");
@@ -57,20 +53,20 @@ fn what_preview_promises_is_what_disks_and_status_then_show() {
     let volume = s.bind("data", &s.await_volume(&blank));
     s.await_verdict(&blank, "Bound");
     assert!(row(&preview().unwrap(), &blank).contains("Keep"));
-    let table = plugin(&s, &["disks"], "").unwrap();
+    let table = s.plugin(&["disks"], "").unwrap();
     assert!(
         row(&table, &blank).ends_with(&format!("2Gi {0} Bound {1} {0}/data -", s.name(), volume.name())),
         "{table}"
     );
     assert!(row(&table, &used).contains("xfs"), "{table}");
     for format in ["json", "yaml"] {
-        let disks = documents(&plugin(&s, &["disks", NODE2, "-o", format], "").unwrap()).remove(0);
+        let disks = documents(&s.plugin(&["disks", NODE2, "-o", format], "").unwrap()).remove(0);
         assert!(disks["items"].items().iter().all(|disk| disk["node"] == NODE2));
         assert!(
             disks["items"].items().iter().any(|disk| disk["name"] == used.kernel_name() && disk["signature"] == "xfs")
         );
     }
-    let status = documents(&plugin(&s, &["status", "-o", "json"], "").unwrap()).remove(0);
+    let status = documents(&s.plugin(&["status", "-o", "json"], "").unwrap()).remove(0);
     assert_eq!(status["classes"][s.name()]["bound"], json!({"volumes": 1, "bytes": 2 * GIB}));
 }
 
@@ -82,8 +78,7 @@ fn preview_refuses_what_apply_would_refuse() {
         (json!({"deviceInclusionSpec": {"minsize": "2Gi"}}), "minsize"),
         (json!({"deviceInclusionSpec": {"minSize": "2GB"}}), "10Gi"),
     ] {
-        let complaint =
-            plugin(&s, &["preview", "-f", "-"], &s.set_manifest(s.name(), changes).to_string()).unwrap_err();
+        let complaint = s.plugin(&["preview", "-f", "-"], &s.set_manifest(s.name(), changes).to_string()).unwrap_err();
         assert!(complaint.contains(cause), "{complaint}");
     }
 }
@@ -106,7 +101,7 @@ fn before_the_first_resource_preview_works_from_discovery() {
     });
     assert!(row(&table, &disk).contains("Take"), "{table}");
 
-    let complaint = s.plugin(&["disks"], "").unwrap_err();
+    let complaint = s.kubectl_with_plugin(&["local-storage", "disks"], "").unwrap_err();
     assert!(complaint.contains(&namespace) && complaint.contains(OPERATOR_NAMESPACE), "{complaint}");
 }
 
@@ -115,7 +110,7 @@ fn before_the_first_resource_preview_works_from_discovery() {
 fn wipe_shows_the_disk_and_erases_it_only_once_confirmed() {
     let s = Scenario::shared("ask");
     let disk = held_disk(&s);
-    let wipe = |answer| plugin(&s, &["wipe", NODE1, disk.kernel_name()], answer);
+    let wipe = |answer| s.plugin(&["wipe", NODE1, disk.kernel_name()], answer);
     for answer in ["", "y\n", "keep\n"] {
         let shown = wipe(answer).unwrap_err();
         assert!(shown.contains(&identity(&disk)) && shown.contains("nothing was changed"), "{shown}");
@@ -135,7 +130,7 @@ fn wipe_shows_the_disk_and_erases_it_only_once_confirmed() {
 fn the_keep_command_that_status_gives_offers_a_held_disk_with_its_data() {
     let s = Scenario::shared("keep");
     let disk = held_disk(&s);
-    let status = plugin(&s, &["status"], "").unwrap();
+    let status = s.plugin(&["status"], "").unwrap();
     let problem = status.split("\n\n").find(|problem| problem.contains(&identity(&disk)));
     let command = problem.expect(&status).lines().find(|line| line.contains(" keep node1 ")).expect(&status);
     s.kubectl_with_plugin(&Vec::from_iter(command.split_whitespace().skip(1).chain(["--yes"])), "").unwrap();
@@ -152,8 +147,8 @@ fn forget_drops_a_held_disk_that_was_pulled() {
     let is_it = |entry: &Value| entry["identity"]["uuid"] == identity(&disk);
     let missing = s.await_report(NODE1, "to miss the disk", |entry| is_it(entry) && entry["state"] == "Missing");
     let hold = missing["hold"]["id"].text();
-    assert!(plugin(&s, &["disks", "-o", "wide"], "").unwrap().contains(hold));
-    plugin(&s, &["forget", NODE1, hold], "forget\n").unwrap();
+    assert!(s.plugin(&["disks", "-o", "wide"], "").unwrap().contains(hold));
+    s.plugin(&["forget", NODE1, hold], "forget\n").unwrap();
     s.await_object(REPORT, NODE1, "to forget the disk", |report| !report["status"]["disks"].items().iter().any(is_it));
 }
 
@@ -163,8 +158,8 @@ fn gather_archives_reports_and_logs_and_overwrites_nothing() {
     let s = Scenario::shared("gather");
     s.await_next_pass();
     let archive = s.cluster.dir().join(s.named("report.tar.gz")).display().to_string();
-    plugin(&s, &["gather", &archive], "").unwrap();
-    assert!(plugin(&s, &["gather", &archive], "").unwrap_err().contains("exists"));
+    s.plugin(&["gather", &archive], "").unwrap();
+    assert!(s.plugin(&["gather", &archive], "").unwrap_err().contains("exists"));
 
     let read = |name: &str| Command::new("tar").args(["--wildcards", "-xzOf", &archive, name]).run().unwrap();
     assert_eq!(documents(&read("*/objects/localvolumenodes.yaml"))[0].items().len(), 2);

@@ -107,6 +107,6 @@ fn h59_the_plugin_works_through_a_socks_proxy() {
         client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])
     });
     let config = kubeconfig(&s, json!({"proxy-url": format!("socks5://127.0.0.1:{port}")}));
-    s.plugin(&["status", "--kubeconfig", &config, "-n", OPERATOR_NAMESPACE], "").unwrap();
+    s.plugin(&["status", "--kubeconfig", &config], "").unwrap();
     uses.try_recv().unwrap();
 }

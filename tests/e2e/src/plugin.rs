@@ -3,13 +3,16 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use crate::Scenario;
+use crate::{OPERATOR_NAMESPACE, Scenario};
 
 impl Scenario {
     /// Runs the plugin with this standard input. Gives its standard output, or on failure its standard error.
+    ///
+    /// It is told the namespace, as other scenarios start operators of their own.
     #[track_caller]
     pub fn plugin(&self, arguments: &[&str], input: &str) -> Result<String, String> {
-        self.kubectl_with_plugin(&[&["local-storage"], arguments].concat(), input)
+        let namespace: &[&str] = if arguments.contains(&"-n") { &[] } else { &["-n", OPERATOR_NAMESPACE] };
+        self.kubectl_with_plugin(&[&["local-storage"], arguments, namespace].concat(), input)
     }
 
     #[track_caller]
