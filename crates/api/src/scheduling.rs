@@ -190,7 +190,11 @@ mod tests {
             ("matchExpressions", "rack", "NotIn", &["a"], true),
             ("matchExpressions", "zone", "Exists", &[], true),
             ("matchExpressions", "zone", "DoesNotExist", &[], false),
+            ("matchExpressions", "rack", "DoesNotExist", &[], true),
             ("matchExpressions", "disks", "Gt", &["3"], true),
+            ("matchExpressions", "disks", "Gt", &["4"], false),
+            ("matchExpressions", "disks", "Lt", &["5"], true),
+            ("matchExpressions", "disks", "Lt", &["3"], false),
             ("matchExpressions", "disks", "Lt", &["4"], false),
             ("matchExpressions", "zone", "Gt", &["0"], false),
             ("matchFields", "metadata.name", "In", &["n1"], true),
@@ -210,6 +214,48 @@ mod tests {
     }
 
     #[test]
+    fn a_term_and_a_plain_selector_each_need_all_their_parts() {
+        let exists = |key| json!({ "key": key, "operator": "Exists" });
+        for (second, selected) in [(("disks", "4"), true), (("rack", "4"), false)] {
+            let term = json!([{ "matchExpressions": [exists("zone"), exists(second.0)] }]);
+            assert_eq!(with_terms(term).selects(&node()), selected);
+            assert_eq!(
+                node().has_labels(&[("zone", "a"), second].map(|(key, value)| (key.into(), value.into())).into()),
+                selected
+            );
+        }
+    }
+
+    #[test]
+    fn a_node_is_ready_and_has_its_hostname_only_by_its_own_word() {
+        for (kind, status, ready) in
+            [("Ready", "True", true), ("Ready", "Unknown", false), ("DiskPressure", "True", false)]
+        {
+            let metadata = json!({ "name": "n1", "labels": { label::HOSTNAME: "host" } });
+            let object =
+                json!({ "metadata": metadata, "status": { "conditions": [{ "type": kind, "status": status }] } });
+            let facts = NodeFacts::from(from_value::<Node>(object).unwrap());
+            assert_eq!((facts.ready, facts.hostname()), (ready, Some("host")));
+        }
+        assert_eq!(node().hostname(), None);
+    }
+
+    #[test]
+    fn tolerations_that_a_pod_takes_are_accepted_and_merged_once_each() {
+        let all = json!([
+            { "operator": "Exists" },
+            { "key": "a", "value": "b" },
+            { "key": "a", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 5 },
+        ]);
+        let scheduling: Scheduling = from_value(json!({ "tolerations": all })).unwrap();
+        assert_eq!(scheduling.validate(), Ok(()));
+        assert_eq!(
+            Scheduling::tolerations_of([&scheduling].into_iter(), &scheduling.tolerations[..1]),
+            scheduling.tolerations
+        );
+    }
+
+    #[test]
     fn what_would_break_the_shared_daemon_set_is_refused() {
         let tolerating = |toleration: Value| from_value::<Scheduling>(json!({ "tolerations": [toleration] })).unwrap();
         for (scheduling, hint) in [
@@ -220,6 +266,13 @@ mod tests {
             (requiring("matchFields", "metadata.name", "In", &["a", "b"]), "a term for each node"),
             (tolerating(json!({ "key": "a", "operator": "Exists", "value": "b" })), "no value"),
             (tolerating(json!({ "effect": "NoSchedule" })), "Exists"),
+            (requiring("matchExpressions", "zone", "In", &["a b"]), "no label can have"),
+            (requiring("matchExpressions", "disks", "Gt", &["four"]), "whole number"),
+            (requiring("matchFields", "metadata.name", "In", &["Node 1"]), "one node name"),
+            (tolerating(json!({ "key": "a b" })), "not a taint key"),
+            (tolerating(json!({ "key": "a", "value": "b c" })), "no taint can have"),
+            (tolerating(json!({ "key": "a", "effect": "noschedule" })), "unknown effect"),
+            (tolerating(json!({ "key": "a", "tolerationSeconds": 5 })), "NoExecute"),
         ] {
             let message = scheduling.validate().unwrap_err();
             assert!(message.contains(hint), "{message}");
