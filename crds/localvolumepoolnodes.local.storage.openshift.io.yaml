@@ -59,19 +59,35 @@ spec:
                       type: integer
                     paths:
                       default: []
-                      description: Its directories on this node.
+                      description: Its directories, or its LVM volume groups, on this node.
                       items:
                         properties:
+                          disks:
+                            description: The disks of the volume group.
+                            items:
+                              type: string
+                            type: array
                           inUse:
                             description: Whether it had volumes or snapshots then.
                             type: boolean
+                          leavingDisks:
+                            description: >-
+                              Those of them that the pool no longer selects. Each is erased and given back
+                              once it has no volumes.
+                            items:
+                              type: string
+                            type: array
                           mountPoint:
                             default: ""
                             description: Where its filesystem was mounted when it was last usable. Empty if it never was.
                             type: string
+                          passphraseChanged:
+                            description: For an encrypted pool, when its key here was last wrapped with a new passphrase.
+                            nullable: true
+                            type: string
                           path:
                             default: ""
-                            description: The directory.
+                            description: The directory, or the name of the volume group.
                             type: string
                           problem:
                             description: Why it takes no new volume.
@@ -142,7 +158,7 @@ spec:
                       type: string
                     path:
                       default: ""
-                      description: The directory that it is in.
+                      description: The directory or the volume group that it is in.
                       type: string
                     pool:
                       default: ""

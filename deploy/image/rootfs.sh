@@ -5,12 +5,13 @@ set -euo pipefail
 shopt -s nullglob
 umask 022
 
-usage='usage: rootfs.sh BINARY NEW-DIRECTORY'
-binary=${1:?$usage} root=${2:?$usage}
+usage='usage: rootfs.sh BINARY NEW-DIRECTORY [DIRECTORY-OF-UNPACK.SH]'
+binary=${1:?$usage} root=${2:?$usage} unpacked=${3:-/nonexistent}
 licences=$root/usr/share/licenses
 programs=()
-for program in wipefs:util-linux {mkfs.xfs,xfs_growfs}:xfsprogs {mkfs.ext4,e2fsck,resize2fs}:e2fsprogs; do
-  found=$(PATH=/usr/sbin:/sbin:$PATH command -v "${program%:*}") ||
+for program in wipefs:util-linux {mkfs.xfs,xfs_growfs}:xfsprogs {mkfs.ext4,e2fsck,resize2fs}:e2fsprogs \
+  lvm:lvm2 dmsetup:dmsetup thin_check:thin-provisioning-tools cryptsetup:cryptsetup-bin; do
+  found=$(PATH=$unpacked/usr/sbin:$unpacked/sbin:/usr/sbin:/sbin:$PATH command -v "${program%:*}") ||
     { echo "rootfs.sh: install ${program#*:}, for ${program%:*}" >&2; exit 1; }
   programs+=("$found")
 done
@@ -26,6 +27,7 @@ notice() { (($# < 2)) || install -D --mode=644 --target-directory="$licences/$1"
 
 notice local-storage-operator LICENSE
 for file in "${programs[@]}" $libraries; do
+  [[ $file != "$unpacked"/* ]] || continue
   file=$(realpath "$file")
   if command -v dpkg >/dev/null; then
     # dpkg may know the file by its path from before /usr was merged.
@@ -38,6 +40,7 @@ for file in "${programs[@]}" $libraries; do
     notice "$package" "/usr/share/licenses/$package"/*
   fi
 done
+for docs in "$unpacked"/usr/share/doc/*; do notice "${docs##*/}" "$docs/copyright"; done
 cargo tree --locked --package local-storage-operator --edges normal,no-proc-macro --prefix none |
   cut -d' ' -f1,2 | sort -u | while read -r crate version; do
   for source in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$crate-${version#v}"; do

@@ -10,6 +10,7 @@ mod decision;
 pub mod filter;
 pub mod glob;
 mod kinds;
+pub mod member;
 pub mod names;
 pub mod owner;
 pub mod pool;

@@ -1,4 +1,4 @@
-//! LocalVolumes and LocalVolumeSets, reduced to one shape: an owner of volumes, with rules.
+//! LocalVolumes, LocalVolumeSets and pools on disks, reduced to one shape: an owner of disks, with rules.
 
 use std::fmt;
 
@@ -12,20 +12,22 @@ use serde_json::json;
 
 use crate::filter::Filter;
 use crate::names::{self, finalizer};
+use crate::pool::{Pool, PoolSpec};
 use crate::{
     LocalVolume, LocalVolumeSet, LocalVolumeSetSpec, LocalVolumeSpec, LogLevel, ManagementState, Scheduling,
     VolumeTemplate, without_nulls,
 };
 
-/// In order of precedence: paths win over filters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[schemars(description = "Its kind.")]
 pub enum OwnerKind {
     LocalVolume,
     LocalVolumeSet,
+    LocalVolumePool,
 }
 
 impl OwnerKind {
+    /// The kinds whose disks become PersistentVolumes.
     pub const ALL: [OwnerKind; 2] = [OwnerKind::LocalVolume, OwnerKind::LocalVolumeSet];
 
     pub fn parse(kind: &str) -> Option<OwnerKind> {
@@ -36,6 +38,7 @@ impl OwnerKind {
         match self {
             OwnerKind::LocalVolume => ApiResource::erase::<LocalVolume>(&()),
             OwnerKind::LocalVolumeSet => ApiResource::erase::<LocalVolumeSet>(&()),
+            OwnerKind::LocalVolumePool => Pool::resource(),
         }
     }
 }
@@ -88,6 +91,7 @@ impl Owner {
         let spec = match kind {
             OwnerKind::LocalVolume => read_spec(object).map(OwnerSpec::of_local_volume),
             OwnerKind::LocalVolumeSet => read_spec(object).and_then(OwnerSpec::of_set),
+            OwnerKind::LocalVolumePool => Pool::read(object).spec.map(OwnerSpec::of_pool),
         };
         Owner {
             spec: spec.and_then(|spec| spec.validate(&name).map(|()| spec)),
@@ -98,6 +102,15 @@ impl Owner {
             deleted: metadata.deletion_timestamp.as_ref().map(|time| time.0),
             protected: metadata.finalizers.iter().flatten().any(|name| name == finalizer::OWNER),
         }
+    }
+
+    /// `None` for a pool in directories.
+    pub fn of_pool(object: &DynamicObject) -> Option<Owner> {
+        object.data["spec"]["disks"].is_object().then(|| Owner::read(OwnerKind::LocalVolumePool, object))
+    }
+
+    pub fn is_pool(&self) -> bool {
+        self.id.kind == OwnerKind::LocalVolumePool
     }
 
     pub fn is_unmanaged(&self) -> bool {
@@ -131,9 +144,11 @@ impl Owner {
         self.rules().iter().any(|rule| rule.template.storage_class_name == class)
     }
 
-    /// Sorts owners so that the one with the better right to a disk comes first.
+    /// Sorts owners so that the one with the better right to a disk comes first: paths win over filters, and then the older.
     pub fn precedence(&self) -> impl Ord + use<> {
-        (self.id.kind, self.created.is_none(), self.created, self.id.name.clone())
+        let has_filter = self.id.kind == OwnerKind::LocalVolumeSet
+            || self.rules().iter().any(|rule| matches!(rule.selection, Selection::Filter(_)));
+        (has_filter, self.created.is_none(), self.created, self.id.clone())
     }
 }
 
@@ -170,6 +185,11 @@ impl OwnerSpec {
         let selection = Selection::Filter(Box::new(Filter::try_from(&spec)?));
         let rules = vec![Rule { template: spec.template, selection }];
         Ok(OwnerSpec { scheduling: spec.scheduling, rules, ..OwnerSpec::default() })
+    }
+
+    fn of_pool(spec: PoolSpec) -> OwnerSpec {
+        let rules = Vec::from_iter(spec.disks.map(|disks| disks.rule));
+        OwnerSpec { scheduling: spec.scheduling, rules, ..OwnerSpec::default() }
     }
 
     /// Repeats the CRD's checks where harm is at stake: the object may have been stored under upstream's CRD.
@@ -227,6 +247,16 @@ mod tests {
         let entry = json!({ "storageClassName": "a", "volumeMode": "", "fsType": "", "devicePaths": null });
         let owner = read(OwnerKind::LocalVolume, json!({ "logLevel": "", "storageClassDevices": [entry] }));
         assert_eq!(owner.rules()[0].template, VolumeTemplate { storage_class_name: "a".into(), ..Default::default() });
+    }
+
+    #[test]
+    fn a_set_keeps_its_nodes_and_only_our_finalizer_protects_it() {
+        let spec = json!({ "storageClassName": "a", "nodeSelector": { "nodeSelectorTerms": [] } });
+        for (finalizer, protected) in [(finalizer::OWNER, true), ("foregroundDeletion", false)] {
+            let object = json!({ "metadata": { "name": "disks", "finalizers": [finalizer] }, "spec": spec });
+            let owner = Owner::read(OwnerKind::LocalVolumeSet, &from_value(object).unwrap());
+            assert_eq!((owner.protected, owner.spec.unwrap().scheduling.node_selector.is_some()), (protected, true));
+        }
     }
 
     #[test]

@@ -4,9 +4,13 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::core::{ApiResource, DynamicObject};
 use serde_json::Value;
 
-use crate::owner::read_spec;
+use crate::filter::Filter;
+use crate::owner::{Rule, Selection, read_spec};
 use crate::scheduling::NodeFacts;
-use crate::{FsType, LocalVolumePool, LocalVolumePoolSpec, ReclaimPolicy, Scheduling, glob, names, quantity};
+use crate::{
+    Allocation, FsType, Layout, LocalVolumePool, LocalVolumePoolSpec, LocalVolumeSetSpec, PoolDisks, ReclaimPolicy,
+    Scheduling, VolumeTemplate, glob, names, quantity,
+};
 
 pub const KIND: &str = "LocalVolumePool";
 pub const DRIVER: &str = "pool.local.storage.openshift.io";
@@ -25,8 +29,19 @@ pub const POOL_KEY: &str = "pool";
 pub const NODE_KEY: &str = "pool.local.storage.openshift.io/node-name";
 /// Within each path, with one directory for each pool in it.
 pub const DIRECTORY: &str = ".local-storage-pools";
+/// The pool agent's own, within the state directory.
+pub const STATE_DIRECTORY: &str = "pools";
+/// In the agent's pod, with one directory for each encrypted pool, at which its Secret is mounted.
+pub const SECRETS_DIRECTORY: &str = "/run/pool-secrets";
 pub const MAX_PATHS: usize = 32;
 pub const MAX_PATH_LENGTH: usize = 512;
+
+pub(crate) const THICK_CANNOT_OVERCOMMIT: &str =
+    "a Thick volume takes all its space at once, so it cannot be overcommitted: use Thin, or remove overcommitRatio";
+pub(crate) const PATHS_OR_FILTER: &str =
+    "give either devicePaths, or any of deviceInclusionSpec, deviceExclusionSpec and maxDeviceCount";
+pub(crate) const NOT_A_SECRET_NAME: &str =
+    "secretName must be the name of a Secret in the operator's namespace: lower-case letters, digits, '-' and '.'";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pool {
@@ -47,8 +62,19 @@ pub struct PoolSpec {
     pub fs_type: FsType,
     pub reclaim_policy: Option<ReclaimPolicy>,
     pub overcommit_ratio: f64,
+    /// Empty for a pool on disks.
     pub paths: Vec<PathEntry>,
     pub keep_free: KeepFree,
+    pub disks: Option<DiskSpec>,
+    /// The Secret with the passphrase, if the pool is encrypted.
+    pub secret: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DiskSpec {
+    pub rule: Rule,
+    pub allocation: Allocation,
+    pub layout: Layout,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -102,8 +128,20 @@ impl Pool {
 impl PoolSpec {
     fn check(spec: LocalVolumePoolSpec) -> Result<PoolSpec, String> {
         spec.scheduling.validate()?;
-        let directories = spec.directories.filter(|_| spec.disks.is_none()).ok_or("give directories, and no disks")?;
+        if spec.directories.is_some() == spec.disks.is_some() {
+            return Err("give exactly one of directories and disks".to_owned());
+        }
+        let overcommit_ratio = spec.overcommit_ratio.unwrap_or(1.0).clamp(1.0, 100.0);
+        if overcommit_ratio > 1.0 && spec.disks.as_ref().is_some_and(|disks| disks.allocation == Allocation::Thick) {
+            return Err(THICK_CANNOT_OVERCOMMIT.to_owned());
+        }
+        let secret = spec.encryption.map(|encryption| encryption.secret_name);
+        if secret.as_ref().is_some_and(|name| !names::is_subdomain(name)) {
+            return Err(NOT_A_SECRET_NAME.to_owned());
+        }
+        let directories = spec.directories.unwrap_or_default();
         let keep_free = match &directories.keep_free {
+            None if spec.disks.is_some() => Some(KeepFree::Bytes(0)),
             None => Some(KeepFree::Percent(10)),
             Some(Value::String(text)) => match text.strip_suffix('%') {
                 Some(percent) => percent.parse().ok().filter(|percent| *percent < 100).map(KeepFree::Percent),
@@ -112,11 +150,13 @@ impl PoolSpec {
             Some(number) => number.as_u64().map(KeepFree::Bytes),
         };
         Ok(PoolSpec {
+            disks: spec.disks.map(|disks| DiskSpec::check(disks, &spec.storage_class_name)).transpose()?,
+            secret,
             class: spec.storage_class_name,
             scheduling: spec.scheduling,
             fs_type: spec.fs_type.unwrap_or_default(),
             reclaim_policy: spec.reclaim_policy,
-            overcommit_ratio: spec.overcommit_ratio.unwrap_or(1.0).clamp(1.0, 100.0),
+            overcommit_ratio,
             paths: directories.paths.into_iter().map(PathEntry::check).collect::<Result<_, _>>()?,
             keep_free: keep_free.ok_or("keepFree: give a percentage such as 10%, or a size such as 20Gi")?,
         })
@@ -125,6 +165,30 @@ impl PoolSpec {
     /// Whether every byte of a new volume is set aside for it.
     pub fn reserves(&self) -> bool {
         self.overcommit_ratio <= 1.0
+    }
+}
+
+impl DiskSpec {
+    fn check(disks: PoolDisks, class: &str) -> Result<DiskSpec, String> {
+        let as_set = LocalVolumeSetSpec {
+            device_inclusion_spec: disks.device_inclusion_spec,
+            device_exclusion_spec: disks.device_exclusion_spec,
+            max_device_count: disks.max_device_count,
+            ..LocalVolumeSetSpec::default()
+        };
+        let selection = match disks.device_paths {
+            None => Selection::Filter(Box::new(Filter::try_from(&as_set)?)),
+            Some(_) if as_set != LocalVolumeSetSpec::default() => return Err(PATHS_OR_FILTER.to_owned()),
+            Some(paths) => {
+                Selection::Paths { paths: paths.iter().map(|path| path.trim().to_owned()).collect(), force_wipe: false }
+            }
+        };
+        let template = VolumeTemplate {
+            storage_class_name: class.to_owned(),
+            wipe_policy: disks.wipe_policy,
+            ..VolumeTemplate::default()
+        };
+        Ok(DiskSpec { rule: Rule { template, selection }, allocation: disks.allocation, layout: disks.layout })
     }
 }
 
@@ -184,6 +248,25 @@ mod tests {
         assert_eq!(matches, [true, false, false]);
         for path in ["mnt", "/", "/./", "/mnt/../etc", "/mnt/[a"] {
             assert!(read(json!({ "paths": [path] })).unwrap_err().contains(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn an_empty_list_of_disks_takes_none_and_what_cannot_work_is_refused() {
+        let read = |mut spec: Value| {
+            spec["storageClassName"] = "a".into();
+            Pool::read(&from_value(json!({ "metadata": {}, "spec": spec })).unwrap()).spec
+        };
+        let selection = |disks: Value| read(json!({ "disks": disks })).unwrap().disks.unwrap().rule.selection;
+        assert!(matches!(selection(json!({})), Selection::Filter(_)));
+        assert!(matches!(selection(json!({ "devicePaths": [] })), Selection::Paths { paths, .. } if paths.is_empty()));
+        for (spec, fix) in [
+            (json!({}), "exactly one"),
+            (json!({ "disks": { "devicePaths": ["/dev/a"], "maxDeviceCount": 1 } }), PATHS_OR_FILTER),
+            (json!({ "disks": { "allocation": "Thick" }, "overcommitRatio": 2 }), THICK_CANNOT_OVERCOMMIT),
+            (json!({ "disks": {}, "encryption": { "secretName": "other/key" } }), NOT_A_SECRET_NAME),
+        ] {
+            assert!(read(spec).unwrap_err().contains(fix), "{fix}");
         }
     }
 

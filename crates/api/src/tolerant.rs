@@ -35,13 +35,13 @@ mod tests {
     fn a_report_of_a_newer_release_loses_only_what_is_new() {
         let disk = |name| json!({ "name": name, "state": "Bound", "reason": "Bound", "message": "", "identity": {} });
         let (mut newer, mut unreadable) = (disk("sda"), disk("sdb"));
-        newer["owner"] = json!({ "kind": "LocalVolumePool", "name": "fast" });
+        newer["owner"] = json!({ "kind": "LocalVolumeArray", "name": "fast" });
         newer["hold"] = json!({ "id": "1", "decisions": ["restore", "wipe"] });
         newer["wipe"] = json!({ "policy": "Sanitize", "percent": 1 });
         (newer["reason"], newer["transport"], newer["health"]) = ("InPool".into(), "cxl".into(), "good".into());
         unreadable["size"] = "1Ti".into();
         let owners =
-            ["LocalVolumePool", "LocalVolumeSet"].map(|kind| json!({ "kind": kind, "name": "a", "uid": kind }));
+            ["LocalVolumeArray", "LocalVolumeSet"].map(|kind| json!({ "kind": kind, "name": "a", "uid": kind }));
         let counts = json!({ "disks": 3, "volumes": 3, "needAttention": 0, "pools": 1 });
         let report =
             json!({ "counts": counts, "disks": [newer, unreadable, disk("sdc")], "owners": owners, "ledger": "kept" });

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::{DynamicObject, PartialObjectMeta};
 use kube::{Api, Client, ResourceExt};
+use lso_api::owner::Owner;
 use lso_api::pool::{Pool, PoolSpec};
 use lso_api::{Finding, LocalVolumePoolNodeStatus, LocalVolumePoolStatus, PoolReport};
 use lso_cluster::{Mirror, Wake, everything, named};
@@ -37,6 +38,8 @@ pub struct Pools {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PoolObject {
     pub pool: Pool,
+    /// Set if it is on disks.
+    pub owner: Option<Owner>,
     pub version: String,
     pub finalizers: Vec<String>,
     pub status: LocalVolumePoolStatus,
@@ -145,6 +148,7 @@ impl Watches {
 pub fn read_pool(object: DynamicObject) -> Option<PoolObject> {
     Some(PoolObject {
         pool: Pool::read(&object),
+        owner: Owner::of_pool(&object),
         version: object.resource_version().unwrap_or_default(),
         finalizers: object.finalizers().to_vec(),
         status: LocalVolumePoolStatus::deserialize(&object.data["status"]).unwrap_or_default(),
@@ -170,6 +174,11 @@ fn read_report(object: DynamicObject) -> Option<NodeReport> {
 impl ClusterState {
     pub fn pool_volumes(&self) -> impl Iterator<Item = &PoolVolume> {
         self.volumes.iter().filter_map(|volume| volume.pool.as_deref())
+    }
+
+    /// Every resource that takes disks.
+    pub fn disk_owners(&self) -> impl Iterator<Item = &Owner> {
+        self.owners().chain(self.pools.pools.values().filter_map(|object| object.owner.as_ref()))
     }
 
     /// The pools whose spec can be acted on.

@@ -9,6 +9,7 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::core::{DynamicObject, ObjectMeta};
+use lso_api::DiskState;
 use lso_api::condition::{self, Condition};
 use lso_api::names::{self, annotation, finalizer, label};
 use lso_api::owner::{Owner, OwnerId, OwnerKind, read_spec};
@@ -238,6 +239,8 @@ pub struct Report {
     pub trouble: Option<String>,
     pub owners: Vec<OwnerReport>,
     pub has_records: bool,
+    /// The pools that have a disk on the node.
+    pub pools: BTreeSet<String>,
     /// Set once we have marked it as one that no agent keeps.
     pub unattended: Option<Box<WholeReport>>,
 }
@@ -265,7 +268,13 @@ impl From<DynamicObject> for Report {
             status: status.clone(),
             decisions: Decision::annotated(object.annotations()),
         };
+        let owners_of_bound =
+            status.disks.iter().filter(|disk| disk.state == DiskState::Bound).flat_map(|it| &it.owner);
         Report {
+            pools: owners_of_bound
+                .filter(|it| it.kind == OwnerKind::LocalVolumePool)
+                .map(|it| it.name.clone())
+                .collect(),
             has_records: Ledger::from_report(&status) != Ledger::default(),
             unattended: status.is_unattended().then(|| Box::new(whole())),
             node: object.name_any(),

@@ -84,6 +84,7 @@ pub fn with_pool() -> Inventory {
         ..PoolVolume::default()
     };
     let pools = Pools {
+        on_disks: Vec::new(),
         pools: vec![(Pool::read(&from_value(pool).unwrap()), from_value(status).unwrap())],
         reports: [("n1".into(), from_value(report).unwrap())].into(),
     };

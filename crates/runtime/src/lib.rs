@@ -36,7 +36,7 @@ pub use pacing::Pacing;
 pub use prometheus_client::metrics::counter::Counter;
 pub use request::{Error, apply, create, delete, get, list_all, merge, merge_status, overwrite, request, write_status};
 pub use retries::{Failure, Retries};
-pub use state_dir::{StateDir, StateError, blocking};
+pub use state_dir::{Envelope, StateDir, StateError, blocking};
 pub use wake::Wake;
 
 /// Selects every object of a kind.

@@ -6,6 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// Ends the name of a file until it is whole.
 const UNFINISHED: &str = ".new";
@@ -18,6 +21,25 @@ pub enum StateError {
     Locked(PathBuf),
     #[error("{} has format {format}, from a newer release; upgrade the operator again", path.display())]
     Newer { path: PathBuf, format: u32 },
+}
+
+/// How a record is stored. A format is raised only with a migration from every earlier one.
+#[derive(Serialize, Deserialize)]
+pub struct Envelope<T> {
+    pub format: u32,
+    pub content: T,
+}
+
+impl<T: DeserializeOwned> Envelope<T> {
+    /// `None` if it is damaged. `path` is for the error.
+    pub fn open(bytes: &[u8], newest_format: u32, path: &Path) -> Result<Option<T>, StateError> {
+        match serde_json::from_slice::<Envelope<Value>>(bytes).ok() {
+            Some(Envelope { format, .. }) if format > newest_format => {
+                Err(StateError::Newer { path: path.to_owned(), format })
+            }
+            envelope => Ok(envelope.and_then(|envelope| T::deserialize(envelope.content).ok())),
+        }
+    }
 }
 
 pub struct StateDir {

@@ -38,7 +38,7 @@ pub struct LocalVolumeNodeStatus {
     /// Every block device of the node, and every disk of ours that is missing.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "known_entries")]
     pub disks: Vec<DiskReport>,
-    /// What the node did for each LocalVolume and LocalVolumeSet that selects it or has volumes on it.
+    /// What the node did for each resource that selects its disks or has volumes on it.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "known_entries")]
     pub owners: Vec<OwnerReport>,
     /// A copy of the node's records, from which it rebuilds any that it loses.
@@ -97,13 +97,16 @@ pub struct DiskReport {
     /// The filesystem or other signature that it holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
+    /// The UUID of its LVM physical volume, if a LocalVolumePool made that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool_member: Option<String>,
     /// Everything that would keep a LocalVolumeSet from taking it, whatever its filter.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub obstacles: Vec<Finding>,
-    /// The LocalVolume or LocalVolumeSet that has it.
+    /// The LocalVolume, LocalVolumeSet or LocalVolumePool that has it.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "if_known")]
     pub owner: Option<OwnerId>,
-    /// Its PersistentVolume.
+    /// Its PersistentVolume or, for a member of a pool, its LVM physical volume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volume: Option<VolumeReport>,
     /// The claim whose data it holds, as namespace/name.

@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Scheduling, pool_schema, schema};
+use super::{DeviceExclusionSpec, DeviceInclusionSpec, Scheduling, WipePolicy, is_default, pool_schema, schema};
 use crate::condition::Condition;
 use crate::{ClassStatus, ReclaimPolicy};
 
@@ -30,7 +30,7 @@ use crate::{ClassStatus, ReclaimPolicy};
 ))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = pool_schema::one_back_end()))]
+#[schemars(extend("x-kubernetes-validations" = pool_schema::of_spec()))]
 pub struct LocalVolumePoolSpec {
     /// The StorageClass that claims name. It is created if it does not exist, and cannot be changed.
     #[schemars(schema_with = "pool_schema::class_name")]
@@ -54,10 +54,69 @@ pub struct LocalVolumePoolSpec {
     /// Keeps the volumes as files in directories of the nodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub directories: Option<PoolDirectories>,
-    /// Keeps the volumes on raw disks. This release refuses it.
+    /// Keeps the volumes on blank disks of the nodes, with LVM. An empty object takes every blank, idle disk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "pool_schema::any_object")]
-    pub disks: Option<Value>,
+    pub disks: Option<PoolDisks>,
+    /// Encrypts each volume with a key of its own. It cannot be added or removed later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<PoolEncryption>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = pool_schema::of_disks()))]
+pub struct PoolDisks {
+    /// What a disk must be like, as in a LocalVolumeSet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device_inclusion_spec: Option<DeviceInclusionSpec>,
+    /// Disks to leave alone although they match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device_exclusion_spec: Option<DeviceExclusionSpec>,
+    /// The most disks that the pool has on each node. Absent means no limit. Lowering it removes nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub max_device_count: Option<i32>,
+    /// The disks to take, by path, in place of the three fields that filter. Each must be blank, or this pool's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "pool_schema::device_paths")]
+    pub device_paths: Option<Vec<String>>,
+    /// How a disk is erased when it leaves the pool: Quick (the default) or Zero, as in a LocalVolumeSet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "schema::wipe_policy")]
+    pub wipe_policy: WipePolicy,
+    /// Thin (the default) has instant snapshots and clones. Thick is a little faster, and has neither. It cannot be
+    /// changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "pool_schema::allocation")]
+    pub allocation: Allocation,
+    /// With PerDisk (the default), each volume is on one disk. Spanned joins a node's disks, so a volume can be larger
+    /// than any of them, and the loss of one disk loses every volume on the node. It cannot be changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "pool_schema::layout")]
+    pub layout: Layout,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Allocation {
+    #[default]
+    Thin,
+    Thick,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Layout {
+    #[default]
+    PerDisk,
+    Spanned,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolEncryption {
+    /// A Secret in the operator's namespace, with the key passphrase. To change the passphrase, keep the old one under
+    /// the key previousPassphrase until every node has the new one.
+    #[schemars(schema_with = "pool_schema::secret_name")]
+    pub secret_name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -43,15 +43,24 @@ pub struct PoolReport {
     pub free: u64,
     /// The largest volume that fits, in bytes.
     pub largest: u64,
-    /// Its directories on this node.
+    /// Its directories, or its LVM volume groups, on this node.
     pub paths: Vec<PoolPathReport>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PoolPathReport {
-    /// The directory.
+    /// The directory, or the name of the volume group.
     pub path: String,
+    /// The disks of the volume group.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub disks: Vec<String>,
+    /// Those of them that the pool no longer selects. Each is erased and given back once it has no volumes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub leaving_disks: Vec<String>,
+    /// For an encrypted pool, when its key here was last wrapped with a new passphrase.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passphrase_changed: Option<String>,
     /// Where its filesystem was mounted when it was last usable. Empty if it never was.
     pub mount_point: String,
     /// Whether it had volumes or snapshots then.
@@ -69,7 +78,7 @@ pub struct PoolVolumeReport {
     pub id: String,
     /// The name of its LocalVolumePool.
     pub pool: String,
-    /// The directory that it is in.
+    /// The directory or the volume group that it is in.
     pub path: String,
     /// Whether it is a snapshot.
     #[serde(skip_serializing_if = "is_default")]

@@ -5,15 +5,36 @@ use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use super::schema::{self, rule};
-use crate::pool::{MAX_PATH_LENGTH, MAX_PATHS};
+use crate::pool::{MAX_PATH_LENGTH, MAX_PATHS, NOT_A_SECRET_NAME, PATHS_OR_FILTER, THICK_CANNOT_OVERCOMMIT};
 
-pub fn one_back_end() -> Value {
+pub fn of_spec() -> Value {
+    let stays = |field: &str| format!("has(self.{field}) == has(oldSelf.{field})");
     json!([
         rule("has(self.directories) != has(self.disks)", "give exactly one of directories and disks"),
+        rule(&stays("disks"), "a pool cannot change between directories and disks: make another pool"),
+        rule(&stays("encryption"), "encryption cannot be added or removed: make another pool, and copy the data"),
         rule(
-            "!has(self.disks) || has(self.directories)",
-            "this release has no pools on disks: mount them, and use directories"
+            "!has(self.disks) || !has(self.disks.allocation) || self.disks.allocation != 'Thick' || \
+             !has(self.overcommitRatio) || self.overcommitRatio <= 1.0",
+            THICK_CANNOT_OVERCOMMIT
         ),
+    ])
+}
+
+pub fn of_disks() -> Value {
+    let stays = |field: &str, other: &str| {
+        let is_other = |version: &str| format!("(has({version}.{field}) && {version}.{field} == '{other}')");
+        let message = format!("{field} cannot be changed, as the disks are laid out for it: make another pool");
+        rule(&format!("{} == {}", is_other("self"), is_other("oldSelf")), &message)
+    };
+    json!([
+        rule(
+            "!has(self.devicePaths) || \
+             !(has(self.deviceInclusionSpec) || has(self.deviceExclusionSpec) || has(self.maxDeviceCount))",
+            PATHS_OR_FILTER
+        ),
+        stays("allocation", "Thick"),
+        stays("layout", "Spanned"),
     ])
 }
 
@@ -46,8 +67,24 @@ pub fn fs_type(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "string", "enum": ["xfs", "ext4"] })
 }
 
-pub fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
+pub fn allocation(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "string", "enum": ["Thin", "Thick"] })
+}
+
+pub fn layout(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "string", "enum": ["PerDisk", "Spanned"] })
+}
+
+pub fn device_paths(_: &mut SchemaGenerator) -> Schema {
+    let rules =
+        [rule(r"self.matches('^\\s*/')", "a path must be absolute, such as /dev/disk/by-id/wwn-0x5000c500a0b1c2d3")];
+    let path = json!({ "type": "string", "maxLength": MAX_PATH_LENGTH, "x-kubernetes-validations": rules });
+    json_schema!({ "type": "array", "items": path, "maxItems": 4096 })
+}
+
+pub fn secret_name(_: &mut SchemaGenerator) -> Schema {
+    let is_name = "self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')";
+    json_schema!({ "type": "string", "maxLength": 253, "x-kubernetes-validations": [rule(is_name, NOT_A_SECRET_NAME)] })
 }
 
 pub fn paths(_: &mut SchemaGenerator) -> Schema {

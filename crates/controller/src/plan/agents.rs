@@ -25,7 +25,7 @@ pub struct Coverage {
 impl Coverage {
     /// That of the diskmaker.
     pub fn of(observed: &ClusterState) -> Self {
-        let specs = observed.owners().filter_map(|owner| Some(&owner.spec.as_ref().ok()?.scheduling));
+        let specs = observed.disk_owners().filter_map(|owner| Some(&owner.spec.as_ref().ok()?.scheduling));
         let with_volumes = observed.disk_volumes().map(|(_, volume)| &volume.node);
         let with_work = observed.reports.values().filter(|report| report.needs_agent).map(|report| &report.node);
         Coverage::new(observed, specs.collect(), with_volumes.chain(with_work).collect())

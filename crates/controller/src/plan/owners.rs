@@ -79,6 +79,8 @@ fn write_status(observed: &ClusterState, object: &OwnerObject) -> Sequence {
             storage_classes: classes.statuses,
             total_provisioned_device_count: i32::try_from(observed.volumes_of(owner).count()).ok(),
         }),
+        // A pool has its own reconciler.
+        OwnerKind::LocalVolumePool => return Vec::new(),
         OwnerKind::LocalVolume => json!(LocalVolumeStatus {
             conditions,
             observed_generation,

@@ -77,7 +77,7 @@ fn recall(view: &View, node: &str, stored: &WholeReport, why: Reason, volumes: &
     let removed = view.leases_of(node).flat_map(|lease| lease.withdrawn_volumes.iter().flatten());
     let doomed = volumes.iter().filter(|volume| volume.is_unused && volume.deleting);
     let withdrawn = removed.chain(doomed.map(|volume| &volume.id)).map(String::as_str).collect();
-    remember(&stored.status, why, volumes, &withdrawn, view.owners(), &stored.decisions)
+    remember(&stored.status, why, volumes, &withdrawn, view.disk_owners(), &stored.decisions)
 }
 
 fn mark(node: &str, uid: &str, why: &Finding) -> Step {

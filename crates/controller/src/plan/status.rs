@@ -104,10 +104,15 @@ pub fn summarize(
     Summary { conditions, warnings }
 }
 
-struct Standing {
-    available: bool,
-    why: Finding,
-    degraded: Option<Finding>,
+/// What the nodes say of the disks of a pool.
+pub fn of_disks(observed: &ClusterState, owner: &Owner) -> Option<Standing> {
+    Some(Nodes::of(observed, owner, owner.spec.as_ref().ok()?).standing(observed, owner, &mut Vec::new()))
+}
+
+pub struct Standing {
+    pub available: bool,
+    pub why: Finding,
+    pub degraded: Option<Finding>,
 }
 
 impl Standing {
@@ -157,7 +162,7 @@ struct Nodes<'a> {
 impl<'a> Nodes<'a> {
     fn of(observed: &'a ClusterState, owner: &Owner, spec: &OwnerSpec) -> Self {
         let settings = &observed.settings.agents;
-        let tolerations = merged_tolerations(observed.owners(), &settings.tolerations);
+        let tolerations = merged_tolerations(observed.disk_owners(), &settings.tolerations);
         let is_selected = |node: &NodeFacts| {
             spec.scheduling.selects(node)
                 && node.untolerated_taints(&tolerations).next().is_none()
@@ -217,7 +222,7 @@ impl<'a> Nodes<'a> {
             None => format!("{disks} {}", reason.phrase()),
         }));
         let mut message = format!("{} on {}", count(total, "disk"), count(self.acted.len(), "node"));
-        if owner.id.kind == OwnerKind::LocalVolumeSet && !parts.is_empty() {
+        if owner.id.kind != OwnerKind::LocalVolume && !parts.is_empty() {
             message = format!("{message}: {}", parts.join(", "));
         }
         if taken == 0 { Reason::NoMatchingDisks } else { Reason::Reconciled }.because(message)

@@ -23,6 +23,8 @@ pub struct Agent {
     pub metrics_service: &'static str,
     pub rights: Rights,
     pub mounts: Vec<HostMount>,
+    /// Each Secret, with where it is mounted. The kubelet fetches it, so neither we nor the agent need a right to any.
+    pub secrets: Vec<(String, String)>,
     pub env: Vec<(&'static str, String)>,
     /// `None` is every node.
     pub node_terms: Option<Vec<NodeSelectorTerm>>,
@@ -105,6 +107,11 @@ impl Agent {
         let volumes = (self.mounts.iter()).map(
             |mount| json!({ "name": mount.name, "hostPath": { "path": mount.path, "type": "DirectoryOrCreate" } }),
         );
+        // A Secret that is missing must not keep the agent from starting.
+        let volumes = volumes.chain(self.secrets.iter().map(|(secret, path)| {
+            let source = json!({ "secretName": secret, "optional": true, "defaultMode": 0o400 });
+            json!({ "name": secret_volume(path), "secret": source })
+        }));
         let secrets = settings.image_pull_secrets.iter().map(|name| json!({ "name": name }));
         json!({
             "serviceAccountName": self.account,
@@ -148,6 +155,11 @@ impl Agent {
                 "mountPropagation": if mount.shares_mounts { "Bidirectional" } else { "HostToContainer" },
             })
         });
+        let of_secrets = self
+            .secrets
+            .iter()
+            .map(|(_, path)| json!({ "name": secret_volume(path), "mountPath": path, "readOnly": true }));
+        let mounts = mounts.chain(of_secrets);
         let probe = |path: &str, period: u32, failures: u32| {
             json!({
                 "httpGet": { "path": path, "port": "health", "scheme": "HTTP" },
@@ -182,4 +194,8 @@ impl Agent {
             "terminationMessagePolicy": "FallbackToLogsOnError",
         })
     }
+}
+
+fn secret_volume(path: &str) -> String {
+    format!("secret-{}", names::digest(path, 16))
 }

@@ -95,6 +95,7 @@ fn agent(nodes: &Nodes, Mounts { bases, fallback }: &Mounts, runs_helpers: bool,
         metrics_service: "local-storage-directories-metrics",
         rights: rights::directories(runs_helpers),
         mounts: mounts.chain([HostMount::new("records", &state_dir, false)]).collect(),
+        secrets: Vec::new(),
         env: vec![
             ("BASES", json!(bases).to_string()),
             ("RECORDS_DIR", state_dir),

@@ -24,6 +24,7 @@ pub fn diskmaker(
         metrics_service: "local-storage-diskmaker-metrics",
         rights: rights::diskmaker(),
         mounts,
+        secrets: Vec::new(),
         env: vec![
             ("LOCAL_DISK_LOCATION", settings.link_root.clone()),
             ("STATE_DIR", settings.state_dir.clone()),
@@ -42,6 +43,7 @@ pub fn discovery(scheduling: &Scheduling, settings: &AgentSettings) -> Agent {
         metrics_service: "local-storage-discovery-metrics",
         rights: rights::discovery(),
         mounts: disk_mounts(settings, true),
+        secrets: Vec::new(),
         env: vec![("LOCAL_DISK_LOCATION", settings.link_root.clone())],
         node_terms: scheduling.node_selector.clone().map(|selector| selector.node_selector_terms),
         tolerations: [scheduling.tolerations.as_slice(), &settings.tolerations].concat(),

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, Toleration};
 use lso_api::ReclaimPolicy;
-use lso_api::pool::{AGENT, DRIVER};
+use lso_api::pool::{AGENT, DRIVER, SECRETS_DIRECTORY, STATE_DIRECTORY};
 use serde_json::json;
 
 use super::agent::{Agent, HostMount};
@@ -12,14 +12,15 @@ use crate::settings::AgentSettings;
 
 pub const ACCOUNT: &str = "local-storage-pools";
 
-/// It mounts none of the pools' paths, so no edit of a pool restarts it.
-pub fn agent(
+/// It mounts none of the pools' paths, so no edit of those restarts it. `secrets` has each encrypted pool with its Secret.
+pub fn agent<'a>(
     node_terms: Option<Vec<NodeSelectorTerm>>,
     tolerations: Vec<Toleration>,
     has_snapshots: bool,
+    secrets: impl Iterator<Item = (&'a str, &'a str)>,
     settings: &AgentSettings,
 ) -> Agent {
-    let records = format!("{}/pools", settings.state_dir);
+    let records = format!("{}/{STATE_DIRECTORY}", settings.state_dir);
     Agent {
         name: AGENT,
         account: ACCOUNT,
@@ -32,6 +33,7 @@ pub fn agent(
             HostMount::new("sysfs", "/sys", false),
             HostMount::new("records", &records, false),
         ],
+        secrets: secrets.map(|(pool, secret)| (secret.to_owned(), format!("{SECRETS_DIRECTORY}/{pool}"))).collect(),
         env: vec![
             ("KUBELET_DIR", settings.kubelet_dir.clone()),
             ("RECORDS_DIR", records),

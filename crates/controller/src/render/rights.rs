@@ -50,7 +50,7 @@ pub(crate) fn diskmaker() -> Rights {
         namespace: vec![
             allow("", &["pods"], WATCH),
             allow("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "delete"]),
-            allow(OUR_GROUP, &["localvolumes", "localvolumesets"], WATCH),
+            allow(OUR_GROUP, &["localvolumes", "localvolumesets", "localvolumepools"], WATCH),
             allow(OUR_GROUP, &["localvolumenodes"], &["list", "watch", "create", "patch"]),
             allow(OUR_GROUP, &["localvolumedevicelinks"], KEEP),
             allow(OUR_GROUP, &["localvolumenodes/status", "localvolumedevicelinks/status"], &["patch"]),

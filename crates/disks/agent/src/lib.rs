@@ -55,11 +55,12 @@ pub async fn manage(context: Context, settings: Settings) -> Result<(), Error> {
 /// [`manage`], on any host.
 pub async fn manage_host(context: Context, settings: Settings, host: Box<dyn Host>) -> Result<(), Error> {
     let (wake, clock) = (Wake::default(), Clock::start());
+    let records = Store::new(&settings.state_dir);
     let surroundings = Surroundings {
         cluster: ApiServer::connect(&context, &settings.node, &wake, clock).await,
-        records: Store::new(&settings.state_dir),
         eraser: Wipes::new(host.roots().clone(), wake.clone()),
-        node: LocalNode::new(host, &settings.link_root, clock),
+        node: LocalNode::new(host, &settings.link_root, clock).watching(records.members.path()),
+        records,
         metrics: context.metrics.clone(),
         set_log_level: context.set_log_level.clone(),
     };

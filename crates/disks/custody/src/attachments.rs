@@ -57,6 +57,9 @@ impl<'a> Survey<'a> {
             let (reason, what) = match read.iter().flat_map(|read| &read.list).find(is_attached) {
                 Some(attachment) => (Reason::CsiVolume, attachment.to_string()),
                 None if is_pool_volume(disk) => (Reason::CsiVolume, "a volume of a LocalVolumePool".to_owned()),
+                None if disk.name != seen.disk.name && member.member().is_some() => {
+                    (Reason::CsiVolume, "a disk of a LocalVolumePool".to_owned())
+                }
                 None if disk.kind == "loop" => {
                     (Reason::LoopOverDevice, format!("a loop over {}", disk.parents.first()?))
                 }

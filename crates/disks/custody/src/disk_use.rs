@@ -35,6 +35,8 @@ pub struct DiskUse {
     pub deleting: bool,
     /// Whether it lasts until custody lets it go.
     pub is_protected: bool,
+    /// Whether a person may end it once its disk is gone, although it is bound. Its tenant cannot release such a disk.
+    pub can_be_forgotten: bool,
 }
 
 /// What a use says of its disk, from which a record is made for it.

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
+use lso_api::member::MemberId;
 use lso_disk::{Disk, Probe};
+
+const LVM: &str = "LVM2_member";
 
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
@@ -42,6 +45,11 @@ pub enum Resolution {
 impl Seen {
     pub fn probe(&self) -> Option<&Probe> {
         self.reading.as_ref()?.outcome.as_ref().ok()
+    }
+
+    /// What its label says, if that is a pool's.
+    pub fn member(&self) -> Option<MemberId> {
+        MemberId::parse(self.probe().filter(|probe| probe.signatures == [LVM])?.uuid.as_ref()?)
     }
 
     /// What the disk holds, by our own reading or else by udev's.

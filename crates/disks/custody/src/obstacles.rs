@@ -32,6 +32,9 @@ impl<'a> Survey<'a> {
 
         let by_udev = disk.udev.as_ref().and_then(|udev| udev.signature.as_ref()).filter(|_| trust_udev);
         found.extend(match (seen.probe().filter(|probe| !probe.is_blank()), by_udev) {
+            (Some(_), _) if seen.member().is_some() => Some(DiskReason::HasSignature.because(
+                "it holds the volumes of a LocalVolumePool; to get at them, select it with a pool of the same name",
+            )),
             (Some(probe), _) => {
                 Some(DiskReason::HasSignature.because(format!("it holds {}", probe.signatures.join(", "))))
             }

@@ -18,7 +18,7 @@ use crate::view::View;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pin {
-    /// The UID of the LocalVolume.
+    /// The UID of the LocalVolume or the pool.
     pub owner: String,
     pub path: String,
     pub identity: Identity,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Debug;
 
 use lso_api::Finding;
+use lso_api::owner::OwnerId;
 use lso_disk::Disk;
 
 use crate::assign::Match;
@@ -22,8 +23,8 @@ pub trait Publisher: Clone + Debug + PartialEq {
     /// The steps that only this kind of use has.
     type Step: Clone + Debug + PartialEq;
 
-    /// What messages call a use.
-    const NOUN: &'static str;
+    /// What messages call a use for this owner.
+    fn noun(owner: Option<&OwnerId>) -> &'static str;
 
     /// Every use on the node, ours or not.
     fn uses(observed: &NodeState<Self>) -> Vec<DiskUse>;

@@ -4,12 +4,14 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
+use lso_api::member::MemberId;
 use lso_api::owner::Owner;
 use lso_api::{DiskReason, Finding, names};
 use lso_disk::{Disk, Identity};
 
 use crate::assign::{Match, select};
 use crate::disk_use::DiskUse;
+use crate::machine::Seen;
 use crate::needs::Needs;
 use crate::pins::{PathState, Paths};
 use crate::publisher::Publisher;
@@ -99,6 +101,11 @@ impl<'a, P: Publisher> View<'a, P> {
 
     pub fn record_of(&self, disk: &Disk) -> Option<&'a Record> {
         self.records_of(disk).first().copied()
+    }
+
+    /// The disk's label, unless a claim had the disk last. Its tenant could have written any label.
+    pub fn pool_label(&self, seen: &Seen) -> Option<MemberId> {
+        seen.member().filter(|_| self.record_of(&seen.disk).is_none_or(|record| record.last_claim.is_none()))
     }
 
     pub fn is_being_erased(&self, identity: &Identity) -> bool {

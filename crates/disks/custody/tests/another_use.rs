@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lso_api::owner::{Owner, OwnerKind};
+use lso_api::owner::{Owner, OwnerId, OwnerKind};
 use lso_api::volume::Usage;
 use lso_api::{DiskReport, DiskState, Reason};
 use lso_custody::{
@@ -28,7 +28,9 @@ enum GroupStep {
 impl Publisher for Group {
     type Step = GroupStep;
 
-    const NOUN: &'static str = "membership";
+    fn noun(_: Option<&OwnerId>) -> &'static str {
+        "membership"
+    }
 
     fn uses(observed: &NodeState<Self>) -> Vec<DiskUse> {
         observed.published.0.values().cloned().collect()

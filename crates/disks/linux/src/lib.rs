@@ -24,6 +24,7 @@ use std::path::{Path, PathBuf};
 pub use monitor::Monitor;
 pub use node::{ResolveError, resolve};
 pub use probe::{ProbeError, probe};
+pub use scan::attachment_of;
 #[cfg(any(test, feature = "unchecked-wipes"))]
 pub use wipe::exclusive::Exclusive;
 pub use wipe::quick::QuickOutcome;

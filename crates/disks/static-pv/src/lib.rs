@@ -1,8 +1,8 @@
-//! A disk in custody as one PersistentVolume: its link, its PV and its LocalVolumeDeviceLink.
+//! What a disk in custody is used for: one PersistentVolume, with its link and its LocalVolumeDeviceLink, or membership
+//! of a pool.
 //!
-//! `lso-custody` decides when a disk is taken, offered, held and erased. This crate is its [`Publisher`] for whole-disk
-//! PVs, and does no I/O. It also answers the two questions that are asked before a disk is taken: [`discover`] and
-//! [`preview`].
+//! `lso-custody` decides when a disk is taken, offered, held and erased. This crate is its [`Publisher`], and does
+//! no I/O. It also answers the two questions that are asked before a disk is taken: [`discover`] and [`preview`].
 //!
 //! Start at `publisher`.
 //!
@@ -14,6 +14,7 @@ mod device_link;
 mod discovery;
 mod links;
 mod manifest;
+pub mod members;
 mod placement;
 mod preview;
 mod publisher;
@@ -27,13 +28,13 @@ mod warnings;
 pub use discovery::{discover, report_from_discovery};
 pub use preview::{Change, Forecast, preview};
 pub use reported::ReportedNode;
-pub use state::{Class, DeviceLink, StaticVolumes, is_ours};
+pub use state::{Class, DeviceLink, Published, is_ours};
 pub use step::VolumeStep;
 pub use warnings::warnings;
 
-pub type NodeState = lso_custody::NodeState<StaticVolumes>;
-pub type Plan = lso_custody::Plan<StaticVolumes>;
-pub type Task = lso_custody::Task<StaticVolumes>;
-pub type Step = lso_custody::Step<StaticVolumes>;
-type View<'a> = lso_custody::View<'a, StaticVolumes>;
-type ManagedDisk<'v, 'a> = lso_custody::ManagedDisk<'v, 'a, StaticVolumes>;
+pub type NodeState = lso_custody::NodeState<Published>;
+pub type Plan = lso_custody::Plan<Published>;
+pub type Task = lso_custody::Task<Published>;
+pub type Step = lso_custody::Step<Published>;
+type View<'a> = lso_custody::View<'a, Published>;
+type ManagedDisk<'v, 'a> = lso_custody::ManagedDisk<'v, 'a, Published>;

@@ -68,10 +68,11 @@ pub fn preview(reported: &ReportedNode, owners: &[Owner], subject: &Owner) -> Ve
         let (change, why) = match (is_had_by(before, &subject.id), is_had_by(after, &subject.id)) {
             (true, true) if removed_volume.is_none() => {
                 let is_orphan = record.is_some_and(|record| last.orphans.contains(&record.id));
-                (
-                    Change::Keep,
-                    is_orphan.then(|| unselected("it is no longer selected, and stays until it is released")),
-                )
+                let why = match subject.is_pool() {
+                    true => "it is no longer selected, and is erased and given back once it has no volumes",
+                    false => "it is no longer selected, and stays until it is released",
+                };
+                (Change::Keep, is_orphan.then(|| unselected(why)))
             }
             (_, true) if history.force_wiped.contains(&before.name) => (Change::EraseAndTake, None),
             (_, true) => (Change::Take, None),

@@ -1,29 +1,35 @@
-//! What each of custody's questions means for a whole-disk PV.
+//! What each of custody's questions means for a whole-disk PV. For a disk of a pool, `members` answers.
 
 use std::collections::BTreeSet;
 
+use lso_api::member::MemberId;
 use lso_api::names::{annotation, label};
-use lso_api::owner::OwnerKind;
+use lso_api::owner::{OwnerId, OwnerKind};
 use lso_api::volume::Volume;
 use lso_api::{DiskReason, EventReason, Finding, WipePolicy};
 use lso_custody::{DiskUse, Match, Origin, Placement, Publisher, Record};
 use lso_disk::Disk;
 
-use crate::state::{StaticVolumes, is_ours};
+use crate::state::{Published, is_ours};
 use crate::step::VolumeStep;
-use crate::{ManagedDisk, NodeState, Step, Task, View, device_link, links, manifest, placement, upkeep};
+use crate::{ManagedDisk, NodeState, Step, Task, View, device_link, links, manifest, members, placement, upkeep};
 
-impl Publisher for StaticVolumes {
+impl Publisher for Published {
     type Step = VolumeStep;
 
-    const NOUN: &'static str = "PV";
+    fn noun(owner: Option<&OwnerId>) -> &'static str {
+        if owner.is_some_and(|owner| owner.kind == OwnerKind::LocalVolumePool) { "place in the pool" } else { "PV" }
+    }
 
     fn uses(observed: &NodeState) -> Vec<DiskUse> {
-        observed.published.volumes.values().map(|volume| as_use(observed, volume)).collect()
+        let of_members = observed.published.members.values().map(|member| members::as_use(observed, member));
+        observed.published.volumes.values().map(|volume| as_use(observed, volume)).chain(of_members).collect()
     }
 
     fn origin(observed: &NodeState, disk_use: &DiskUse) -> Origin {
-        let Some(volume) = observed.published.volumes.get(&disk_use.name) else { return Origin::default() };
+        let Some(volume) = observed.published.volumes.get(&disk_use.name) else {
+            return observed.published.members.get(&disk_use.name).map(members::origin).unwrap_or_default();
+        };
         let paths = observed.published.leads_to_disk_of(volume);
         // Upstream never refreshes the kernel name, so it tells which disk a path like /dev/sdb meant at the time.
         let kernel_path = || {
@@ -46,11 +52,17 @@ impl Publisher for StaticVolumes {
 
     fn objection(view: &View, disk: &Disk, by: &Match, taken: &BTreeSet<String>) -> Option<Finding> {
         let root = &view.observed.published.link_root;
-        let link = links::strays(view, disk, taken).find(|link| links::class_of(link, root) != Some(by.class()))?;
-        Some(DiskReason::LinkedElsewhere.because(format!("the link {link} leads to it; remove that to free the disk")))
+        let is_in_the_way = |link: &&String| by.owner.is_pool() || links::class_of(link, root) != Some(by.class());
+        let linked = links::strays(view, disk, taken).find(is_in_the_way).map(|link| {
+            DiskReason::LinkedElsewhere.because(format!("the link {link} leads to it; remove that to free the disk"))
+        });
+        linked.or_else(|| members::objection(view, disk, by).filter(|_| by.owner.is_pool()))
     }
 
     fn prerequisite(observed: &NodeState, by: &Match) -> Option<Finding> {
+        if by.owner.is_pool() {
+            return (!by.owner.protected).then(|| DiskReason::Provisioning.because("it waits for the controller"));
+        }
         if observed.node.hostname().is_none() {
             return Some(DiskReason::NoHostnameLabel.because(format!("label the node with {}", label::HOSTNAME)));
         }
@@ -60,10 +72,17 @@ impl Publisher for StaticVolumes {
     }
 
     fn place(view: &View, disk: &Disk, before: Option<&Placement>, by: &Match, taken: &BTreeSet<String>) -> Placement {
-        placement::place(view, disk, before, by, taken)
+        if by.owner.is_pool() {
+            members::place(view, disk, by)
+        } else {
+            placement::place(view, disk, before, by, taken)
+        }
     }
 
     fn offer(view: &View, record: &Record, placement: &Placement, disk: &Disk, by: &Match) -> Vec<VolumeStep> {
+        if let Some(id) = MemberId::parse(&placement.name) {
+            return vec![members::join(view, record, id, disk, by)];
+        }
         let manifest = manifest::volume(view, record, placement, disk, by);
         vec![
             VolumeStep::Link { link: placement.link.clone(), target: placement.target.clone() },
@@ -73,7 +92,8 @@ impl Publisher for StaticVolumes {
 
     fn caveat(placement: &Placement, disk: &Disk) -> Option<Finding> {
         let message = format!("{} has no stable name, so its link is led anew after each reboot", disk.name);
-        (placement.target == disk.path()).then(|| EventReason::SymlinkedOnDeivceName.because(message))
+        (placement.target == disk.path() && !placement.link.is_empty())
+            .then(|| EventReason::SymlinkedOnDeivceName.because(message))
     }
 
     fn mismatch(view: &View, disk_use: &DiskUse, by: &Match, created_here: bool) -> Option<String> {
@@ -109,16 +129,22 @@ impl Publisher for StaticVolumes {
     }
 
     fn update(managed: &ManagedDisk, disk_use: &DiskUse, problem: Option<&Finding>) -> Option<VolumeStep> {
+        if let Some(member) = managed.view.observed.published.members.get(&disk_use.name) {
+            return members::update(managed, member);
+        }
         let volume = managed.view.observed.published.volumes.get(&disk_use.name)?;
         let disk = managed.disk().map(|seen| &seen.disk);
         Some(VolumeStep::Patch(disk_use.into(), manifest::patch(managed.view, &managed.record, volume, disk, problem)?))
     }
 
     fn chore(managed: &ManagedDisk, disk_use: &DiskUse) -> Option<VolumeStep> {
-        device_link::tend(managed, &disk_use.name)
+        managed.view.observed.published.volumes.get(&disk_use.name).and_then(|it| device_link::tend(managed, &it.name))
     }
 
     fn let_go(observed: &NodeState, disk_use: &DiskUse) -> Option<VolumeStep> {
+        if let Some(id) = MemberId::parse(&disk_use.name) {
+            return Some(VolumeStep::Leave(id));
+        }
         let volume = observed.published.volumes.get(&disk_use.name).filter(|_| disk_use.is_protected)?;
         Some(VolumeStep::Patch(disk_use.into(), manifest::without_finalizer(volume)))
     }
@@ -128,7 +154,7 @@ impl Publisher for StaticVolumes {
     }
 
     fn is_offer(step: &VolumeStep) -> bool {
-        matches!(step, VolumeStep::Offer { .. })
+        matches!(step, VolumeStep::Offer { .. } | VolumeStep::Join { .. })
     }
 
     fn is_chore(step: &VolumeStep) -> bool {
@@ -157,5 +183,6 @@ pub fn as_use(observed: &NodeState, volume: &Volume) -> DiskUse {
         unsupported_policy: (volume.reclaim_policy == "Recycle").then(unsupported),
         deleting: volume.deleting,
         is_protected: manifest::has_finalizer(volume),
+        can_be_forgotten: false,
     }
 }

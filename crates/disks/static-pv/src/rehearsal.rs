@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::PersistentVolume;
+use lso_api::member::{Member, Membership};
 use lso_api::quantity;
 use lso_api::volume::Volume;
 use lso_custody::Event;
@@ -16,7 +17,10 @@ pub fn perform(observed: &mut NodeState, step: Step) {
     match step {
         Step::Save(record) => _ = observed.ledger.records.insert(record.id.clone(), *record),
         Step::Drop { record } => _ = observed.ledger.records.remove(&record),
-        Step::Delete(volume) => _ = observed.published.volumes.entry(volume.name).and_modify(|it| it.deleting = true),
+        Step::Delete(ended) => {
+            observed.published.members.entry(ended.name.clone()).and_modify(|it| it.membership.is_ending = true);
+            observed.published.volumes.entry(ended.name).and_modify(|it| it.deleting = true);
+        }
         Step::Publish(step) => publish(observed, step),
         Step::Lock { name } => _ = observed.locks.insert(name),
         Step::Unlock { name } => _ = observed.locks.remove(&name),
@@ -44,7 +48,20 @@ fn publish(observed: &mut NodeState, step: VolumeStep) {
             device_links.entry(name).and_modify(|link| link.status = Some(*status));
         }
         VolumeStep::DeleteDeviceLink { name, .. } => _ = device_links.remove(&name),
+        VolumeStep::Join { membership, record } => {
+            let joined = record.after(Event::UseCreated { use_id: &membership.uid });
+            observed.ledger.records.insert(record.id, joined);
+            note_member(observed, *membership);
+        }
+        VolumeStep::UpdateMember(membership) => note_member(observed, *membership),
+        VolumeStep::Leave(id) => _ = observed.published.members.remove(&id.to_string()),
     }
+}
+
+pub fn note_member(observed: &mut NodeState, membership: Membership) {
+    let (members, name) = (&mut observed.published.members, membership.id.to_string());
+    let release = members.remove(&name).and_then(|old| old.release);
+    members.insert(name, Member { membership, release });
 }
 
 pub fn create_volume(manifest: &Value, uid: String) -> Volume {

@@ -7,7 +7,8 @@ use lso_custody::device_paths::is_by_id;
 use lso_custody::{Attachment, Attachments, Ledger, Reading, Resolution, Seen};
 use lso_disk::{Disk, Identity, Probe};
 
-use crate::NodeState;
+use crate::rehearsal::note_member;
+use crate::{NodeState, members};
 
 /// Any will do for a node that has no link yet.
 const DEFAULT_LINK_ROOT: &str = "/links";
@@ -34,7 +35,12 @@ impl ReportedNode<'_> {
         observed.attachments = Some(Attachments { read_at: now, list: self.attachments.clone() });
         observed.published.volumes = self.volumes.iter().map(|&volume| (volume.name.clone(), volume.clone())).collect();
 
-        let placements = || observed.ledger.records.values().filter_map(|record| record.placement.as_ref());
+        members::lost(&observed).into_iter().for_each(|membership| note_member(&mut observed, membership));
+
+        let placements = || {
+            let all = observed.ledger.records.values().filter_map(|record| record.placement.as_ref());
+            all.filter(|placement| !placement.link.is_empty())
+        };
         let root = placements().find_map(|placement| placement.link.rsplitn(3, '/').nth(2));
         observed.published.link_root = root.unwrap_or(DEFAULT_LINK_ROOT).to_owned();
         observed.machine.links =
@@ -51,7 +57,7 @@ impl ReportedNode<'_> {
             observed.reported_obstacles.insert(disk.name.clone(), obstacles(entry, record.is_some()));
             let probe = Probe {
                 signatures: Vec::from_iter(entry.signature.clone()),
-                uuid: entry.identity.filesystem.clone(),
+                uuid: entry.pool_member.clone().or_else(|| entry.identity.filesystem.clone()),
                 ..Probe::default()
             };
             let reading = Some(Reading { at: now, outcome: Ok(probe) });

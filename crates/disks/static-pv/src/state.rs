@@ -1,21 +1,26 @@
-//! What a node knows of its PVs, beside what custody knows of its disks.
+//! What a node knows of its PVs and its pools' members, beside what custody knows of its disks.
 
 use std::collections::BTreeMap;
 
+use lso_api::member::Member;
 use lso_api::names::{self, annotation};
 use lso_api::volume::Volume;
-use lso_api::{LinkPolicy, LocalVolumeDeviceLinkStatus, ReclaimPolicy};
+use lso_api::{Allocation, Layout, LinkPolicy, LocalVolumeDeviceLinkStatus, ReclaimPolicy};
 use lso_custody::device_paths::{BY_ID, is_by_id};
 
 use crate::NodeState;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct StaticVolumes {
+pub struct Published {
     pub link_root: String,
     pub classes: BTreeMap<String, Class>,
     /// The PVs that carry this node's labels, whoever made them.
     pub volumes: BTreeMap<String, Volume>,
     pub device_links: BTreeMap<String, DeviceLink>,
+    /// By UUID.
+    pub members: BTreeMap<String, Member>,
+    /// How each pool lays out a new disk, by its name. `None` while the pools are not listed.
+    pub pools: Option<BTreeMap<String, (Allocation, Layout)>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,7 +37,7 @@ pub struct DeviceLink {
     pub status: Option<LocalVolumeDeviceLinkStatus>,
 }
 
-impl StaticVolumes {
+impl Published {
     /// Paths that may lead to the disk of a PV that records no identity, the most trusted first.
     pub(crate) fn leads_to_disk_of(&self, volume: &Volume) -> Vec<String> {
         let mut paths = vec![volume.path.clone()];

@@ -1,6 +1,7 @@
-//! The steps that only a whole-disk PV has.
+//! The steps that only a whole-disk PV, or a member of a pool, has.
 
 use lso_api::LocalVolumeDeviceLinkStatus;
+use lso_api::member::{MemberId, Membership};
 use lso_custody::{Record, UseRef};
 use serde_json::Value;
 
@@ -33,4 +34,12 @@ pub enum VolumeStep {
         name: String,
         uid: String,
     },
+
+    /// Saves the membership, and then the record as it is after [`Event::UseCreated`](lso_custody::Event).
+    Join {
+        membership: Box<Membership>,
+        record: Box<Record>,
+    },
+    UpdateMember(Box<Membership>),
+    Leave(MemberId),
 }

@@ -6,7 +6,9 @@ pub mod preview;
 
 use std::collections::BTreeMap;
 
+use kube::core::DynamicObject;
 use kube::{Api, ResourceExt};
+use lso_api::owner::Owner;
 use lso_api::pool::Pool;
 use lso_api::{LocalVolumePoolNode, LocalVolumePoolNodeStatus, LocalVolumePoolStatus, PoolVolumeReport};
 use lso_cluster::{Error, list_all};
@@ -18,6 +20,8 @@ use crate::output::note;
 #[derive(Default)]
 pub struct Pools {
     pub pools: Vec<(Pool, LocalVolumePoolStatus)>,
+    /// Those that take disks.
+    pub on_disks: Vec<Owner>,
     /// By node.
     pub reports: BTreeMap<String, LocalVolumePoolNodeStatus>,
 }
@@ -27,14 +31,20 @@ impl Pools {
     pub async fn take(connection: &Connection) -> Result<Self, Error> {
         let pools = connection.api(&Pool::resource());
         let reports = Api::<LocalVolumePoolNode>::namespaced(connection.client.clone(), &connection.namespace);
+        let read =
+            |it: &DynamicObject| (Pool::read(it), Deserialize::deserialize(&it.data["status"]).unwrap_or_default());
         match tokio::try_join!(
-            list_all(&pools, |it| Some((
-                Pool::read(&it),
-                Deserialize::deserialize(&it.data["status"]).unwrap_or_default()
-            ))),
+            list_all(&pools, |it| Some((read(&it), Owner::of_pool(&it)))),
             list_all(&reports, |report| Some((report.name_any(), report.status?))),
         ) {
-            Ok((pools, reports)) => Ok(Pools { pools, reports: BTreeMap::from_iter(reports) }),
+            Ok((pools, reports)) => {
+                let (pools, owners): (_, Vec<_>) = pools.into_iter().unzip();
+                Ok(Pools {
+                    pools,
+                    on_disks: owners.into_iter().flatten().collect(),
+                    reports: BTreeMap::from_iter(reports),
+                })
+            }
             Err(error) if error.is_not_found() => Ok(Pools::default()),
             Err(error @ Error::Refused { .. }) => {
                 note(&format!("Pools are left out: {error}"));

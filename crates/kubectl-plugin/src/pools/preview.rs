@@ -1,4 +1,4 @@
-//! `preview` of a pool. It takes no disk and erases nothing, so this shows where it would be and what is known there.
+//! `preview` of a pool in directories. It takes no disk and erases nothing, so this shows where it would be and what is known there.
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::storage::v1::StorageClass;

@@ -80,7 +80,11 @@ pub async fn run(target: &Target, path: &Path) -> anyhow::Result<Preview> {
     for manifest in manifests {
         let object = manifest.checked(&connection).await?;
         let Some(kind) = OwnerKind::parse(&manifest.resource.kind) else {
-            pools.push(crate::pools::preview::run(&connection, &observed, Pool::read(&object)).await?);
+            let outlook = crate::pools::preview::run(&connection, &observed, Pool::read(&object)).await?;
+            match Owner::of_pool(&object) {
+                Some(on_disks) => subjects.push(on_disks),
+                None => pools.push(outlook),
+            }
             continue;
         };
         let subject = Owner::read(kind, &object);
@@ -130,7 +134,8 @@ async fn standing_tolerations(connection: &Connection) -> anyhow::Result<Vec<Tol
 
 /// As if all `subjects` were applied now, so that they compete for disks with each other and with what exists.
 fn foresee(observed: &Inventory, attachments: &ByNode<Attachment>, subjects: Vec<Owner>) -> Preview {
-    let mut owners = Vec::from_iter(observed.owners.iter().map(|(owner, _)| owner.clone()));
+    let mut owners =
+        Vec::from_iter(observed.owners.iter().map(|(owner, _)| owner).chain(&observed.pools.on_disks).cloned());
     let ids = Vec::from_iter(subjects.iter().map(|subject| subject.id.clone()));
     for subject in subjects {
         match owners.iter_mut().find(|owner| owner.id == subject.id) {

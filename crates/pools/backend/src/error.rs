@@ -1,7 +1,9 @@
 //! What can go wrong with a volume on a node.
 
-use std::io;
+use std::io::{self, ErrorKind};
 
+use lso_api::text::error_chain;
+use lso_api::{Finding, PoolReason};
 use lso_cluster::StateError;
 
 #[derive(Debug, thiserror::Error)]
@@ -11,7 +13,9 @@ pub enum Error {
     #[error(transparent)]
     Record(#[from] StateError),
     #[error("{program} failed: {output}")]
-    Program { program: &'static str, output: String },
+    Program { program: String, code: Option<i32>, output: String },
+    #[error("{0}")]
+    Unusable(Finding),
     #[error("the volume is still mounted at {0}")]
     InUse(String),
     #[error("another filesystem is now at {0}")]
@@ -19,10 +23,18 @@ pub enum Error {
 }
 
 impl Error {
+    /// As the reason why a store cannot be used.
+    pub(crate) fn finding(self) -> Finding {
+        match self {
+            Error::Unusable(finding) => finding,
+            other => PoolReason::PathUnusable.because(error_chain(&other)),
+        }
+    }
+
     /// Whether the filesystem had no room.
     pub fn is_full(&self) -> bool {
         let (Error::Io { source, .. } | Error::Record(StateError::Io { source, .. })) = self else { return false };
-        matches!(source.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge)
+        matches!(source.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
     }
 }
 
@@ -34,5 +46,12 @@ pub(crate) trait During<T> {
 impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
     fn during(self, action: impl ToString) -> Result<T, Error> {
         self.map_err(|source| Error::Io { action: action.to_string(), source: source.into() })
+    }
+}
+
+pub(crate) fn unless_absent<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
     }
 }

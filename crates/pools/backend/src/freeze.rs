@@ -49,14 +49,14 @@ impl Freezer {
         Ok(Freezer { links: links.to_owned() })
     }
 
-    /// Everything written so far reaches the volume's store.
-    pub fn still(&self, device: &Device) -> Result<Stillness, Error> {
+    /// Everything written so far reaches the volume's store, but for what a filesystem that we may not freeze still caches.
+    pub fn still(&self, device: &Device, may_freeze: bool) -> Result<Stillness, Error> {
         let action = format!("freeze {}", device.path.display());
         let watch = || {
             File::open(&device.path).and_then(|device| device.sync_all()).during(&action)?;
             Ok(Stillness::Watched { device: device.clone(), writes: writes_to(device)? })
         };
-        let Some(Mount::Filesystem(place)) = device.mount()? else { return watch() };
+        let Some(Mount::Filesystem(place)) = device.mount()?.filter(|_| may_freeze) else { return watch() };
         let (root, link) = (File::open(&place).during(&action)?, self.links.join(device.number.to_string()));
         std::os::unix::fs::symlink(&place, &link).during(&action)?;
         match request::<FIFREEZE>(&root, 0) {

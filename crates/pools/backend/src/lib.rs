@@ -3,30 +3,49 @@
 //! A [`Backend`] finds a pool's [`Store`]s, and a store keeps volumes and hands each out as a [`Device`]. Formatting,
 //! mounting, growing and freezing work on a device, and so are the same for every back end. Every call here blocks.
 //!
-//! Start at [`Store`]. `directory` is the back end that keeps each volume as a file behind a loop device.
+//! Start at [`Store`]. `directory` keeps each volume as a file behind a loop device, and `disks` as a logical volume.
+//! `encryption` wraps a store of either.
 //!
 //! This crate is internal. Its public items may change in any release.
 
+mod backends;
+mod device;
 mod directory;
+mod disks;
+mod encryption;
 mod error;
 pub mod filesystem;
 mod freeze;
 mod ioctl;
+mod mapper;
 pub mod mounts;
+mod program;
+mod records;
 
 use std::fs::File;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-pub use directory::Directories;
+pub use backends::Backends;
+pub use device::Device;
 pub use error::Error;
 pub use freeze::{Freezer, Stillness};
 use lso_api::pool::PoolSpec;
 use lso_api::scheduling::NodeFacts;
 use lso_api::{Finding, PoolPathReport};
-use lso_pool_plan::{Permit, Record, Survey};
+use lso_pool_plan::{Permit, Record, StoreDisk, Survey};
+
+/// For a survey that only reads.
+pub const PATIENCE: Duration = Duration::from_secs(5);
+/// For a survey that may have to run programs.
+const PATIENCE_TO_OPEN: Duration = Duration::from_secs(90);
 
 pub trait Backend: Send + Sync {
+    /// The pools that have disks on this node, whether or not the cluster knows them. This does not block.
+    fn pools_with_disks(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The stores that `spec` names on this node, and those of `known` that have volumes. `spec` is `None` for a pool
     /// that is gone or does not select the node.
     fn stores(
@@ -46,7 +65,18 @@ pub trait Store: Send + Sync {
     /// Whether the pool's spec names it.
     fn is_listed(&self) -> bool;
 
-    /// Comes before all else, and prepares a new store. Later calls fail if another disk has taken its place.
+    /// This does not block.
+    fn disks(&self) -> Vec<StoreDisk> {
+        Vec::new()
+    }
+
+    /// How long its next survey may take. This does not block.
+    fn patience(&self) -> Duration {
+        PATIENCE
+    }
+
+    /// Comes before all else. It prepares a new store, and gives back disks that are empty and no longer selected.
+    /// Later calls fail if another disk has taken its place.
     fn survey(&self) -> Result<Survey, Finding>;
 
     /// Durable when it returns.
@@ -55,17 +85,22 @@ pub trait Store: Send + Sync {
     /// Removes the record of a volume that has no data.
     fn forget(&self, id: &str) -> Result<(), Error>;
 
-    /// Makes the volume, or grows it, to the record's size. New bytes read as zeros. If that fails, it keeps its size.
+    /// Makes the volume, or grows it, to the record's size. New bytes are zeros. If that fails, it keeps its size.
     fn allocate(&self, record: &Record) -> Result<(), Error>;
 
-    /// The volume's bytes, for another to be a copy of.
+    /// The volume's bytes, as they are stored.
     fn open(&self, id: &str) -> Result<File, Error>;
 
-    /// Gives a new volume the bytes of `source`. Returns whether they are all of one instant, even if the source was
-    /// written to meanwhile.
-    fn fill(&self, record: &Record, source: &File) -> Result<bool, Error>;
+    /// Gives a new volume the bytes of the volume `source` of the store `from`. Returns whether they are all of one
+    /// instant, even if the source was written to meanwhile.
+    fn fill(&self, record: &Record, from: &dyn Store, source: &str) -> Result<bool, Error>;
 
-    /// Whether every byte of it is zero.
+    /// Whether [`Store::fill`] freezes this volume's filesystem itself, and would fail if it were frozen already.
+    fn freezes(&self, _source: &Record) -> bool {
+        false
+    }
+
+    /// Whether it is all zeros, at least where any filesystem would show.
     fn is_blank(&self, id: &str) -> Result<bool, Error>;
 
     /// The only way to remove a volume's data. It leaves the record, and fails while the volume is mounted.
@@ -81,9 +116,11 @@ pub trait Store: Send + Sync {
     fn detach(&self, id: &str) -> Result<(), Error>;
 }
 
-/// A block device.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Device {
-    pub path: PathBuf,
-    pub number: u64,
+/// A store before encryption, which keeps its headers among the records.
+trait PlainStore: Store {
+    fn records(&self) -> Result<Arc<records::Records>, Error>;
+}
+
+fn locked<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
+    value.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -11,6 +11,7 @@ use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, major, minor};
 use rustix::io::Errno;
 use rustix::mount::{self, MountFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags};
 
+use crate::device::size_of_device;
 use crate::error::{During, Error};
 use crate::{Device, ioctl};
 
@@ -136,8 +137,7 @@ pub fn usage(path: &Path) -> Result<(Amount, Option<Amount>), Error> {
     let action = format!("measure {}", path.display());
     let found = fs::metadata(path).during(&action)?;
     if found.file_type().is_block_device() {
-        let sectors = fs::read_to_string(sysfs(found.rdev()).join("size")).during(&action)?;
-        return Ok((Amount { total: sectors.trim().parse::<u64>().unwrap_or(0) * 512, ..Amount::default() }, None));
+        return Ok((Amount { total: size_of_device(found.rdev()).during(&action)?, ..Amount::default() }, None));
     }
     let it = rustix::fs::statvfs(path).during(&action)?;
     let bytes = Amount {

@@ -1,18 +1,22 @@
 //! The agent's start, and its pass.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::StreamExt;
+use inotify::{EventStream, Inotify, WatchMask};
 use k8s_openapi::jiff::Timestamp;
-use lso_api::pool::Pool;
+use lso_api::pool::{Pool, SECRETS_DIRECTORY};
 use lso_api::text::error_chain;
 use lso_api::{Finding, PoolReason};
 use lso_cluster::agent::{self, Agent};
 use lso_cluster::{Clock, Context, Jobs, StateDir, StateError, Wake, blocking};
-use lso_pool_backend::{Directories, Freezer};
+use lso_members::MemberDir;
+use lso_pool_backend::{Backends, Freezer};
 use lso_pool_plan::{PoolState, plan, report};
 
 use crate::cluster::{ApiServer, StoredReport, Watches};
@@ -31,6 +35,9 @@ const REGISTRATION: Duration = Duration::from_secs(20);
 
 struct PoolAgent {
     settings: Settings,
+    backend: Arc<Backends>,
+    /// Of the disks that the disk agent hands over, and of the Secrets.
+    changes: EventStream<[u8; 1024]>,
     is_registered: Arc<AtomicBool>,
     started: Timestamp,
     context: Context,
@@ -50,19 +57,24 @@ struct PoolAgent {
 pub async fn run(context: Context, settings: Settings) -> Result<(), Error> {
     let (wake, clock, state_dir) = (Wake::default(), Clock::start(), settings.state_dir.clone());
     // Before the cluster is asked anything: a pod may be waiting on a filesystem that the last agent froze.
-    let (state, freezer, saved) = blocking(move || open_state(&state_dir)).await?;
+    let (state, backend, freezer, saved) = blocking(move || open_state(&state_dir)).await?;
+    let changes = Inotify::init().and_then(|it| it.into_event_stream([0; 1024])).map_err(Error::Watch)?;
     let watches = Watches::start(&context, &settings, &wake).await;
     let reported =
         || watches.report.cloned().flat_map(|stored| stored.status.pools).map(|pool| (pool.name, pool.paths)).collect();
-    let backend = Arc::new(Directories::new(Path::new(HOST_ROOT)));
-    let volumes = Arc::new(Volumes::new(backend, freezer, saved.clone().unwrap_or_else(reported), clock));
+    let volumes = Arc::new(Volumes::new(backend.clone(), freezer, saved.clone().unwrap_or_else(reported), clock));
     let node = watches.node.cloned().next().unwrap_or_default();
     volumes.configure(node, watches.pools.cloned());
+
+    // The kubelet may ask for a volume before the first pass.
+    read_members(&backend, &settings, &changes).await;
 
     let cluster = ApiServer::new(&context.client, &settings.node, watches, clock);
     let applier = Applier::new(cluster, volumes.clone(), &settings.node, context.metrics.clone());
     let agent = PoolAgent {
         settings,
+        backend,
+        changes,
         is_registered: Arc::default(),
         started: clock.now(),
         context: context.clone(),
@@ -81,12 +93,29 @@ pub async fn run(context: Context, settings: Settings) -> Result<(), Error> {
     }
 }
 
-fn open_state(path: &Path) -> Result<(StateDir, Freezer, Option<Known>), Error> {
+fn open_state(path: &Path) -> Result<(StateDir, Arc<Backends>, Freezer, Option<Known>), Error> {
     let state = StateDir::open(path)?;
     state.lock()?;
+    let backend = Backends::start(Path::new(HOST_ROOT), MemberDir::new(path), Path::new(SECRETS_DIRECTORY));
     let freezer = Freezer::start(&state.path_of("frozen"))?;
     let known = state.read(KNOWN_PATHS).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-    Ok((state, freezer, known))
+    Ok((state, Arc::new(backend), freezer, known))
+}
+
+async fn read_members(backend: &Arc<Backends>, settings: &Settings, changes: &EventStream<[u8; 1024]>) {
+    let (backend, members, mut watches) = (backend.clone(), MemberDir::new(&settings.state_dir), changes.watches());
+    let read = move || {
+        StateDir::open(members.path())?;
+        let secrets = fs::read_dir(SECRETS_DIRECTORY).into_iter().flatten().flatten().map(|entry| entry.path());
+        // Without a watch, the next survey finds the change.
+        secrets
+            .chain([members.path().to_owned()])
+            .for_each(|it| _ = watches.add(it, WatchMask::MOVED_TO | WatchMask::DELETE));
+        backend.read_members()
+    };
+    if let Err(error) = blocking(read).await {
+        tracing::warn!(error = error_chain(&error), "the pools' disks are taken to be as they were");
+    }
 }
 
 impl Agent for PoolAgent {
@@ -116,6 +145,7 @@ impl Agent for PoolAgent {
             driver_problem: self.driver_problem(),
             ..PoolState::default()
         };
+        read_members(&self.backend, &self.settings, &self.changes).await;
         observed.inventory = applier.volumes.survey().await;
         observed.let_go_of_dead_stores();
         let has_all_sources = self.read_sources(&mut observed).await;
@@ -134,6 +164,10 @@ impl Agent for PoolAgent {
         let is_in_trouble = !has_all_sources || observed.inventory.stores.iter().any(|store| store.survey.is_err());
         let resurvey = now + if is_in_trouble { RESURVEY_IN_TROUBLE } else { RESURVEY };
         Ok([self.jobs.next_retry(now), self.reporter.due(), Some(resurvey)].into_iter().flatten().min())
+    }
+
+    async fn node_changed(&mut self) {
+        self.changes.next().await;
     }
 }
 

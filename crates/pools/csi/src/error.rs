@@ -14,6 +14,8 @@ pub enum Error {
     State(#[from] lso_cluster::StateError),
     #[error("cannot serve {}", path.display())]
     Socket { path: std::path::PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
+    #[error("cannot watch for new disks; raise the node's fs.inotify.max_user_instances")]
+    Watch(#[source] std::io::Error),
     #[error("{0}")]
     Refused(Finding),
     #[error("{0}")]

@@ -44,7 +44,7 @@ pub fn plan(observed: &PoolState, claim: &Arc<Claim>) -> Option<Job> {
             Err(finding) => return refuse(finding),
         },
     };
-    if let (None, Err(finding)) = (begun(), inventory.place(&request.pool, request.size)) {
+    if let (None, Err(finding)) = (begun(), inventory.place(&request)) {
         return no_room(finding);
     }
     let order = VolumeOrder {

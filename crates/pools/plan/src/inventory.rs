@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::jiff::Timestamp;
 use lso_api::Finding;
 use lso_api::pool::{Pool, PoolSpec};
 use lso_api::scheduling::NodeFacts;
@@ -26,6 +27,8 @@ pub struct StoreState {
     /// Where its filesystem was mounted, and whether it had volumes, when it was last usable.
     pub mount_point: String,
     pub in_use: bool,
+    /// Empty for a directory.
+    pub disks: Vec<StoreDisk>,
     pub survey: Result<Survey, Finding>,
 }
 
@@ -41,7 +44,28 @@ pub struct Survey {
     /// Whether space that is set aside here can always be written.
     pub can_reserve: bool,
     pub is_read_only: bool,
+    pub copies: Copies,
+    /// Why it takes no new volume, although those that it has can be listed and erased.
+    pub problem: Option<Finding>,
+    pub passphrase_changed: Option<Timestamp>,
     pub volumes: Vec<Stored>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoreDisk {
+    pub name: String,
+    pub is_selected: bool,
+}
+
+/// Where a clone or a snapshot of a store's volume can be. The later is the stricter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Copies {
+    /// In any store that says the same.
+    #[default]
+    Anywhere,
+    /// In this store, as it shares blocks or a key with its source.
+    Here,
+    Nowhere,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,7 +3,8 @@
 //! Each volume and snapshot has a [`Record`] that lies with its data, so a pool describes itself. A plan gives each of
 //! them at most one [`Job`]. It may be stale, so a job looks again before it acts.
 //!
-//! Start at [`plan`]. `space` does the accounting, and `permit` alone can allow data to be erased.
+//! Start at [`plan`]. `space` does the accounting, `placement` chooses a store, and
+//! `permit` alone can allow data to be erased.
 //!
 //! This crate is internal. Its public items may change in any release.
 
@@ -12,6 +13,7 @@ mod inventory;
 mod objects;
 mod orphans;
 mod permit;
+mod placement;
 mod plan;
 mod record;
 mod report;
@@ -22,7 +24,7 @@ mod state;
 mod tests;
 mod volumes;
 
-pub use inventory::{Found, Inventory, StoreState, Stored, Survey};
+pub use inventory::{Copies, Found, Inventory, StoreDisk, StoreState, Stored, Survey};
 pub use objects::{Claim, Class, DataSource, PoolVolume, SnapshotContent, VolumeOrder, names};
 pub use orphans::hold_id;
 pub use permit::Permit;

@@ -1,6 +1,7 @@
 //! What a pool keeps beside each volume and snapshot. These types are an on-disk format.
 
 use k8s_openapi::jiff::Timestamp;
+use lso_api::pool::PoolSpec;
 use lso_api::{FsType, VolumeMode, is_default, names};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,9 @@ pub struct Record {
     pub is_complete: bool,
     /// Whether every byte is set aside for it.
     pub is_reserved: bool,
+    /// Whether its data is opened with a LUKS header that lies beside this record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_encrypted: bool,
     pub content: Content,
     /// The UID of the PV that this node made for it or saw bound. Only that PV's release erases it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -63,10 +67,17 @@ pub enum Content {
 }
 
 impl Record {
-    pub fn new(request: Request, is_reserved: bool, now: Timestamp) -> Record {
+    pub fn new(request: Request, spec: &PoolSpec, now: Timestamp) -> Record {
         let unique = names::digest(&format!("{}/{}", request.name, now.as_nanosecond()), 8);
         let id = format!("{}-{unique}", Record::stem(&request.name));
-        Record { id, request, created: now, is_reserved, ..Record::default() }
+        Record {
+            id,
+            request,
+            created: now,
+            is_reserved: spec.reserves(),
+            is_encrypted: spec.secret.is_some(),
+            ..Record::default()
+        }
     }
 
     /// For data whose record is lost or damaged. It is never formatted, and no release erases it until it is seen bound.

@@ -57,6 +57,18 @@ fn of_pool(observed: &PoolState, name: &str, before: Option<&PoolReport>) -> Poo
                 path: store.path.clone(),
                 mount_point: store.mount_point.clone(),
                 in_use: store.in_use,
+                disks: store.disks.iter().map(|disk| disk.name.clone()).collect(),
+                leaving_disks: store
+                    .disks
+                    .iter()
+                    .filter(|disk| !disk.is_selected)
+                    .map(|disk| disk.name.clone())
+                    .collect(),
+                passphrase_changed: store
+                    .survey
+                    .as_ref()
+                    .ok()
+                    .and_then(|it| Some(format!("{:.0}", it.passphrase_changed?))),
                 problem,
             }
         })),

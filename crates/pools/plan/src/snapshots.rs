@@ -39,7 +39,7 @@ fn request(observed: &PoolState, content: &SnapshotContent) -> Result<Request, F
     };
     let request = Request::for_snapshot(&content.name, source.record, Some(content.snapshot_full_name()));
     if inventory.all().all(|found| found.record.request.name != content.name) {
-        inventory.place(&request.pool, request.size)?;
+        inventory.place(&request)?;
     }
     Ok(request)
 }

@@ -2,7 +2,7 @@
 
 use lso_api::pool::PoolSpec;
 use lso_api::quantity::approximate;
-use lso_api::{Finding, FsType, PoolReason, VolumeMode};
+use lso_api::{Finding, FsType, PoolReason, Reason, VolumeMode};
 
 use crate::inventory::{Found, Inventory, StoreState, Survey};
 
@@ -58,7 +58,9 @@ impl Inventory {
         };
         let reserves = self.spec(&store.pool).is_none_or(PoolSpec::reserves);
         let has_thin_volumes = survey.volumes.iter().any(|stored| !stored.record.is_reserved);
-        if survey.is_read_only {
+        if survey.problem.is_some() {
+            survey.problem.clone()
+        } else if survey.is_read_only {
             Some(PoolReason::PathUnusable.because(format!("{path} is read-only")))
         } else if reserves && !survey.can_reserve {
             Some(PoolReason::PathUnusable.because(format!(
@@ -87,8 +89,14 @@ impl Inventory {
     }
 
     /// The pool's stores that take new volumes, each with its index and its room.
-    fn candidates<'a>(&'a self, pool: &'a str) -> impl Iterator<Item = (usize, u64)> + 'a {
+    pub(crate) fn candidates<'a>(&'a self, pool: &'a str) -> impl Iterator<Item = (usize, u64)> + 'a {
+        // A store with no volumes accepts any passphrase, so another's refusal is all that shows it to be wrong.
+        let refuses_passphrase = |store: &StoreState| {
+            store.pool == pool
+                && self.problem_of(store).is_some_and(|problem| problem.reason == Reason::WrongPassphrase)
+        };
         let spec = self.pools.get(pool).and_then(|pool| pool.spec_on(&self.node));
+        let spec = spec.filter(|_| !self.stores.iter().any(refuses_passphrase));
         let stores = self.stores.iter().enumerate().filter(move |(_, store)| store.pool == pool && store.is_listed);
         stores.filter_map(move |(index, store)| Some((index, self.room_in(store, spec?.reserves()))))
     }
@@ -106,20 +114,6 @@ impl Inventory {
         room
     }
 
-    /// The index of the pool's store that has the most room, if `size` fits there.
-    pub fn place(&self, pool: &str, size: u64) -> Result<usize, Finding> {
-        let best = self.candidates(pool).max_by_key(|&(index, room)| (room, std::cmp::Reverse(index)));
-        best.filter(|(_, room)| *room >= size).map(|(index, _)| index).ok_or_else(|| {
-            let (size, room, node) =
-                (approximate(size), approximate(best.map_or(0, |(_, room)| room)), &self.node.name);
-            let problem =
-                self.stores.iter().filter(|store| store.pool == pool).find_map(|store| self.problem_of(store));
-            let cause = problem.map(|problem| format!(". {problem}")).unwrap_or_default();
-            PoolReason::NoRoom
-                .because(format!("{size} does not fit in pool {pool} on {node}, which has room for {room}{cause}"))
-        })
-    }
-
     /// Fails unless the volume can grow to `size` where it is.
     pub fn check_growth(&self, found: &Found, size: u64) -> Result<(), Finding> {
         let (store, now) = (&self.stores[found.store], found.record.request.size);
@@ -127,8 +121,11 @@ impl Inventory {
         if size <= most {
             return Ok(());
         }
+        let fix = self.problem_of(store).map_or("lower the claim's request, or free space".to_owned(), |problem| {
+            format!("it has the problem {}, which the pool's status explains", problem.reason)
+        });
         Err(PoolReason::NoRoom.because(format!(
-            "{} does not fit in {} on {}, where this volume can grow to {}; lower the claim's request, or free space",
+            "{} does not fit in {} on {}, where this volume can grow to {}; {fix}",
             approximate(size),
             store.path,
             self.node.name,

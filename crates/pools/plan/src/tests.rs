@@ -28,6 +28,7 @@ fn node(ratio: u8, keep_free: Value) -> PoolState {
         mount_point,
         is_listed: true,
         in_use: true,
+        disks: Vec::new(),
         survey: Ok(survey),
     });
     observed.classes.push(Arc::new(Class { name: "a".into(), pool: "a".into(), ..Class::default() }));
@@ -123,7 +124,7 @@ fn a_filesystem_that_cannot_keep_a_promise_takes_no_volume() {
         change(survey(&mut observed));
         let inventory = &observed.inventory;
         assert_eq!(inventory.problem_of(&inventory.stores[0]).map(|problem| problem.reason), reason);
-        assert_eq!(inventory.place("a", MIB).is_ok(), reason.is_none());
+        assert_eq!(inventory.place(&Request { size: MIB, ..record().request }).is_ok(), reason.is_none());
     }
 }
 
@@ -257,5 +258,75 @@ fn a_neighbours_small_writes_do_not_rewrite_the_report() {
     for (written, is_same) in [(500 * MIB, true), (GIB, false)] {
         survey(&mut observed).available -= written;
         assert_eq!(report(&observed, &[].into(), &before) == before, is_same);
+    }
+}
+
+/// The pool `a` on two disks of 100 GiB, and a volume of this claim on the first.
+fn on_two_disks(claim: &str, copies: Copies) -> Inventory {
+    let mut inventory = node(1, json!(0)).inventory;
+    inventory.stores[0].disks = vec![StoreDisk { name: "sda".into(), is_selected: true }];
+    inventory.stores.push(inventory.stores[0].clone());
+    let [first, second] = &mut inventory.stores[..] else { unreachable!() };
+    let (first, second) = (first.survey.as_mut().unwrap(), second.survey.as_mut().unwrap());
+    let record = Record { request: Request { claim: Some(claim.into()), ..record().request }, ..record() };
+    first.volumes.push(Stored { record, allocated: Some(GIB) });
+    (first.copies, second.copies, second.device, second.available) = (copies, copies, 1, 50 * GIB);
+    inventory
+}
+
+#[test]
+fn a_stateful_sets_volumes_spread_over_disks_and_all_others_go_where_there_is_most_room() {
+    let inventory = on_two_disks("db/data-pg-0", Copies::Here);
+    for (claim, size, store) in
+        [("db/data-pg-1", GIB, 1), ("db/data-pg-1", 60 * GIB, 0), ("db/wal-pg-1", GIB, 0), ("other/data-pg-1", GIB, 0)]
+    {
+        let request = Request { claim: Some(claim.into()), size, ..record().request };
+        assert_eq!(inventory.place(&request), Ok(store), "{claim} {size}");
+    }
+}
+
+#[test]
+fn a_copy_stays_with_what_it_shares_and_is_never_plain_where_its_source_or_pool_is_encrypted() {
+    let cases: [(Copies, Edit<Inventory>, Result<usize, &str>); 6] = [
+        (Copies::Anywhere, |_| {}, Ok(1)),
+        (Copies::Here, |_| {}, Ok(0)),
+        (Copies::Nowhere, |_| {}, Err("Thick")),
+        (Copies::Here, |it| it.stores[0].pool = "b".into(), Err("use a class of pool b")),
+        (
+            Copies::Here,
+            |it| it.stores[0].survey.as_mut().unwrap().volumes[0].record.is_encrypted = true,
+            Err("only one"),
+        ),
+        (
+            Copies::Here,
+            |it| it.pools.get_mut("a").unwrap().spec.as_mut().unwrap().secret = Some("key".into()),
+            Err("only one"),
+        ),
+    ];
+    for (copies, edit, expected) in cases {
+        let mut inventory = on_two_disks("db/data-0", copies);
+        edit(&mut inventory);
+        let request = Request { source: Some(record().id), claim: Some("db/data-1".into()), ..record().request };
+        match (inventory.place(&request), expected) {
+            (Err(refusal), Err(cause)) => assert!(refusal.message.contains(cause), "{refusal}"),
+            (placed, expected) => assert_eq!(placed.ok(), expected.ok()),
+        }
+    }
+}
+
+#[test]
+fn a_passphrase_that_one_store_refuses_makes_no_volume_in_another() {
+    let mut inventory = on_two_disks("db/data", Copies::Here);
+    inventory.stores[0].survey.as_mut().unwrap().problem = Some(PoolReason::WrongPassphrase.because(""));
+    assert!(inventory.place(&record().request).unwrap_err().message.contains("WrongPassphrase"));
+}
+
+#[test]
+fn a_claim_is_told_of_a_disk_that_is_missing_and_not_of_one_that_is_about_to_be_found() {
+    for (reason, expected) in [(Reason::DiskMissing, "Flag VolumeMissing"), (Reason::Probing, "")] {
+        let mut observed = node(1, Value::Null);
+        observed.inventory.stores[0].survey = Err(reason.because(""));
+        observed.volumes.push(Arc::new(PoolVolume { usage: Usage::Bound, ..released() }));
+        assert_eq!(decision(&observed), expected);
     }
 }

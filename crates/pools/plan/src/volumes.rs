@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lso_api::text::sample;
 use lso_api::volume::Usage;
 use lso_api::{Finding, HoldReason, PoolReason};
 
@@ -21,7 +22,10 @@ pub fn plan(observed: &PoolState, volume: &Arc<PoolVolume>) -> Option<Job> {
     };
     let flag = || {
         let finding = next.clone().err();
-        (volume.problem != finding.as_ref().map(Finding::to_string))
+        // After a reboot, a disk is found a moment after we start. That is no news for its claims.
+        let mut stores = observed.inventory.stores.iter().filter(|store| store.pool == volume.pool);
+        let is_early = stores.any(|store| store.survey.as_ref().is_err_and(|problem| problem.reason.is_brief()));
+        (!is_early && volume.problem != finding.as_ref().map(Finding::to_string))
             .then(|| Job::Flag { volume: volume.clone(), finding })
     };
     // This comes last, as on a full disk it fails for good.
@@ -91,13 +95,15 @@ fn missing(observed: &PoolState, volume: &PoolVolume) -> Finding {
     let (inventory, id) = (&observed.inventory, &volume.handle);
     let copies =
         inventory.all().filter(|found| found.record.id == *id).map(|found| inventory.stores[found.store].path.as_str());
-    let mut stores = inventory.stores.iter().filter(|store| store.pool == volume.pool && store.in_use);
-    PoolReason::VolumeMissing.because(match (Vec::from_iter(copies), stores.find_map(|store| store.survey.as_ref().err())) {
-        (copies, _) if copies.len() > 1 => format!("{id} is in both {}; remove the stale copy", copies.join(" and ")),
-        (_, Some(problem)) => problem.message.clone(),
+    let stores = inventory.stores.iter().filter(|store| store.pool == volume.pool && store.in_use);
+    // It may be in any of them.
+    let problems = Vec::from_iter(stores.filter_map(|store| Some(store.survey.as_ref().err()?.message.as_str())));
+    PoolReason::VolumeMissing.because(match Vec::from_iter(copies) {
+        copies if copies.len() > 1 => format!("{id} is in both {}; remove the stale copy", copies.join(" and ")),
+        _ if !problems.is_empty() => sample(&problems, "; or "),
         _ => format!(
-            "{id} is in no path of pool {} on {}. Mount its disk and list its path or, if it is gone for good, delete \
-             this PV",
+            "{id} is in no path and on no disk of pool {} on {}. Bring its disk back and have the pool select it or, if \
+             it is gone for good, delete this PV",
             volume.pool, inventory.node.name
         ),
     })

@@ -215,7 +215,7 @@ spec:
                         type: object
                       type: array
                     owner:
-                      description: The LocalVolume or LocalVolumeSet that has it.
+                      description: The LocalVolume, LocalVolumeSet or LocalVolumePool that has it.
                       nullable: true
                       properties:
                         kind:
@@ -223,6 +223,7 @@ spec:
                           enum:
                           - LocalVolume
                           - LocalVolumeSet
+                          - LocalVolumePool
                           type: string
                         name:
                           description: Its name.
@@ -236,6 +237,10 @@ spec:
                       items:
                         type: string
                       type: array
+                    poolMember:
+                      description: The UUID of its LVM physical volume, if a LocalVolumePool made that.
+                      nullable: true
+                      type: string
                     reason:
                       description: One word for the cause, the same in conditions, events and metrics.
                       type: string
@@ -266,7 +271,7 @@ spec:
                       description: The vendor.
                       type: string
                     volume:
-                      description: Its PersistentVolume.
+                      description: Its PersistentVolume or, for a member of a pool, its LVM physical volume.
                       nullable: true
                       properties:
                         capacity:
@@ -319,9 +324,7 @@ spec:
                 description: A copy of the node's records, from which it rebuilds any that it loses.
                 type: string
               owners:
-                description: >-
-                  What the node did for each LocalVolume and LocalVolumeSet that selects it or
-                  has volumes on it.
+                description: What the node did for each resource that selects its disks or has volumes on it.
                 items:
                   properties:
                     disks:
@@ -339,6 +342,7 @@ spec:
                       enum:
                       - LocalVolume
                       - LocalVolumeSet
+                      - LocalVolumePool
                       type: string
                     name:
                       description: Its name.

@@ -84,9 +84,173 @@ spec:
                 - paths
                 type: object
               disks:
-                description: Keeps the volumes on raw disks. This release refuses it.
+                description: >-
+                  Keeps the volumes on blank disks of the nodes, with LVM. An empty object takes
+                  every blank, idle disk.
+                nullable: true
+                properties:
+                  allocation:
+                    description: |-
+                      Thin (the default) has instant snapshots and clones. Thick is a little faster, and has neither. It cannot be
+                      changed.
+                    enum:
+                    - Thin
+                    - Thick
+                    type: string
+                  deviceExclusionSpec:
+                    description: Disks to leave alone although they match.
+                    nullable: true
+                    properties:
+                      deviceNameFilter:
+                        description: |-
+                          Globs on the whole kernel name, such as sda or nvme0n*. They know *, ?, [a-z], [^a] and backslash escapes.
+                          A malformed glob excludes every disk.
+                        items:
+                          type: string
+                        maxItems: 64
+                        type: array
+                    type: object
+                  deviceInclusionSpec:
+                    description: What a disk must be like, as in a LocalVolumeSet.
+                    nullable: true
+                    properties:
+                      deviceMechanicalProperties:
+                        description: Rotational, NonRotational, or both (the default).
+                        items:
+                          type: string
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-validations:
+                        - message: must list Rotational or NonRotational, with those capital letters
+                          rule: size(self) == 0 || 'Rotational' in self || 'NonRotational' in self
+                      deviceTypes:
+                        description: "Types as lsblk prints them, in any case: disk (the default), part, loop, mpath, lvm and others."
+                        items:
+                          type: string
+                        type: array
+                      maxSize:
+                        description: The largest disk to take. Absent means no limit.
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: "must be a size such as 10Gi or 10G: the units are Ki, Mi, Gi, Ti, k, M, G and T, with no B and no space"
+                          rule: type(self) == int || (isQuantity(self) && self.matches('^[-+]?[.]?[0-9]'))
+                      minSize:
+                        description: The smallest disk to take, such as 100Gi. The default is 1Gi.
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: "must be a size such as 10Gi or 10G: the units are Ki, Mi, Gi, Ti, k, M, G and T, with no B and no space"
+                          rule: type(self) == int || (isQuantity(self) && self.matches('^[-+]?[.]?[0-9]'))
+                      models:
+                        description: Text that the disk's model must contain, in any case.
+                        items:
+                          type: string
+                        type: array
+                      transports:
+                        description: |-
+                          How the disk must be attached. Absent means any way but iscsi, fc, nvme-of, rbd, nbd, drbd, ublk, zvol, zram
+                          and ram, whose devices usually belong to another storage system or keep nothing. List one of those to take its
+                          devices.
+                        items:
+                          description: How a disk is attached to its node.
+                          enum:
+                          - nvme
+                          - sata
+                          - sas
+                          - scsi
+                          - virtio
+                          - xen
+                          - usb
+                          - mmc
+                          - loop
+                          - iscsi
+                          - fc
+                          - nvme-of
+                          - rbd
+                          - nbd
+                          - drbd
+                          - zram
+                          - zvol
+                          - ram
+                          - ublk
+                          - other
+                          type: string
+                        type: array
+                      vendors:
+                        description: Text that the disk's vendor must contain, in any case.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "minSize is above maxSize, so no disk could match: lower minSize or raise maxSize"
+                      rule: "!has(self.minSize) || (type(self.minSize) != int && !isQuantity(self.minSize)) || !has(self.maxSize) || (type(self.maxSize) != int && !isQuantity(self.maxSize)) || (type(self.minSize) == int ? quantity('0').add(int(self.minSize)) : quantity(self.minSize)).compareTo(type(self.maxSize) == int ? quantity('0').add(int(self.maxSize)) : quantity(self.maxSize)) <= 0"
+                  devicePaths:
+                    description: >-
+                      The disks to take, by path, in place of the three fields that filter. Each must
+                      be blank, or this pool's.
+                    items:
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a path must be absolute, such as /dev/disk/by-id/wwn-0x5000c500a0b1c2d3
+                        rule: self.matches('^\\s*/')
+                    maxItems: 4096
+                    type: array
+                  layout:
+                    description: |-
+                      With PerDisk (the default), each volume is on one disk. Spanned joins a node's disks, so a volume can be larger
+                      than any of them, and the loss of one disk loses every volume on the node. It cannot be changed.
+                    enum:
+                    - PerDisk
+                    - Spanned
+                    type: string
+                  maxDeviceCount:
+                    description: >-
+                      The most disks that the pool has on each node. Absent means no limit. Lowering
+                      it removes nothing.
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  wipePolicy:
+                    description: "How a disk is erased when it leaves the pool: Quick (the default) or Zero, as in a LocalVolumeSet."
+                    enum:
+                    - Quick
+                    - Zero
+                    type: string
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: >-
+                    give either devicePaths, or any of deviceInclusionSpec, deviceExclusionSpec and
+                    maxDeviceCount
+                  rule: "!has(self.devicePaths) || !(has(self.deviceInclusionSpec) || has(self.deviceExclusionSpec) || has(self.maxDeviceCount))"
+                - message: "allocation cannot be changed, as the disks are laid out for it: make another pool"
+                  rule: >-
+                    (has(self.allocation) && self.allocation == 'Thick') ==
+                    (has(oldSelf.allocation) && oldSelf.allocation == 'Thick')
+                - message: "layout cannot be changed, as the disks are laid out for it: make another pool"
+                  rule: >-
+                    (has(self.layout) && self.layout == 'Spanned') == (has(oldSelf.layout) &&
+                    oldSelf.layout == 'Spanned')
+              encryption:
+                description: Encrypts each volume with a key of its own. It cannot be added or removed later.
+                nullable: true
+                properties:
+                  secretName:
+                    description: |-
+                      A Secret in the operator's namespace, with the key passphrase. To change the passphrase, keep the old one under
+                      the key previousPassphrase until every node has the new one.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "secretName must be the name of a Secret in the operator's namespace: lower-case letters, digits, '-' and '.'"
+                      rule: >-
+                        self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                required:
+                - secretName
+                type: object
               fsType:
                 description: "The filesystem of new volumes: xfs (the default) or ext4."
                 enum:
@@ -225,8 +389,12 @@ spec:
             x-kubernetes-validations:
             - message: give exactly one of directories and disks
               rule: has(self.directories) != has(self.disks)
-            - message: "this release has no pools on disks: mount them, and use directories"
-              rule: "!has(self.disks) || has(self.directories)"
+            - message: "a pool cannot change between directories and disks: make another pool"
+              rule: has(self.disks) == has(oldSelf.disks)
+            - message: "encryption cannot be added or removed: make another pool, and copy the data"
+              rule: has(self.encryption) == has(oldSelf.encryption)
+            - message: "a Thick volume takes all its space at once, so it cannot be overcommitted: use Thin, or remove overcommitRatio"
+              rule: "!has(self.disks) || !has(self.disks.allocation) || self.disks.allocation != 'Thick' || !has(self.overcommitRatio) || self.overcommitRatio <= 1.0"
           status:
             description: What the nodes report, added up.
             nullable: true

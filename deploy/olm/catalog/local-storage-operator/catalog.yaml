@@ -382,9 +382,7 @@ properties:
           path: ledger
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:hidden
-        - description: >-
-            What the node did for each LocalVolume and LocalVolumeSet that selects it or
-            has volumes on it.
+        - description: What the node did for each resource that selects its disks or has volumes on it.
           displayName: Owners
           path: owners
         version: v1alpha1
@@ -399,9 +397,14 @@ properties:
         - description: Keeps the volumes as files in directories of the nodes.
           displayName: Directories
           path: directories
-        - description: Keeps the volumes on raw disks. This release refuses it.
+        - description: >-
+            Keeps the volumes on blank disks of the nodes, with LVM. An empty object takes
+            every blank, idle disk.
           displayName: Disks
           path: disks
+        - description: Encrypts each volume with a key of its own. It cannot be added or removed later.
+          displayName: Encryption
+          path: encryption
         - description: "The filesystem of new volumes: xfs (the default) or ext4."
           displayName: Fs Type
           path: fsType

@@ -21,16 +21,18 @@ pub fn other_operator(observed: &ClusterState) -> Option<&str> {
 pub fn coverage(observed: &ClusterState) -> Coverage {
     // Volumes name no namespace, so without the driver they are not known to be ours.
     let has_driver = observed.objects.contains_key(&CSI_DRIVER.named(DRIVER));
+    // Only the pool agent can give a disk back.
+    let with_disks = observed.reports.values().filter(|report| !report.pools.is_empty()).map(|report| &report.node);
     if !observed.pools.is_complete
         || other_operator(observed).is_some()
-        || (observed.pools.pools.is_empty() && !has_driver)
+        || (observed.pools.pools.is_empty() && !has_driver && with_disks.clone().next().is_none())
     {
         return Coverage::default();
     }
     let with_volumes = observed.pool_volumes().map(|volume| &volume.node);
     let with_snapshots = observed.pools.contents.iter().filter_map(|content| content.node.as_ref());
     let specs = observed.pool_specs().map(|(_, spec)| &spec.scheduling);
-    Coverage::new(observed, specs.collect(), with_volumes.chain(with_snapshots).collect())
+    Coverage::new(observed, specs.collect(), with_volumes.chain(with_snapshots).chain(with_disks).collect())
 }
 
 pub fn render(observed: &ClusterState, coverage: &Coverage) -> Vec<Rendered> {
@@ -47,6 +49,7 @@ pub fn render(observed: &ClusterState, coverage: &Coverage) -> Vec<Rendered> {
             coverage.terms.clone(),
             coverage.tolerations.clone(),
             observed.pools.has_snapshot_api,
+            observed.pool_specs().filter_map(|(pool, spec)| Some((pool.name.as_str(), spec.secret.as_deref()?))),
             &settings.agents,
         );
         objects.extend(agent.render(namespace, &settings.agents));

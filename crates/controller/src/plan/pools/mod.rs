@@ -26,6 +26,7 @@ pub const POOLS: Reconciler = Reconciler { kind: lso_api::pool::KIND, concurrenc
 fn watches(changes: &Changes) -> Names {
     let is_affected = changes.pools
         || changes.nodes
+        || !changes.reporting_nodes.is_empty()
         || changes.objects
         || changes.failures
         || !(changes.classes.is_empty() && changes.pool_nodes.is_empty() && changes.pool_claims.is_empty())

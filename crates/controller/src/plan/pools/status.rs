@@ -1,6 +1,7 @@
 //! What the nodes report, put into a pool's status. Messages name counts and a bounded sample.
 
 use lso_api::condition::{AVAILABLE, Condition, DEGRADED};
+use lso_api::owner::Owner;
 use lso_api::pool::{AGENT, Pool, PoolSpec};
 use lso_api::quantity::approximate;
 use lso_api::scheduling::NodeFacts;
@@ -12,7 +13,7 @@ use super::agents::other_operator;
 use super::{claims, class};
 use crate::objects::{CSI_DRIVER, MONITORING_GROUP, STORAGE_CLASS};
 use crate::plan::owners::finish;
-use crate::plan::status::DaemonSetState;
+use crate::plan::status::{DaemonSetState, of_disks};
 use crate::pools::PoolObject;
 use crate::view::View;
 
@@ -58,7 +59,10 @@ pub fn of(view: &View, object: &PoolObject) -> LocalVolumePoolStatus {
             let is_fault = problem.reason != Reason::NoStorageClass || status.storage_class.is_some();
             (Err(problem.clone()), is_fault.then_some(problem))
         }
-        Ok(spec) => standing(view, pool, spec, &status),
+        Ok(spec) => {
+            let of_pool = standing(view, pool, spec, &status);
+            object.owner.as_ref().map_or(of_pool.clone(), |owner| with_disks(view, pool, owner, of_pool))
+        }
     };
     let conditions = vec![
         Condition::new(AVAILABLE, available.is_ok(), &available.unwrap_or_else(|why| why)),
@@ -140,6 +144,39 @@ fn standing(view: &View, pool: &Pool, spec: &PoolSpec, status: &LocalVolumePoolS
     (available, degraded)
 }
 
+/// Adds what the disk agents say: which disks they have taken, skipped or lost.
+fn with_disks(view: &View, pool: &Pool, owner: &Owner, (available, degraded): Standing) -> Standing {
+    let Some(disks) = of_disks(view, owner) else { return (available, degraded) };
+    let of_node = |node: &String| {
+        let paths = entry(view, node, pool).into_iter().flat_map(|entry| &entry.paths);
+        Vec::from_iter(paths.flat_map(|path| &path.leaving_disks).map(|disk| format!("{disk} on {node}")))
+    };
+    let leaving = Vec::from_iter(view.pools.reports.keys().flat_map(of_node));
+    let has_none = disks.why.reason == Reason::NoMatchingDisks;
+    let available = match available {
+        _ if !disks.available || has_none => Err(disks.why.clone()),
+        Err(why) if why.reason == Reason::PathUnusable => {
+            Err(ResourceReason::WaitingForNodes.because(format!("its disks are being prepared: {}", disks.why.message)))
+        }
+        other => other.map(|why| why.reason.because(format!("{}; {}", why.message, disks.why.message))),
+    };
+    let add_leaving = |why: Finding| match leaving.is_empty() {
+        true => why,
+        false => why.reason.because(format!(
+            "{}; no longer selected, and kept until their volumes are gone: {}",
+            why.message,
+            sample(&leaving, ", ")
+        )),
+    };
+    let degraded = match (degraded, disks.degraded) {
+        (Some(own), Some(other)) if own != other => {
+            Some(own.reason.because(format!("{}; {}", other.message, own.message)))
+        }
+        (own, other) => own.or(other),
+    };
+    (available.map(add_leaving).map_err(add_leaving), degraded)
+}
+
 fn problems(view: &View, pool: &Pool) -> Vec<String> {
     let mut problems = Vec::new();
     for (node, report) in &view.pools.reports {
@@ -191,7 +228,19 @@ pub fn awaited(view: &View, pool: &Pool) -> Vec<String> {
             _ => format!("{} (retained: delete it)", volume.name),
         });
     let with_snapshots = view.pools.reports.values().filter(|report| report.pools_with_snapshots.contains(&pool.name));
-    volumes.chain(with_snapshots.map(|report| format!("the snapshots on {}", report.node))).collect()
+    // A disk that keeps volumes with no PV, or does not work, stays as it is.
+    let is_stuck = |node: &str| {
+        let mut paths = entry(view, node, pool).into_iter().flat_map(|entry| &entry.paths);
+        let mut problems = view.pools.reports.get(node).into_iter().flat_map(|report| &report.problems);
+        problems.any(|(of, _, problem)| *of == pool.name && problem.reason == Reason::NoObject)
+            || paths.any(|path| path.problem.is_some())
+            || view.nodes.get(node).is_none_or(|node| !node.ready)
+    };
+    let with_disks =
+        view.reports.values().filter(|report| report.pools.contains(&pool.name) && !is_stuck(&report.node));
+    (volumes.chain(with_snapshots.map(|report| format!("the snapshots on {}", report.node))))
+        .chain(with_disks.map(|report| format!("the disks on {}", report.node)))
+        .collect()
 }
 
 fn deletion(view: &View, pool: &Pool) -> Finding {

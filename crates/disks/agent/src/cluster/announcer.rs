@@ -22,6 +22,7 @@ impl Announcer {
         let namespace = &observed.settings.namespace;
         let owner = observed.owners.iter().find(|owner| matches!(about, Subject::Owner(id) if *id == owner.id));
         let (about, kind) = match (about, owner) {
+            (Subject::Use { owner_kind: Some(OwnerKind::LocalVolumePool), .. }, _) => (self.report(namespace), None),
             (Subject::Use { name, id, owner_kind }, _) => (volume::reference(name, id), *owner_kind),
             (_, Some(owner)) => (owner.reference(namespace), Some(owner.id.kind)),
             (_, None) => (self.report(namespace), None),

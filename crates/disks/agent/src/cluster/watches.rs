@@ -9,9 +9,12 @@ use kube::core::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::{Api, ResourceExt};
 use lso_api::names::{self, annotation, label};
 use lso_api::owner::{Owner, OwnerKind};
+use lso_api::pool::Pool;
 use lso_api::scheduling::NodeFacts;
 use lso_api::volume::Volume;
-use lso_api::{Decision, LocalVolumeDeviceLink, LocalVolumeNode, LocalVolumeNodeStatus, ReclaimPolicy};
+use lso_api::{
+    Allocation, Decision, Layout, LocalVolumeDeviceLink, LocalVolumeNode, LocalVolumeNodeStatus, ReclaimPolicy,
+};
 use lso_cluster::{Context, Mirror, Wake, everything, labelled, named};
 use lso_planner::{Class, DeviceLink, NodeState};
 use serde::Deserialize;
@@ -52,6 +55,8 @@ pub struct Watches {
     wake: Wake,
     node: Mirror<Node, NodeFacts>,
     owners: Vec<Mirror<DynamicObject, Owner>>,
+    /// Those on disks. Nothing waits for them, so that sets work in an install that lacks their CRD.
+    pools: Mirror<DynamicObject, (Owner, (Allocation, Layout))>,
     classes: Mirror<StorageClass, (String, Class)>,
     /// By our own label, which no relabelling of the node disturbs.
     pub volumes: Mirror<PersistentVolume, Volume>,
@@ -71,12 +76,14 @@ impl Watches {
             let api = Api::namespaced_with(client(), namespace, &kind.resource());
             Mirror::start(api, everything(), wake, move |object| Some(Owner::read(kind, &object)))
         });
+        let pools = Api::namespaced_with(client(), namespace, &Pool::resource());
         let others_pods = labelled(&format!("{},{}!={}", label::APP, label::MANAGED_BY, names::OPERATOR))
             .fields(&format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"));
         let watches = Watches {
             wake: wake.clone(),
             node: Mirror::start(Api::all(client()), named(node), wake, |node: Node| Some(node.into())),
             owners: owners.into(),
+            pools: Mirror::start(pools, everything(), &wake.unawaited(), read_pool),
             classes: Mirror::start(Api::all(client()), everything(), wake, read_class),
             volumes: Mirror::start(Api::all(client()), own(), wake, read_volume),
             unlabelled_volumes: None,
@@ -109,7 +116,11 @@ impl Watches {
         }
 
         observed.node = (*node).clone();
-        observed.owners = self.owners.iter().flat_map(Mirror::cloned).collect();
+        let (has_pools, pools) = (self.pools.is_synced(), self.pools.items());
+        let of_pools = pools.iter().map(|pool| pool.0.clone());
+        observed.owners = self.owners.iter().flat_map(Mirror::cloned).chain(of_pools).collect();
+        observed.published.pools =
+            has_pools.then(|| pools.iter().map(|pool| (pool.0.id.name.clone(), pool.1)).collect());
         observed.published.classes = self.classes.cloned().collect();
         observed.published.device_links = self.device_links.cloned().collect();
         let volumes = unlabelled.into_iter().chain([&self.volumes]).flat_map(Mirror::cloned);
@@ -153,6 +164,11 @@ impl Watches {
 
 fn read_volume(volume: PersistentVolume) -> Option<Volume> {
     volume.spec.as_ref()?.local.is_some().then(|| volume.into())
+}
+
+fn read_pool(object: DynamicObject) -> Option<(Owner, (Allocation, Layout))> {
+    let disks = Pool::read(&object).spec.ok().and_then(|spec| spec.disks);
+    Some((Owner::of_pool(&object)?, disks.map(|disks| (disks.allocation, disks.layout)).unwrap_or_default()))
 }
 
 fn read_class(class: StorageClass) -> Option<(String, Class)> {

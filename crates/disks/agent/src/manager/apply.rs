@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 
+use lso_api::member::{MemberId, Membership};
 use lso_api::text::error_chain;
 use lso_api::volume::Volume;
 use lso_api::{DiskReason, Finding, NodeReason};
 use lso_cluster::{self as cluster, StateError};
 use lso_custody::{Event, Permit, Record, UseRef};
-use lso_planner::{NodeState, Step, Task, VolumeStep, is_ours};
+use lso_planner::{NodeState, Step, Task, VolumeStep, is_ours, members};
 
 use crate::cluster::Cluster;
 use crate::node::{LinkError, Node, Records};
@@ -72,6 +73,14 @@ impl<C: Cluster, N: Node, R: Records> Applier<'_, C, N, R> {
             }
             Step::Confirm(UseRef { name, version, .. }) => self.confirm(name, Some(version)).await?,
             Step::ConfirmAbsent { name } => self.confirm(name, None).await?,
+            // No claim can name a membership.
+            Step::ConfirmUnclaimed { name } if MemberId::parse(name).is_some() => {}
+            Step::Delete(UseRef { name, version, .. }) if MemberId::parse(name).is_some() => {
+                let live = self.records.members().await?.remove(name).filter(|live| members::version(live) == *version);
+                self.records
+                    .save_member(Membership { is_ending: true, ..live.ok_or(StepError::Stale)?.membership })
+                    .await?;
+            }
             Step::ConfirmUnclaimed { name } => {
                 let planned_at = self.observed.borrow().machine.now;
                 if let Some(claim) = self.cluster.claim_naming(name, planned_at).await? {
@@ -113,6 +122,12 @@ impl<C: Cluster, N: Node, R: Records> Applier<'_, C, N, R> {
                 cluster.write_device_link_status(name, uid, status).await?;
             }
             VolumeStep::DeleteDeviceLink { name, uid } => cluster.delete_device_link(name, uid).await?,
+            VolumeStep::Join { membership, record } => {
+                self.records.save_member((**membership).clone()).await?;
+                self.save(&record.after(Event::UseCreated { use_id: &membership.uid })).await?;
+            }
+            VolumeStep::UpdateMember(membership) => self.records.save_member((**membership).clone()).await?,
+            VolumeStep::Leave(id) => self.records.remove_member(id.clone()).await?,
         }
         Ok(())
     }
@@ -134,7 +149,11 @@ impl<C: Cluster, N: Node, R: Records> Applier<'_, C, N, R> {
     }
 
     async fn confirm(&self, name: &str, version: Option<&String>) -> Result<(), StepError> {
-        if self.read_volume(name).await?.as_ref() == version { Ok(()) } else { Err(StepError::Stale) }
+        let live = match MemberId::parse(name) {
+            Some(_) => self.records.members().await?.get(name).map(members::version),
+            None => self.read_volume(name).await?,
+        };
+        if live.as_ref() == version { Ok(()) } else { Err(StepError::Stale) }
     }
 
     /// If a write found the PV not as planned, reads it for the next plan.

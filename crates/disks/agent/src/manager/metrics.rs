@@ -42,10 +42,11 @@ pub fn samples(observed: &NodeState, plan: &Plan) -> Vec<Sample> {
                 || matches!(disk.verdict.reason, Reason::DiskSwapped | Reason::LinkBroken);
             samples.push(MISSING.sample(&[node], is_lost.into()));
             let labels = [node, ("storageClass", &volume.storage_class), ("state", &disk.state.to_string())];
-            samples.push(CAPACITY.sample(&labels, volume.capacity));
+            let is_member = observed.published.members.contains_key(&volume.name);
+            samples.extend((!is_member).then(|| CAPACITY.sample(&labels, volume.capacity)));
         }
     }
-    for owner in &observed.owners {
+    for owner in observed.owners.iter().filter(|owner| !owner.is_pool()) {
         if let Some(report) = plan.report.owners.iter().find(|report| report.uid == owner.uid) {
             samples.extend(of_owner(observed, plan, owner, report));
         }

@@ -1,7 +1,9 @@
 //! What must hold before the diskmaker does anything: it is alone on the node, and it has its records.
 
 use lso_api::{Finding, NodeReason};
+use lso_cluster::StateError;
 use lso_custody::Ledger;
+use lso_planner::members;
 
 use super::{Manager, records_unusable, save};
 use crate::cluster::Cluster;
@@ -10,7 +12,18 @@ use crate::node::{Eraser, Node, Records};
 impl<C: Cluster, N: Node, R: Records, E: Eraser> Manager<C, N, R, E> {
     pub(super) async fn ensure_preconditions(&mut self) -> Result<(), Finding> {
         self.ensure_alone().await?;
-        self.ensure_records().await
+        self.ensure_records().await?;
+        self.ensure_members().await.map_err(records_unusable)
+    }
+
+    async fn ensure_members(&mut self) -> Result<(), StateError> {
+        self.observed.published.members = self.records.members().await?;
+        for membership in members::lost(&self.observed) {
+            tracing::warn!(pool = membership.pool, disk = %membership.identity, "restoring a membership from its record");
+            self.records.save_member(membership.clone()).await?;
+            self.observed.published.members = self.records.members().await?;
+        }
+        Ok(())
     }
 
     async fn ensure_alone(&mut self) -> Result<(), Finding> {

@@ -85,6 +85,7 @@ fn describe(permit: &Permit, erasure: Erasure) -> String {
         Erasure::Zero(_) => "Zero: every byte overwritten, and verified",
     };
     let why = match &permit.wipe().cause {
+        Cause::Release { claim } if claim.is_empty() => "its pool gave it back".to_owned(),
         Cause::Release { claim } => format!("claim {claim} released it"),
         Cause::ForceWipe => "forceWipeDevicesAndDestroyAllData is set".to_owned(),
         Cause::Decision { hold } => format!("hold {hold} was ended by the decision wipe, or by erasing its signature"),

@@ -1,6 +1,7 @@
 //! The node that the agent runs on. Whatever touches a file does so on a thread.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use k8s_openapi::jiff::Timestamp;
@@ -17,12 +18,24 @@ pub struct LocalNode {
     host: Box<dyn Host>,
     /// It has one writer at a time.
     link_root: Arc<Mutex<LinkRoot>>,
+    /// Another directory whose changes wake the agent.
+    watched: Option<PathBuf>,
     probes: Probes,
 }
 
 impl LocalNode {
     pub fn new(host: Box<dyn Host>, link_root: &str, clock: Clock) -> Self {
-        LocalNode { clock, host, link_root: Arc::new(LinkRoot::new(link_root).into()), probes: Probes::new(clock) }
+        LocalNode {
+            clock,
+            host,
+            link_root: Arc::new(LinkRoot::new(link_root).into()),
+            watched: None,
+            probes: Probes::new(clock),
+        }
+    }
+
+    pub fn watching(self, directory: &Path) -> Self {
+        LocalNode { watched: Some(directory.to_owned()), ..self }
     }
 
     async fn in_link_root<T: Send + 'static>(&self, work: impl FnOnce(&LinkRoot) -> T + Send + 'static) -> T {
@@ -69,8 +82,12 @@ impl Node for LocalNode {
     }
 
     async fn links(&self) -> BTreeMap<String, String> {
-        let watch = self.host.watcher();
-        self.in_link_root(|root| root.read(watch)).await
+        let (mut watch, other) = (self.host.watcher(), self.watched.clone());
+        self.in_link_root(move |root| {
+            other.iter().for_each(|directory| watch(directory));
+            root.read(watch)
+        })
+        .await
     }
 
     async fn prepare_link_root(&self) -> Result<(), LinkError> {

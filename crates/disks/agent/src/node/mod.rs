@@ -16,6 +16,7 @@ pub use host::{Host, Linux, Resolver, Watcher};
 use k8s_openapi::jiff::Timestamp;
 pub use links::LinkError;
 pub use local::LocalNode;
+use lso_api::member::{Member, MemberId, Membership};
 use lso_cluster::StateError;
 use lso_custody::{Ledger, Machine, Needs, Permit, Pin, Reading, Record, Resolution, Seen};
 use lso_disk::Disk;
@@ -27,7 +28,7 @@ pub use wipes::{News, WipeFailure, Wipes};
 pub trait Node {
     fn now(&self) -> Timestamp;
 
-    /// Returns when a disk or a link has changed, or probes have finished. Cancel-safe.
+    /// Returns when a disk, a link or a membership has changed, or probes have finished. Cancel-safe.
     async fn changed(&mut self);
 
     /// By kernel name.
@@ -75,6 +76,13 @@ pub trait Records {
     async fn remove(&self, id: &str) -> Result<(), StateError>;
 
     async fn clear_ended(&self, id: &str) -> Result<(), StateError>;
+
+    /// By UUID. The pool agent writes their releases.
+    async fn members(&self) -> Result<BTreeMap<String, Member>, StateError>;
+
+    async fn save_member(&self, membership: Membership) -> Result<(), StateError>;
+
+    async fn remove_member(&self, id: MemberId) -> Result<(), StateError>;
 
     async fn check_writable(&self) -> Result<(), StateError>;
 

@@ -1,12 +1,16 @@
 //! The records on the node's own filesystem: one small file for each disk, and one for the pins.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lso_cluster::{StateDir, StateError, blocking};
+use lso_api::member::{Member, MemberId, Membership};
+use lso_api::pool::STATE_DIRECTORY;
+use lso_cluster::{Envelope, StateDir, StateError, blocking};
 use lso_custody::{Pin, Record};
+use lso_members::MemberDir;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Loaded, Records};
@@ -19,21 +23,16 @@ const RECORD_PREFIX: &str = "disk-";
 const ENDED_PREFIX: &str = "ended-";
 const SUFFIX: &str = ".json";
 
-#[derive(Serialize, Deserialize)]
-struct Envelope<T> {
-    format: u32,
-    content: T,
-}
-
 pub struct Store {
     path: PathBuf,
     /// Locked, so that two agents never run on one node. `None` until it is open.
     directory: Option<Arc<StateDir>>,
+    pub members: MemberDir,
 }
 
 impl Store {
     pub fn new(path: &Path) -> Self {
-        Store { path: path.to_owned(), directory: None }
+        Store { path: path.to_owned(), directory: None, members: MemberDir::new(&path.join(STATE_DIRECTORY)) }
     }
 
     async fn on_thread(
@@ -81,6 +80,21 @@ impl Records for Store {
     async fn clear_ended(&self, id: &str) -> Result<(), StateError> {
         let id = id.to_owned();
         self.on_thread(move |directory| clear_ended(directory, &id)).await
+    }
+
+    async fn members(&self) -> Result<BTreeMap<String, Member>, StateError> {
+        let members = self.members.clone();
+        blocking(move || members.read()).await
+    }
+
+    async fn save_member(&self, membership: Membership) -> Result<(), StateError> {
+        let members = self.members.clone();
+        blocking(move || members.save(&membership)).await
+    }
+
+    async fn remove_member(&self, id: MemberId) -> Result<(), StateError> {
+        let members = self.members.clone();
+        blocking(move || members.remove(&id)).await
     }
 
     async fn check_writable(&self) -> Result<(), StateError> {

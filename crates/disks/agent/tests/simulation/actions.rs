@@ -17,6 +17,7 @@ use crate::controller::CLASSES;
 use crate::drive::{NAMELESS, SLOTS, Writer, filesystem};
 use crate::gate::Fate;
 use crate::hardware::{Elsewhere, HardwareAction, lose_records};
+use crate::pool::{self, PoolAction};
 use crate::rules;
 use crate::world::{Pv, World, by_path};
 
@@ -26,6 +27,7 @@ pub enum Action {
     Hardware(HardwareAction, usize),
     Volume(VolumeAction, usize),
     Cluster(ClusterAction),
+    Pool(PoolAction),
     Decide(Decision, usize),
     KeepForClaim(usize),
     /// Everyday steps that chance would seldom put in a row, with the agent given time after each.
@@ -145,6 +147,12 @@ pub fn any() -> impl Strategy<Value = Action> {
         10 => agent.prop_map(Action::Agent),
         6 => (select(hardware.to_vec()), 0..SLOTS).prop_map(|(action, slot)| Action::Hardware(action, slot)),
         8 => (prop_oneof![everyday, unusual], which()).prop_map(|(action, which)| Action::Volume(action, which)),
+        2 => pool::any().prop_map(Action::Pool),
+        1 => (proptest::collection::btree_set(0..SLOTS, 1..3), 2..7_usize).prop_map(|(slots, length)| {
+            use PoolAction::{Edit, MakeOrDeleteVolumes, Tend};
+            let life = [Edit(Some(slots)), Tend(0), MakeOrDeleteVolumes(0), Edit(Some([].into())), MakeOrDeleteVolumes(0), Tend(0)];
+            Action::Calmly(life.into_iter().take(length).map(Action::Pool).collect())
+        }),
         3 => cluster.prop_map(Action::Cluster),
         2 => (select(&[Decision::Wipe, Decision::Keep, Decision::Forget][..]), which())
             .prop_map(|(decision, which)| Action::Decide(decision, which)),
@@ -157,7 +165,7 @@ pub fn any() -> impl Strategy<Value = Action> {
     ]
 }
 
-fn pick<T>(items: impl Iterator<Item = T>, which: usize) -> Option<T> {
+pub fn pick<T>(items: impl Iterator<Item = T>, which: usize) -> Option<T> {
     let mut items: Vec<T> = items.collect();
     which.checked_rem(items.len()).map(|index| items.swap_remove(index))
 }
@@ -172,6 +180,7 @@ impl Action {
             Action::Hardware(action, slot) => action.happen(world, agent, *slot),
             Action::Volume(action, which) => drop(action.happen(world, *which)),
             Action::Cluster(action) => action.happen(world),
+            Action::Pool(action) => drop(action.happen(world)),
             Action::Decide(decision, which) => drop(decide(world, *decision, "", *which)),
             Action::Calmly(actions) => actions.iter().for_each(|action| {
                 action.happen(world, agent);
@@ -398,7 +407,10 @@ fn decide(world: &mut World, decision: Decision, claim: &str, which: usize) -> O
         drive.writer = Writer::Admin;
     }
     match decision {
-        Decision::Wipe => drive.may_be_erased |= is_informed,
+        Decision::Wipe => {
+            (drive.may_be_erased, drive.has_volumes) =
+                (drive.may_be_erased || is_informed, drive.has_volumes && !is_informed)
+        }
         Decision::Keep if !claim.is_empty() => drive.has_heir |= is_standing,
         Decision::Keep | Decision::Forget if is_standing => drive.hand_on(),
         Decision::Keep | Decision::Forget => {}

@@ -122,7 +122,7 @@ impl Agent {
             world.touch(index);
             let (half, is_zero) = (world.describe(index).size / 2, permit.wipe().policy == WipePolicy::Zero);
             let drive = &mut world.drives[index];
-            (drive.signature, drive.head) = (None, 0);
+            (drive.signature, drive.head, drive.has_volumes) = (None, 0, false);
             if to_the_end {
                 (drive.writer, drive.private, drive.may_be_erased) = (Writer::Nobody, false, false);
                 drive.erased_under = Some(permit.wipe().cause.clone());

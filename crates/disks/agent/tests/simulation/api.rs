@@ -71,6 +71,7 @@ impl Cluster for Api {
         }
         if cache.is_none() || !world.is_lagging {
             *cache = Some(world.volumes.iter().map(|(name, pv)| (name.clone(), pv.volume.clone())).collect());
+            observed.published.pools = Some(BTreeMap::new());
             observed.owners.clone_from(&world.owners);
             observed.decisions.clone_from(&world.decisions);
             observed.withdrawn_uses.append(&mut world.departed);

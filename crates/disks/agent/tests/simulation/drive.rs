@@ -1,5 +1,6 @@
 //! A disk as it really is, and who wrote what it holds. The planner's records play no part in that.
 
+use lso_api::member::MemberId;
 use lso_custody::Cause;
 use lso_disk::Probe;
 
@@ -47,6 +48,8 @@ pub struct Drive {
     pub writer: Writer,
     /// It holds a tenant's data, which nobody has agreed to hand on.
     pub private: bool,
+    /// It is a pool's physical volume, with volumes on it.
+    pub has_volumes: bool,
     /// That tenant was promised a `Zero` wipe.
     pub owed_zeroing: bool,
     /// The user has named the one claim that may have that data.
@@ -79,6 +82,7 @@ impl Drive {
 
     pub fn write(&mut self, writer: Writer, signature: Option<Signature>, head: u64) {
         (self.writer, self.signature, self.head) = (writer, signature, head.try_into().unwrap());
+        self.has_volumes = false;
         self.is_unseen = true;
         self.is_doubtful |= !self.in_sight;
     }
@@ -94,11 +98,14 @@ impl Drive {
     }
 
     pub fn probe(&self) -> Probe {
+        let kind = |found: &Signature| match found.is_table {
+            true => "gpt",
+            false if MemberId::parse(&found.id).is_some() => "LVM2_member",
+            false => "xfs",
+        };
         let id = |is_table| Some(self.signature.as_ref().filter(|found| found.is_table == is_table)?.id.clone());
         Probe {
-            signatures: Vec::from_iter(
-                self.signature.iter().map(|found| if found.is_table { "gpt" } else { "xfs" }.into()),
-            ),
+            signatures: Vec::from_iter(self.signature.iter().map(|found| kind(found).into())),
             uuid: id(false),
             table_id: id(true),
             ends: [self.head, 0],

@@ -41,7 +41,8 @@ impl HardwareAction {
     pub fn happen(self, world: &mut World, agent: &mut Agent, slot: usize) {
         let in_slot = |world: &World, slot| world.drives.iter().rposition(|drive| drive.slot == slot).unwrap();
         let (index, other, serial) = (in_slot(world, slot), in_slot(world, (slot + 1) % SLOTS), world.next());
-        let is_bound = world.volumes.values().any(|pv| pv.drive == index && pv.volume.usage == Usage::Bound);
+        let is_bound = crate::pool::is_member(world, index)
+            || world.volumes.values().any(|pv| pv.drive == index && pv.volume.usage == Usage::Bound);
         let is_mid_wipe = (world.ledger.records.values())
             .any(|record| matches!(record.stage, Stage::Wiping(_)) && world.drive_of(&record.identity) == Some(index));
         let is_wiping = world.is_wiping(index);
@@ -117,6 +118,7 @@ fn reboot(world: &mut World, agent: &mut Agent, slot: usize) {
 
 pub fn lose_records(world: &mut World) {
     (world.ledger, world.has_pins) = (Ledger::default(), false);
+    world.members.clear();
     world.damaged.clear();
     world.ended.clear();
     rules::excuse_lost_records(world);

@@ -12,6 +12,7 @@ mod drive;
 mod gate;
 mod hardware;
 mod node;
+mod pool;
 #[path = "../../../static-pv/tests/support/resources.rs"]
 mod resources;
 mod rules;
@@ -68,6 +69,8 @@ fn no_history_breaks_a_safety_rule_and_every_one_converges() {
         "withdrawal",
         "rebuilt record",
         "relink",
+        "member",
+        "member given back",
         "reinstall",
         "offer to one claim",
     ] {

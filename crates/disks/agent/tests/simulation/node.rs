@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
+use lso_api::member::{Member, MemberId, Membership};
 use lso_blockdev::{OpenError, WipeError};
 use lso_cluster::StateError;
 use lso_custody::{Ledger, Permit, Pin, Reading, Record, Resolution};
@@ -134,6 +135,24 @@ impl Records for Model {
 
     async fn clear_ended(&self, id: &str) -> Result<(), StateError> {
         self.store(|| format!("unmark {id}"), |world| _ = world.ended.remove(id)).await
+    }
+
+    async fn members(&self) -> Result<BTreeMap<String, Member>, StateError> {
+        Ok(self.gate.world().members.clone())
+    }
+
+    async fn save_member(&self, membership: Membership) -> Result<(), StateError> {
+        let save = |world: &mut World| {
+            crate::pool::check_membership(world, &membership);
+            let name = membership.id.to_string();
+            let release = world.members.remove(&name).and_then(|old| old.release);
+            world.members.insert(name, Member { membership: membership.clone(), release });
+        };
+        self.store(|| format!("save {membership:?}"), save).await
+    }
+
+    async fn remove_member(&self, id: MemberId) -> Result<(), StateError> {
+        self.store(|| format!("remove {id}"), |world| _ = world.members.remove(&id.to_string())).await
     }
 
     async fn check_writable(&self) -> Result<(), StateError> {

@@ -1,11 +1,12 @@
 //! The safety rules, judged by what is true rather than by what the agent knows.
 
-use lso_api::owner::{OwnerKind, Selection};
+use lso_api::owner::{Owner, OwnerKind, Selection};
 use lso_api::volume::{Usage, Volume};
 use lso_api::{DiskState, Reason, ReclaimPolicy, WipePolicy};
-use lso_custody::{Cause, Ledger, Permit, Stage};
+use lso_custody::{Cause, Content, Ledger, Permit, Record, Stage};
 
 use crate::drive::{LOOP, Writer};
+use crate::pool;
 use crate::world::World;
 
 fn check_is_the_nodes_own(world: &World, drive: usize) {
@@ -18,6 +19,7 @@ pub fn check_offer(world: &mut World, drive: usize, volume: &Volume) {
     // A restore can bring one in at any moment, unseen. The check at rest covers that.
     let mut known = world.volumes.values().filter(|pv| !pv.volume.uid.starts_with("restored"));
     assert!(known.all(|pv| pv.drive != drive), "rule 2: a second PV for drive {drive}");
+    assert!(!pool::is_member(world, drive), "rule 2: a PV for a pool's disk");
     let real = &world.drives[drive];
     if real.has_heir && volume.usage == Usage::Reserved {
         world.reached.insert("offer to one claim");
@@ -53,6 +55,9 @@ pub fn check_wipe(world: &mut World, permit: &Permit, drive: usize) {
         "rule 4: a PV still leads to the disk under a wipe"
     );
 
+    assert!(!pool::is_member(world, drive), "rule 4: a pool still has the disk under a wipe");
+    // An explicit order covers a disk that this node does not know for a pool's.
+    assert!(!real.has_volumes || permit.wipe().cause == Cause::ForceWipe, "rule 4: a pool's volumes are erased");
     if permit.wipe().cause == Cause::ForceWipe {
         world.reached.insert("force wipe");
         assert!(!world.drives[drive].private, "rule 4: a force wipe of a tenant's data");
@@ -119,6 +124,7 @@ pub fn excuse_the_unknowable(world: &mut World) {
 pub fn check_at_rest(world: &mut World) {
     check_volumes(world);
     check_reclaim_policies(world);
+    pool::check_at_rest(world);
     check_nothing_is_stranded(world);
     world.force_wiped_at_rest = world.force_wiped.clone();
     for drive in world.drives.iter_mut().filter(|drive| drive.present) {
@@ -190,11 +196,15 @@ fn check_nothing_is_stranded(world: &World) {
         .filter(|drive| takes_all && !drive.is_other_drivers() && drive.signature.is_none() && !drive.mounted)
     {
         let entry = world.report.disks.iter().find(|disk| disk.name == drive.name).unwrap();
+        let is_kept =
+            |record: &Record| record.identity == entry.identity && record.stage.content() == Some(Content::Kept);
         let has_excuse = entry.hold.is_some()
             || matches!(
                 entry.verdict.reason,
                 Reason::MayBeLostVolume | Reason::LinkedElsewhere | Reason::NoStorageClass
             )
+            // A pool takes no data that was kept.
+            || (world.owners.iter().any(Owner::is_pool) && world.ledger.records.values().any(is_kept))
             || is_paused(world, OwnerKind::LocalVolume);
         assert!(entry.volume.is_some() || has_excuse, "a blank disk is stranded: {entry:?}");
     }

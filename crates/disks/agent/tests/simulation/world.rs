@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use lso_api::LocalVolumeNodeStatus;
+use lso_api::member::Member;
 use lso_api::owner::{Owner, OwnerKind};
 use lso_api::volume::{Usage, Volume};
 use lso_custody::{Attachment, Ledger, Permit};
@@ -39,6 +40,7 @@ pub struct World {
     counter: u64,
     pub drives: Vec<Drive>,
     pub links: BTreeMap<String, String>,
+    pub members: BTreeMap<String, Member>,
     pub ledger: Ledger,
     pub has_pins: bool,
     pub ended: BTreeSet<String>,

@@ -36,7 +36,7 @@ impl<'a, P: Publisher> Intake<'_, 'a, P> {
         }
         let mut foreign = view.uses.values().filter(|disk_use| !disk_use.is_ours);
         if let Some(other) = foreign.find(|other| view.survey.leads_to(&other.link, disk)) {
-            let message = format!("{}, a {} that we did not make, leads to it", other.name, P::NOUN);
+            let message = format!("{}, a {} that we did not make, leads to it", other.name, P::noun(None));
             found.push(DiskReason::LinkedElsewhere.because(message));
         }
         match record.and_then(|record| record.stage.content()) {
@@ -97,7 +97,12 @@ impl<'a, P: Publisher> Intake<'_, 'a, P> {
             return Some(ResourceReason::Unmanaged.because(format!("{} is not managed", by.owner.id)));
         }
         let attachments = observed.attachments.as_ref();
-        if let Some(obstacle) = by.stopped_by(obstacles) {
+        // A pool takes its own disk back as it is, even with its volumes in use.
+        let is_returning = by.owner.is_pool() && view.pool_label(seen).is_some_and(|id| id.is_of(&by.owner.id.name));
+        let is_its_own =
+            |reason| is_returning && matches!(reason, Reason::HasSignature | Reason::HasHolder | Reason::Busy);
+        let obstacles = Vec::from_iter(obstacles.iter().filter(|obstacle| !is_its_own(obstacle.reason)).cloned());
+        if let Some(obstacle) = by.stopped_by(&obstacles) {
             match obstacle.reason {
                 Reason::Busy | Reason::Unreadable if is_usable(&seen.disk) => needs.poll(seen, RECHECK, view.now),
                 Reason::CsiVolume | Reason::AttachmentPending => needs.poll_attachments(attachments, seen, view.now),
@@ -106,7 +111,10 @@ impl<'a, P: Publisher> Intake<'_, 'a, P> {
             return Some(obstacle.clone());
         }
         let is_kept = record.is_some_and(|record| record.stage.content() == Some(Content::Kept));
-        if let Some(signature) = seen.signature().filter(|_| view.was_blank(by) && !is_kept) {
+        if is_kept && !by.owner.is_pool() && view.pool_label(seen).is_some() {
+            return Some(DiskReason::HasSignature.because("it was kept for its pool, whose volumes it holds"));
+        }
+        if let Some(signature) = seen.signature().filter(|_| view.was_blank(by) && !is_kept && !is_returning) {
             return Some(
                 DiskReason::ChangedWhileOffered
                     .because(format!("it was blank in our hands, and now holds {signature}")),

@@ -69,8 +69,9 @@ impl<'a, P: Publisher> Intake<'_, 'a, P> {
             ),
         };
         let about = Subject::Owner(by.owner.id.clone());
+        let verb = if by.owner.is_pool() { "joins the pool" } else { "is offered" };
         let found = format!(
-            "{} ({}, {}) is offered as {}{holds}",
+            "{} ({}, {}) {verb} as {}{holds}",
             disk.name,
             approximate(disk.size),
             disk.identity,

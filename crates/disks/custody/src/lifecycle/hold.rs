@@ -112,7 +112,7 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
     }
 
     fn describe(&self, hold: &Hold, report: &HoldReport) -> Outcome<'a, P> {
-        let noun = P::NOUN;
+        let noun = P::noun(self.record.owner.as_ref());
         let mut why = match hold.reason {
             HoldReason::RetainedData => format!("its {noun} is gone and it still holds the tenant's data"),
             HoldReason::ChangedWhileAway => {
@@ -157,7 +157,7 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
         let stranger = self.stranger().filter(is_nobodys).map(|seen| identity_of(seen, &Identity::default()));
         let decisions = [
             stranger.is_some().then_some(Decision::Keep),
-            (disk_use.usage == Usage::Released).then_some(Decision::Forget),
+            (disk_use.usage == Usage::Released || disk_use.can_be_forgotten).then_some(Decision::Forget),
         ];
         // Names both disks, so that a decision cannot come to apply to a third.
         let id = names::digest(
@@ -196,6 +196,9 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
             let command = decision.command(&observed.settings.namespace, &observed.node.name, &report.id);
             text += &match decision {
                 Decision::Wipe => format!(". To erase it: {command}"),
+                Decision::Keep if self.disk().is_some_and(|seen| self.view.pool_label(seen).is_some()) => {
+                    format!(". To return it to its pool, with its volumes: {command}")
+                }
                 Decision::Keep if self.disk().is_some() => {
                     let claim = self.record.last_claim.as_deref().unwrap_or("NAMESPACE/NAME");
                     format!(". To give its data to one claim: {command}:{claim}")

@@ -143,6 +143,11 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
         self.whereabouts.proven()
     }
 
+    /// Whether it was written to while this node could not see it.
+    pub fn has_changed(&self) -> bool {
+        matches!(self.contents, Contents::Changed(_))
+    }
+
     fn is_watched(&self) -> bool {
         match (self.disk().map(|seen| self.view.gap(self.stored, seen)), &self.contents) {
             (None, _) | (_, Contents::Changed(_)) => false,

@@ -90,7 +90,7 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
 
     /// Why the disk is not what the use was meant to offer, not even to a claim that it is reserved for.
     fn not_ours(&self, content: Content) -> Option<Finding> {
-        let has_other_data = content == Content::Kept && matches!(self.contents, Contents::Changed(_));
+        let has_other_data = content == Content::Kept && self.has_changed();
         let changed = || HoldReason::ChangedWhileAway.because("it was written to while this node could not see it");
         self.other_drivers().or_else(|| has_other_data.then(changed))
     }

@@ -4,7 +4,6 @@ use lso_api::volume::Usage;
 use lso_api::{DiskReason, DiskState, HoldReason, VolumeMode};
 
 use super::{ManagedDisk, Outcome};
-use crate::contents::Contents;
 use crate::disk_use::DiskUse;
 use crate::needs::Needs;
 use crate::publisher::Publisher;
@@ -20,7 +19,7 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
         had_signature: bool,
         needs: &mut Needs,
     ) -> Outcome<'a, P> {
-        let claim = disk_use.claim_name().unwrap_or_default();
+        let claim = disk_use.claim_name().or_else(|| Some(disk_use.owner.as_ref()?.to_string())).unwrap_or_default();
         let outcome = match disk_use.usage {
             Usage::Bound if released => return self.confirmed(disk_use, self.bound(disk_use)),
             // Clearing the claimRef is how an admin offers a volume again with its data.
@@ -33,7 +32,7 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
             }
             Usage::Bound | Usage::Reserved => {
                 let mut message = format!("{} is bound to {claim}", disk_use.name);
-                if matches!(self.contents, Contents::Changed(_)) {
+                if self.has_changed() {
                     message += ". It was written to while this node could not see it, so a release will not erase it";
                 }
                 Outcome::new(DiskState::Bound, DiskReason::Bound.because(message))

@@ -77,6 +77,7 @@ fn describe<P: Publisher>(view: &View<P>, seen: &Seen) -> DiskReport {
         paths: view.survey.stable_paths(disk).into_iter().chain(by_path).map(str::to_owned).collect(),
         identity: identity_of(seen, &Identity::default()),
         signature: seen.signature().cloned(),
+        pool_member: seen.member().map(String::from),
         ..DiskReport::default()
     }
 }

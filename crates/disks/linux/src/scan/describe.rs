@@ -131,6 +131,12 @@ fn required(dir: &SysDir, attribute: &str) -> Result<u64, Error> {
     dir.sectors(attribute).ok_or_else(missing)
 }
 
+/// What [`Disk::attachment`] is now for the device of this kernel name. It asks only sysfs.
+pub fn attachment_of(roots: &Roots, name: &str) -> Option<String> {
+    let dir = SysDir::named(roots, name)?;
+    attachment(roots, dir.partitioned_disk().as_ref().unwrap_or(&dir))
+}
+
 /// Kernels before 5.15 do not number attachments, but sysfs gives each new directory a new inode.
 fn attachment(roots: &Roots, whole: &SysDir) -> Option<String> {
     let boot = fs::read_to_string(roots.proc.join("sys/kernel/random/boot_id")).ok()?;

@@ -16,6 +16,7 @@ mod transport;
 mod udev;
 mod vpd;
 
+pub use describe::attachment_of;
 pub(crate) use describe::{Device, describe_open};
 pub(crate) use inventory::Inventory;
 pub(crate) use sysfs::{SysDir, file_name};

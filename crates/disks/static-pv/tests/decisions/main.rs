@@ -11,6 +11,7 @@ mod crowd;
 mod erasing;
 mod hardware;
 mod holds;
+mod members;
 mod memory;
 mod node;
 mod paths;

@@ -4,13 +4,12 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use rustix::fs::{CWD, FileType, Mode, makedev, mknodat};
 use rustix::io::Errno;
 
-use crate::Device;
 use crate::ioctl::{self, AUTOCLEAR, LOOP_CLR_FD, LOOP_CTL_ADD, LOOP_CTL_REMOVE, LOOP_SET_CAPACITY, request};
+use crate::{Device, locked};
 
 /// One number is not given to two volumes, nor removed while it is being given.
 static NUMBERS: Mutex<()> = Mutex::new(());
@@ -30,8 +29,8 @@ impl Loop {
             };
             // Only a likely one is opened, as another's may block whoever opens it.
             if device.backing_file().is_some_and(|path| path.trim_end().ends_with(name)) {
-                let status = ioctl::loop_status(&device.open()?)?;
-                if (status.device, status.inode) == (wanted.dev(), wanted.ino()) {
+                let status = unless_detached(device.open().and_then(|open| Ok(ioctl::loop_status(&open)?)))?;
+                if status.is_some_and(|status| (status.device, status.inode) == (wanted.dev(), wanted.ino())) {
                     return Ok(Some(device));
                 }
             }
@@ -41,7 +40,7 @@ impl Loop {
 
     /// Takes a number of our own, as what we set on a device would stay for whoever had it next.
     pub fn attach(file: &File, first: u32) -> io::Result<Loop> {
-        let (_alone, control) = (NUMBERS.lock().unwrap_or_else(PoisonError::into_inner), control()?);
+        let (_alone, control) = (locked(&NUMBERS), control()?);
         for device in (first..).map(Loop).filter(|device| device.backing_file().is_none()) {
             match request::<LOOP_CTL_ADD>(&control, device.0) {
                 Ok(()) | Err(Errno::EXIST) => {}
@@ -74,8 +73,8 @@ impl Loop {
     }
 
     pub fn detach(self) -> io::Result<()> {
-        let _alone = NUMBERS.lock().unwrap_or_else(PoisonError::into_inner);
-        request::<LOOP_CLR_FD>(&self.open()?, 0)?;
+        let _alone = locked(&NUMBERS);
+        unless_detached(self.open().and_then(|open| Ok(request::<LOOP_CLR_FD>(&open, 0)?)))?;
         // One that something still has open stays, and is used again.
         if request::<LOOP_CTL_REMOVE>(&control()?, self.0).is_ok() {
             // devtmpfs has done this already.
@@ -85,17 +84,7 @@ impl Loop {
     }
 
     pub fn device(self) -> io::Result<Device> {
-        let text = fs::read_to_string(self.sysfs().join("dev"))?;
-        let number = text
-            .trim()
-            .split_once(':')
-            .and_then(|(major, minor)| Some(makedev(major.parse().ok()?, minor.parse().ok()?)));
-        let number = number.ok_or(io::ErrorKind::InvalidData)?;
-        // Where the node is itself a container, its /dev does not follow the kernel.
-        match mknodat(CWD, self.node(), FileType::BlockDevice, Mode::from_raw_mode(0o660), number) {
-            Ok(()) | Err(Errno::EXIST) => Ok(Device { path: self.node(), number }),
-            Err(errno) => Err(errno.into()),
-        }
+        Device::named(&format!("loop{}", self.0))
     }
 
     fn open(self) -> io::Result<File> {
@@ -112,6 +101,14 @@ impl Loop {
 
     fn backing_file(self) -> Option<String> {
         fs::read_to_string(self.sysfs().join("loop/backing_file")).ok()
+    }
+}
+
+/// A device that was detached while udev had it open goes when udev closes it, which may be at any moment.
+fn unless_detached<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::NXIO) => Ok(None),
+        other => other.map(Some),
     }
 }
 

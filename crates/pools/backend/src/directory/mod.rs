@@ -17,9 +17,10 @@ use lso_api::PoolPathReport;
 use lso_api::pool::{FIRST_LOOP_LABEL, PoolSpec, is_glob};
 use lso_api::scheduling::NodeFacts;
 
+pub use self::host::DIRECTORY;
 use self::host::Host;
 use self::store::DirectoryStore;
-use crate::{Backend, Store};
+use crate::PlainStore;
 
 /// Well above the numbers that `losetup -f` and the kubelet take, and below the highest that Linux always allows.
 const FIRST_LOOP: u32 = 256;
@@ -33,16 +34,15 @@ impl Directories {
     pub fn new(host_root: &Path) -> Self {
         Directories { host: Host::new(host_root) }
     }
-}
 
-impl Backend for Directories {
-    fn stores(
+    /// See [`crate::Backend::stores`].
+    pub fn stores(
         &self,
         pool: &str,
         spec: Option<&PoolSpec>,
         known: &[PoolPathReport],
         node: &NodeFacts,
-    ) -> Vec<Arc<dyn Store>> {
+    ) -> Vec<Arc<dyn PlainStore>> {
         let was_usable = |path: &str| known.iter().find(|known| known.path == path && !known.mount_point.is_empty());
         let entries = || spec.iter().flat_map(|spec| &spec.paths);
         // Each with whether a filesystem has to be mounted right there.
@@ -55,10 +55,13 @@ impl Backend for Directories {
             paths.extend(found.into_iter().chain(nothing).map(|path| (path, true)));
         }
         paths.extend(entries().filter(|entry| !is_glob(&entry.pattern)).map(|entry| (entry.pattern.clone(), false)));
-        known.iter().filter(|known| known.in_use).for_each(|known| _ = paths.entry(known.path.clone()).or_default());
+        known
+            .iter()
+            .filter(|known| known.in_use && known.path.starts_with('/'))
+            .for_each(|known| _ = paths.entry(known.path.clone()).or_default());
 
         let first_loop = node.labels.get(FIRST_LOOP_LABEL).and_then(|number| number.parse().ok()).unwrap_or(FIRST_LOOP);
-        let store = |(path, must_be_mounted): (String, bool)| -> Arc<dyn Store> {
+        let store = |(path, must_be_mounted): (String, bool)| -> Arc<dyn PlainStore> {
             let last_mount = was_usable(&path).map(|known| known.mount_point.clone());
             Arc::new(DirectoryStore {
                 host: self.host.clone(),

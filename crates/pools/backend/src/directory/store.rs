@@ -1,41 +1,27 @@
 //! One pool's files in one directory.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
+use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use lso_api::pool::{self, is_glob};
-use lso_api::text::error_chain;
 use lso_api::{Finding, PoolReason};
-use lso_cluster::{StateDir, StateError};
 use lso_pool_plan::{Permit, Record, Stored, Survey};
 use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 use rustix::io::Errno;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::host::{DIRECTORY, Host, path_of};
+use super::host::{DIRECTORY, Host};
 use super::image;
 use super::loop_device::Loop;
-use crate::error::{During, Error};
-use crate::{Device, Store};
+use crate::error::{During, Error, unless_absent};
+use crate::records::{Data, Records};
+use crate::{Device, PlainStore, Store};
 
-/// Raised only with a migration from every earlier version.
-const FORMAT: u32 = 1;
-const RECORD: &str = ".json";
 const IMAGE: &str = ".img";
 /// XFS, ext4 and tmpfs. A filesystem that copies on write needs free space to overwrite what it has set aside.
 const RESERVING: [i64; 3] = [0x5846_5342, 0xef53, 0x0102_1994];
-
-#[derive(Serialize, Deserialize)]
-struct Envelope<T> {
-    format: u32,
-    content: T,
-}
 
 pub struct DirectoryStore {
     pub host: Host,
@@ -49,21 +35,8 @@ pub struct DirectoryStore {
     pub device: OnceLock<u64>,
 }
 
-/// Open for one call only.
-struct Directory(OwnedFd);
-
-impl Directory {
-    fn at(&self, id: &str, suffix: &str) -> PathBuf {
-        path_of(&self.0).join(format!("{id}{suffix}"))
-    }
-
-    fn records(&self) -> Result<StateDir, StateError> {
-        StateDir::open(&path_of(&self.0))
-    }
-
-    fn image(&self, id: &str) -> io::Result<File> {
-        File::options().read(true).write(true).open(self.at(id, IMAGE))
-    }
+fn open_image(directory: &Records, id: &str) -> io::Result<File> {
+    File::options().read(true).write(true).open(directory.at(id, IMAGE))
 }
 
 impl DirectoryStore {
@@ -82,7 +55,7 @@ impl DirectoryStore {
     }
 
     /// Below the path, no link is followed, and nobody but us may have made the directories.
-    fn open_directory(&self, may_create: bool) -> io::Result<Directory> {
+    fn open_directory(&self, may_create: bool) -> io::Result<Records> {
         if may_create {
             self.host.create(Path::new(&self.path))?;
         }
@@ -102,13 +75,14 @@ impl DirectoryStore {
                 return Err(io::Error::other(format!("{name} belongs to another user")));
             }
         }
-        Ok(Directory(directory))
+        Ok(Records { directory, place: Path::new(&self.path).join(pool::DIRECTORY).join(&self.pool) })
     }
 
-    fn directory(&self) -> Result<Directory, Error> {
+    /// Open for one call only.
+    fn directory(&self) -> Result<Records, Error> {
         let action = format!("open the pool in {}", self.path);
         let directory = self.open_directory(false).during(&action)?;
-        let device = rustix::fs::fstat(&directory.0).during(&action)?.st_dev;
+        let device = rustix::fs::fstat(&directory.directory).during(&action)?.st_dev;
         if self.device.get() == Some(&device) { Ok(directory) } else { Err(Error::Moved(self.path.clone())) }
     }
 
@@ -117,57 +91,33 @@ impl DirectoryStore {
         let directory = self.open_directory(self.is_listed).during(&action)?;
         // The volumes come first. Space that one takes meanwhile then counts twice, rather than not at all.
         let volumes = self.volumes(&directory)?;
-        let (status, space) =
-            (rustix::fs::fstat(&directory.0).during(&action)?, rustix::fs::fstatvfs(&directory.0).during(&action)?);
+        let (status, space) = (
+            rustix::fs::fstat(&directory.directory).during(&action)?,
+            rustix::fs::fstatvfs(&directory.directory).during(&action)?,
+        );
         Ok(Survey {
             device: *self.device.get_or_init(|| status.st_dev),
             inode: status.st_ino,
             mount_point,
             size: space.f_blocks * space.f_frsize,
             available: space.f_bavail * space.f_frsize,
-            can_reserve: RESERVING.contains(&rustix::fs::fstatfs(&directory.0).during(&action)?.f_type),
+            can_reserve: RESERVING.contains(&rustix::fs::fstatfs(&directory.directory).during(&action)?.f_type),
             is_read_only: space.f_flag.contains(StatVfsMountFlags::RDONLY),
             volumes,
+            ..Survey::default()
         })
     }
 
-    fn volumes(&self, directory: &Directory) -> Result<Vec<Stored>, Error> {
-        let action = format!("list the pool in {}", self.path);
-        let names: io::Result<Vec<_>> = fs::read_dir(path_of(&directory.0))
-            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-        let names = names.during(&action)?;
-        let id_in = |name: &str| name.strip_suffix(RECORD).or_else(|| name.strip_suffix(IMAGE)).map(str::to_owned);
-        let mut volumes = BTreeMap::new();
-        for id in BTreeSet::from_iter(names.iter().filter_map(|name| id_in(name.to_str()?))) {
-            // A record comes before its data and goes after it, so data with no record has really lost it.
-            let record = self.read(directory, &id)?;
-            let data = unless_absent(fs::metadata(directory.at(&id, IMAGE))).during(&action)?;
-            let Some(mut record) = record.or_else(|| Some(Record::rebuilt(&id, &self.pool, data.as_ref()?.len())))
-            else {
-                continue;
-            };
-            // A crash may have come between its growth and the record of that.
-            record.request.size = record.request.size.max(data.as_ref().map_or(0, fs::Metadata::len));
-            volumes.insert(id, Stored { record, allocated: data.map(|data| data.blocks() * 512) });
-        }
-        Ok(volumes.into_values().collect())
-    }
-
-    /// `None` if it is absent or damaged.
-    fn read(&self, directory: &Directory, id: &str) -> Result<Option<Record>, Error> {
-        let path = Path::new(&self.path).join(pool::DIRECTORY).join(&self.pool).join(format!("{id}{RECORD}"));
-        let bytes = unless_absent(fs::read(directory.at(id, RECORD))).during(format!("read {}", path.display()))?;
-        match bytes.and_then(|bytes| serde_json::from_slice::<Envelope<Value>>(&bytes).ok()) {
-            Some(Envelope { format, .. }) if format > FORMAT => Err(StateError::Newer { path, format }.into()),
-            envelope => {
-                Ok(envelope.and_then(|it| Record::deserialize(it.content).ok()).filter(|record| record.id == id))
-            }
-        }
+    fn volumes(&self, directory: &Records) -> Result<Vec<Stored>, Error> {
+        directory.volumes(&self.pool, directory.ids(IMAGE)?, |id| {
+            let found = unless_absent(fs::metadata(directory.at(id, IMAGE))).during(format!("look at {id}"))?;
+            Ok(found.map(|file| Data { size: file.len(), allocated: file.blocks() * 512 }))
+        })
     }
 
     fn loop_of(&self, id: &str) -> Result<Option<Loop>, Error> {
         let action = format!("find the device of {id}");
-        let Some(image) = unless_absent(self.directory()?.image(id)).during(&action)? else { return Ok(None) };
+        let Some(image) = unless_absent(open_image(&self.directory()?, id)).during(&action)? else { return Ok(None) };
         Loop::behind(&image, &format!("/{id}{IMAGE}")).during(&action)
     }
 }
@@ -182,26 +132,16 @@ impl Store for DirectoryStore {
     }
 
     fn survey(&self) -> Result<Survey, Finding> {
-        self.measure(self.check_mounted()?).map_err(|error| PoolReason::PathUnusable.because(error_chain(&error)))
+        self.measure(self.check_mounted()?).map_err(Error::finding)
     }
 
     fn save(&self, record: &Record) -> Result<(), Error> {
-        let content = || serde_json::to_vec_pretty(&Envelope { format: FORMAT, content: record });
-        let directory = self.directory()?;
-        directory.records()?.write(&format!("{}{RECORD}", record.id), content).map_err(|error| match error {
-            StateError::Io { source, .. } => {
-                Error::Io { action: format!("write the record of {} in {}", record.id, self.path), source }
-            }
-            other => other.into(),
-        })
+        self.directory()?.save(record)
     }
 
     fn forget(&self, id: &str) -> Result<(), Error> {
-        let (directory, action) = (self.directory()?, format!("remove the record of {id}"));
-        if fs::exists(directory.at(id, IMAGE)).during(&action)? {
-            return Err(Errno::EXIST).during(&action);
-        }
-        unless_absent(fs::remove_file(directory.at(id, RECORD))).map(drop).during(&action)
+        let directory = self.directory()?;
+        directory.forget(id, fs::exists(directory.at(id, IMAGE)).during(format!("look at {id}"))?)
     }
 
     fn allocate(&self, record: &Record) -> Result<(), Error> {
@@ -210,16 +150,17 @@ impl Store for DirectoryStore {
         let image =
             File::options().write(true).create(!record.is_complete).mode(0o600).open(directory.at(&record.id, IMAGE));
         image::extend(&image.during(&action)?, record.request.size, record.is_reserved).during(&action)?;
-        rustix::fs::fsync(&directory.0).during(&action)
+        directory.sync()
     }
 
     fn open(&self, id: &str) -> Result<File, Error> {
         File::open(self.directory()?.at(id, IMAGE)).during(format!("read {id}"))
     }
 
-    fn fill(&self, record: &Record, source: &File) -> Result<bool, Error> {
+    fn fill(&self, record: &Record, from: &dyn Store, source: &str) -> Result<bool, Error> {
+        let source = &from.open(source)?;
         let action = format!("copy into {} in {}", record.id, self.path);
-        let target = self.directory()?.image(&record.id).during(&action)?;
+        let target = open_image(&self.directory()?, &record.id).during(&action)?;
         let source_is_reserved = source.metadata().is_ok_and(|it| it.blocks() * 512 >= it.len());
         image::copy(source, &target, !record.is_reserved && !source_is_reserved).during(&action)
     }
@@ -232,7 +173,7 @@ impl Store for DirectoryStore {
         self.detach(permit.id())?;
         let (directory, action) = (self.directory()?, format!("erase {}", permit.id()));
         unless_absent(fs::remove_file(directory.at(permit.id(), IMAGE))).during(&action)?;
-        rustix::fs::fsync(&directory.0).during(&action)
+        directory.sync()
     }
 
     fn device(&self, id: &str) -> Result<Option<Device>, Error> {
@@ -243,9 +184,7 @@ impl Store for DirectoryStore {
         let action = format!("attach {} to a loop device", record.id);
         let device = match self.loop_of(&record.id)? {
             Some(device) => device,
-            None => self
-                .directory()?
-                .image(&record.id)
+            None => open_image(&self.directory()?, &record.id)
                 .and_then(|image| Loop::attach(&image, self.first_loop))
                 .during(&action)?,
         };
@@ -259,9 +198,8 @@ impl Store for DirectoryStore {
     }
 }
 
-fn unless_absent<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
+impl PlainStore for DirectoryStore {
+    fn records(&self) -> Result<Arc<Records>, Error> {
+        self.directory().map(Arc::new)
     }
 }

@@ -10,6 +10,7 @@ use lso_pool_plan::{Content, Permit, Record, Request};
 use serde_json::{from_value, json};
 
 use super::*;
+use crate::Store;
 
 const MIB: u64 = 1 << 20;
 
@@ -20,7 +21,7 @@ impl Node {
         Node(tempfile::tempdir().unwrap())
     }
 
-    fn stores(&self, paths: &[&str], known: &[PoolPathReport]) -> Vec<Arc<dyn Store>> {
+    fn stores(&self, paths: &[&str], known: &[PoolPathReport]) -> Vec<Arc<dyn PlainStore>> {
         let spec = json!({ "storageClassName": "a", "directories": { "paths": paths } });
         let spec = Pool::read(&from_value(json!({ "metadata": {}, "spec": spec })).unwrap()).spec.unwrap();
         Directories::new(self.0.path()).stores("fast", Some(&spec), known, &NodeFacts::default())
@@ -99,7 +100,7 @@ fn a_copy_has_the_sources_bytes_and_only_a_reserved_one_takes_all_its_space() {
         .unwrap();
     assert!(!store.is_blank(&source.id).unwrap());
     for (id, is_reserved) in [("thick-1", true), ("thin-1", false)] {
-        store.fill(&volume(&*store, id, is_reserved), &store.open(&source.id).unwrap()).unwrap();
+        store.fill(&volume(&*store, id, is_reserved), &*store, &source.id).unwrap();
         assert!(fs::read(node.file(&format!("{id}.img"))).unwrap() == fs::read(node.file("source-1.img")).unwrap());
         let copy = store.survey().unwrap().volumes.into_iter().find(|it| it.record.id == id).unwrap();
         assert_eq!(copy.allocated >= Some(4 * MIB), is_reserved);

@@ -4,7 +4,6 @@
 //! removed, and it is made anew.
 
 use lso_api::PoolReason;
-use lso_api::pool::PoolSpec;
 use lso_cluster::blocking;
 use lso_pool_plan::{Permit, Record, Request};
 
@@ -24,10 +23,10 @@ impl Volumes {
             let Some(found) =
                 inventory.all().filter(|found| is_namesake(found.record)).max_by_key(|found| found.record.is_complete)
             else {
-                let store = stores[inventory.place(&request.pool, request.size)?].clone();
-                let is_reserved = inventory.spec(&request.pool).is_none_or(PoolSpec::reserves);
+                let store = stores[inventory.place(request)?].clone();
+                let spec = inventory.spec(&request.pool).ok_or(Error::Overtaken)?;
                 let volume = Volume {
-                    record: Record::new(request.clone(), is_reserved, self.clock.now()),
+                    record: Record::new(request.clone(), spec, self.clock.now()),
                     has_data: true,
                     store,
                     turn,
@@ -69,12 +68,12 @@ impl Volumes {
 
     async fn copy(&self, source: &Volume, target: &Volume) -> Result<(), Error> {
         let freezer = self.freezer.clone();
-        let open = move |store: &dyn lso_pool_backend::Store, record: &Record| {
-            Ok((store.open(&record.id)?, store.device(&record.id)?.map(|device| freezer.still(&device)).transpose()?))
+        let still = move |store: &dyn lso_pool_backend::Store, record: &Record| {
+            store.device(&record.id)?.map(|device| freezer.still(&device, !store.freezes(record))).transpose()
         };
         // The stillness stays with this future, so that an agent that is told to stop thaws the source on its way out.
-        let (data, stillness) = source.in_store(open).await?;
-        let is_of_an_instant = target.in_store(move |store, record| store.fill(record, &data)).await?;
+        let (stillness, from, id) = (source.in_store(still).await?, source.store.clone(), source.record.id.clone());
+        let is_of_an_instant = target.in_store(move |store, record| store.fill(record, &*from, &id)).await?;
         let has_held = blocking(move || stillness.map_or(Ok(true), |it| it.has_held())).await?;
         if is_of_an_instant || has_held {
             return Ok(());

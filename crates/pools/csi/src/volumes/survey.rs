@@ -7,12 +7,10 @@ use std::time::Duration;
 use futures::future::join_all;
 use lso_api::{PoolPathReport, PoolReason};
 use lso_cluster::blocking;
-use lso_pool_backend::Store;
+use lso_pool_backend::{PATIENCE, Store};
 use lso_pool_plan::{Inventory, StoreState};
 
 use super::{Setting, Volumes, locked};
-
-const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The paths of each pool as they were when last usable, by the pool's name. This is an on-disk format.
 pub type Known = BTreeMap<String, Vec<PoolPathReport>>;
@@ -23,14 +21,19 @@ pub struct Waits(Mutex<BTreeMap<String, Weak<()>>>);
 
 impl Waits {
     /// `None` if it is late.
-    async fn run<T: Send + 'static>(&self, key: String, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    async fn run<T: Send + 'static>(
+        &self,
+        key: String,
+        patience: Duration,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
         locked(&self.0).retain(|_, thread| thread.strong_count() > 0);
         if locked(&self.0).contains_key(&key) {
             return None;
         }
         let alive = Arc::new(());
         let thread = Arc::downgrade(&alive);
-        let outcome = tokio::time::timeout(PATIENCE, blocking(move || (work(), alive).0)).await.ok();
+        let outcome = tokio::time::timeout(patience, blocking(move || (work(), alive).0)).await.ok();
         locked(&self.0).extend(outcome.is_none().then_some((key, thread)));
         outcome
     }
@@ -44,7 +47,8 @@ impl Volumes {
     /// The stores are in the order of the inventory's.
     pub(super) async fn survey_stores(&self) -> (Inventory, Vec<Arc<dyn Store>>) {
         let (setting, known) = (locked(&self.setting).clone(), self.known());
-        let names = BTreeSet::from_iter(setting.pools.keys().chain(known.keys()));
+        let with_disks = self.backend.pools_with_disks();
+        let names = BTreeSet::from_iter(setting.pools.keys().chain(known.keys()).chain(&with_disks));
         let of_pools =
             names.iter().map(|name| self.survey_pool(name, &setting, known.get(*name).map_or(&[], Vec::as_slice)));
         let (mut states, mut stores, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
@@ -68,15 +72,18 @@ impl Volumes {
         let spec = setting.pools.get(pool).and_then(|pool| pool.spec_on(&setting.node)).cloned();
         let (backend, name, node, paths) =
             (self.backend.clone(), pool.to_owned(), setting.node.clone(), known.to_vec());
-        let stores =
-            match self.waits.run(pool.to_owned(), move || backend.stores(&name, spec.as_ref(), &paths, &node)).await {
-                Some(stores) => stores,
-                // Only a glob has to be looked up.
-                None => self.backend.stores(pool, None, known, &setting.node),
-            };
+        let stores = match self
+            .waits
+            .run(pool.to_owned(), PATIENCE, move || backend.stores(&name, spec.as_ref(), &paths, &node))
+            .await
+        {
+            Some(stores) => stores,
+            // Only a glob has to be looked up.
+            None => self.backend.stores(pool, None, known, &setting.node),
+        };
         let survey = async |store: Arc<dyn Store>| {
             let (path, surveyed) = (store.path().to_owned(), store.clone());
-            let survey = self.waits.run(format!("{pool} {path}"), move || surveyed.survey()).await;
+            let survey = self.waits.run(format!("{pool} {path}"), store.patience(), move || surveyed.survey()).await;
             let survey =
                 survey.unwrap_or_else(|| Err(PoolReason::PathUnusable.because(format!("{path} does not answer"))));
             let last = known.iter().find(|known| known.path == path).cloned().unwrap_or_default();
@@ -85,12 +92,20 @@ impl Volumes {
                 Err(_) => (last.mount_point, last.in_use),
             };
             (
-                StoreState { pool: pool.to_owned(), path, is_listed: store.is_listed(), mount_point, in_use, survey },
+                StoreState {
+                    pool: pool.to_owned(),
+                    path,
+                    is_listed: store.is_listed(),
+                    mount_point,
+                    in_use,
+                    disks: store.disks(),
+                    survey,
+                },
                 store,
             )
         };
         let mut surveyed = join_all(stores.into_iter().map(survey)).await;
-        surveyed.retain(|(state, _)| state.is_listed || state.in_use);
+        surveyed.retain(|(state, _)| state.is_listed || state.in_use || !state.disks.is_empty());
         surveyed
     }
 
@@ -98,8 +113,12 @@ impl Volumes {
     pub fn remember(&self, inventory: &Inventory) {
         let mut known = Known::new();
         for StoreState { pool, path, mount_point, in_use, .. } in &inventory.stores {
-            let path =
-                PoolPathReport { path: path.clone(), mount_point: mount_point.clone(), in_use: *in_use, problem: None };
+            let path = PoolPathReport {
+                path: path.clone(),
+                mount_point: mount_point.clone(),
+                in_use: *in_use,
+                ..PoolPathReport::default()
+            };
             known.entry(pool.clone()).or_default().push(path);
         }
         *locked(&self.known) = known;

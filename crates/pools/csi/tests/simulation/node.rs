@@ -77,8 +77,8 @@ impl Store for ModelStore {
             size: DISK_SIZE,
             available: world.available(disk),
             can_reserve: true,
-            is_read_only: false,
             volumes: stored.collect(),
+            ..Survey::default()
         })
     }
 
@@ -121,9 +121,9 @@ impl Store for ModelStore {
         })
     }
 
-    fn fill(&self, record: &Record, source: &File) -> Result<bool, Error> {
+    fn fill(&self, record: &Record, from: &dyn Store, source: &str) -> Result<bool, Error> {
         let mut bytes = [0; 8];
-        source.read_exact_at(&mut bytes, 0).unwrap();
+        from.open(source)?.read_exact_at(&mut bytes, 0).unwrap();
         for data in [TORN, Data::from_le_bytes(bytes)] {
             self.step("fill", &record.id, |world| self.occupy(world, &record.id, MIB).map(|image| image.data = data))?;
         }

@@ -1,0 +1,72 @@
+//! The disks that the pools may use.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
+
+use lso_api::DiskReason;
+use lso_api::member::{Member, MemberId, Membership, Release};
+use lso_api::names::DISKMAKER;
+use lso_blockdev::{Roots, attachment_of};
+use lso_members::MemberDir;
+
+use crate::error::{During, Error};
+use crate::locked;
+
+pub struct Roster {
+    pub directory: MemberDir,
+    /// Held across each use of the directory, so that no reading from before a release can undo it.
+    turn: Mutex<()>,
+    members: Mutex<Vec<Membership>>,
+}
+
+impl Roster {
+    pub fn new(directory: MemberDir) -> Self {
+        Roster { directory, turn: Mutex::default(), members: Mutex::default() }
+    }
+
+    pub fn read(&self) -> Result<(), Error> {
+        let _turn = locked(&self.turn);
+        let active = self.directory.read()?.into_values().filter(Member::is_active);
+        *locked(&self.members) = active.map(|member| member.membership).collect();
+        Ok(())
+    }
+
+    pub fn members(&self) -> Vec<Membership> {
+        locked(&self.members).clone()
+    }
+
+    /// Nothing may use the disk any more. If it `is_empty`, the disk agent erases it.
+    pub fn release(&self, member: &Membership, is_empty: bool) -> Result<(), Error> {
+        let _turn = locked(&self.turn);
+        // A release that fails may still have been written.
+        locked(&self.members).retain(|other| other.uid != member.uid);
+        tracing::info!(pool = member.pool, disk = %member.identity, is_empty, "giving a disk back");
+        Ok(self.directory.release(&member.id, &Release { uid: member.uid.clone(), is_empty })?)
+    }
+}
+
+/// The member's kernel name, if that still stands for the disk that the disk agent saw.
+pub fn kernel_name(member: &Membership) -> Result<&str, Error> {
+    let disk = &member.identity;
+    Err(Error::Unusable(match &member.device {
+        Some(device) if attachment_of(&Roots::default(), &device.name) == device.attachment => return Ok(&device.name),
+        // As after every reboot.
+        Some(_) => DiskReason::Probing.because(format!("the pod of {DISKMAKER} has yet to find the disk with {disk}")),
+        None => DiskReason::DiskMissing.because(format!(
+            "the disk with {disk} is not on the node, or does not answer; see `kubectl local-storage disks`"
+        )),
+    }))
+}
+
+pub fn device_path(member: &Membership) -> Result<String, Error> {
+    kernel_name(member).map(|name| format!("/dev/{name}"))
+}
+
+/// Whether the disk is the member's physical volume. LVM's label is in the second sector, with the UUID after it.
+pub fn has_label(member: &Membership) -> Result<bool, Error> {
+    let (path, mut label) = (device_path(member)?, [0; 64]);
+    File::open(&path).and_then(|disk| disk.read_exact_at(&mut label, 512)).during(format!("read {path}"))?;
+    let uuid = str::from_utf8(&label[32..]).ok().and_then(MemberId::parse);
+    Ok(label.starts_with(b"LABELONE") && uuid.as_ref() == Some(&member.id))
+}

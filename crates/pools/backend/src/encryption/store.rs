@@ -1,0 +1,155 @@
+//! A store whose volumes are encrypted if their records say so.
+
+use std::fs::{self, File};
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use lso_api::Finding;
+use lso_pool_plan::{Copies, Permit, Record, StoreDisk, Survey};
+
+use super::cryptsetup;
+use super::store_key::{StoreKey, WRAPPED, overwrite};
+use crate::error::{During, Error, unless_absent};
+use crate::records::HEADER;
+use crate::{Device, PATIENCE_TO_OPEN, PlainStore, Store, mapper};
+
+pub struct EncryptingStore {
+    pub plain: Arc<dyn PlainStore>,
+    pub key: Arc<StoreKey>,
+    pub encrypts: bool,
+}
+
+fn name_of(id: &str) -> String {
+    format!("{}crypt_{id}", mapper::PREFIX)
+}
+
+impl EncryptingStore {
+    /// Returns when the passphrase was last changed.
+    fn unlock(&self) -> Result<Option<Timestamp>, Error> {
+        let records = self.plain.records()?;
+        self.key.with(&records, |_| Ok(()))?;
+        self.key.check_kernel()?;
+        Ok(fs::metadata(records.at(WRAPPED, ""))
+            .and_then(|file| file.modified())
+            .ok()
+            .and_then(|it| it.try_into().ok()))
+    }
+
+    fn destroy_header(&self, id: &str) -> Result<(), Error> {
+        let (records, action) = (self.plain.records()?, format!("destroy the key of {id}"));
+        let path = records.at(id, HEADER);
+        let Some(header) = unless_absent(File::options().write(true).open(&path)).during(&action)? else {
+            return Ok(());
+        };
+        overwrite(header).and_then(|()| fs::remove_file(path)).during(&action)?;
+        records.sync()
+    }
+}
+
+impl Store for EncryptingStore {
+    fn path(&self) -> &str {
+        self.plain.path()
+    }
+
+    fn is_listed(&self) -> bool {
+        self.plain.is_listed()
+    }
+
+    fn disks(&self) -> Vec<StoreDisk> {
+        self.plain.disks()
+    }
+
+    fn patience(&self) -> Duration {
+        if self.encrypts { PATIENCE_TO_OPEN } else { self.plain.patience() }
+    }
+
+    fn survey(&self) -> Result<Survey, Finding> {
+        let mut survey = self.plain.survey()?;
+        if (self.encrypts && self.is_listed()) || survey.volumes.iter().any(|stored| stored.record.is_encrypted) {
+            survey.copies = survey.copies.max(Copies::Here);
+            match self.unlock() {
+                Ok(changed) => survey.passphrase_changed = changed,
+                Err(error) => survey.problem = Some(error.finding()),
+            }
+        }
+        Ok(survey)
+    }
+
+    fn save(&self, record: &Record) -> Result<(), Error> {
+        self.plain.save(record)
+    }
+
+    /// A header is left only if a person has removed the data.
+    fn forget(&self, id: &str) -> Result<(), Error> {
+        self.plain.forget(id).and_then(|()| self.destroy_header(id))
+    }
+
+    /// A header comes after its data, and goes before it.
+    fn allocate(&self, record: &Record) -> Result<(), Error> {
+        self.plain.allocate(record)?;
+        if !record.is_encrypted || record.is_complete || record.request.source.is_some() {
+            return Ok(());
+        }
+        let records = self.plain.records()?;
+        self.key.with(&records, |key| cryptsetup::new_volume(key, &records.at(&record.id, HEADER)))?;
+        records.sync()
+    }
+
+    fn open(&self, id: &str) -> Result<File, Error> {
+        self.plain.open(id)
+    }
+
+    /// An encrypted source is in this store. The copy has the same key, in a header of its own.
+    fn fill(&self, record: &Record, from: &dyn Store, source: &str) -> Result<bool, Error> {
+        let is_of_an_instant = self.plain.fill(record, from, source)?;
+        if record.is_encrypted {
+            let records = self.plain.records()?;
+            let [original, copy] = [source, &record.id].map(|id| records.at(id, HEADER));
+            // A reflink would leave the key in blocks that overwriting either file does not reach.
+            let written = fs::read(original).and_then(|header| fs::write(&copy, header));
+            written.and_then(|()| File::open(copy)?.sync_all()).during(format!("copy the header of {source}"))?;
+            records.sync()?;
+        }
+        Ok(is_of_an_instant)
+    }
+
+    fn freezes(&self, source: &Record) -> bool {
+        !source.is_encrypted && self.plain.freezes(source)
+    }
+
+    fn is_blank(&self, id: &str) -> Result<bool, Error> {
+        self.plain.is_blank(id)
+    }
+
+    fn erase(&self, permit: &Permit) -> Result<(), Error> {
+        self.detach(permit.id())?;
+        self.destroy_header(permit.id())?;
+        self.plain.erase(permit)
+    }
+
+    fn device(&self, id: &str) -> Result<Option<Device>, Error> {
+        mapper::named(&name_of(id)).map_or_else(|| self.plain.device(id), |mapped| mapped.device().map(Some))
+    }
+
+    fn attach(&self, record: &Record) -> Result<Device, Error> {
+        let data = self.plain.attach(record)?;
+        if !record.is_encrypted {
+            return Ok(data);
+        }
+        let (name, records) = (name_of(&record.id), self.plain.records()?);
+        let header = records.at(&record.id, HEADER);
+        match mapper::named(&name).map(|mapped| mapped.device()).transpose()? {
+            Some(device) if device.size().ok() == data.size().ok() => return Ok(device),
+            Some(_) => self.key.with(&records, |key| cryptsetup::resize(key, &header, &name))?,
+            // A discard shows which blocks are in use, and only an overcommitted pool gains from it.
+            None => self.key.with(&records, |key| cryptsetup::open(key, &header, &data, &name, !record.is_reserved))?,
+        }
+        mapper::named(&name).ok_or(std::io::ErrorKind::NotFound).during(format!("find {name}"))?.device()
+    }
+
+    fn detach(&self, id: &str) -> Result<(), Error> {
+        mapper::named(&name_of(id)).map_or(Ok(()), |mapped| mapped.remove())?;
+        self.plain.detach(id)
+    }
+}
