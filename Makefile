@@ -10,6 +10,7 @@ demo up reload test e2e e2e-fresh: PROFILE = dev
 export TESTBED ?= /var/tmp/lso-testbed
 testbed := $(CURDIR)/target/debug/testbed
 with_operator := $(CURDIR)/tests/with-operator.sh
+with_vm := $(CURDIR)/tests/vm/with-node.sh
 
 # `--workspace` everywhere gives every dependency one set of features, and so one build.
 build = cargo build --workspace --bin $(1)
@@ -21,11 +22,11 @@ all_it_can := --include-ignored $(if $(CORPUS),,--skip corpus_)
 # Most of these threads only wait for their turn: the scenarios limit how many run at once.
 scenarios = --test e2e -- $(all_it_can) --test-threads 32 $(TEST)
 # The largest fleet gets a cluster of its own: after the other parts, a small API server stalls under it.
-PARTS ?= reactions directories pools pool-io pool-footprint crowd zero footprint fleet-100 fleet-1000
-measure = $(if $(1),$(testbed) run -- $(with_operator) target/debug/examples/bench $(1))
+PARTS ?= reactions directories pools pool-io pool-footprint disk-pool-io disk-pool-claims crowd zero footprint fleet-100 fleet-1000
+measure = $(if $(1),$(testbed) run -- $(with_operator) $(2) target/debug/examples/bench $(1))
 
 .NOTPARALLEL:
-.PHONY: bench simulate help image rootfs testbed plugin demo up reload down lint test unit e2e e2e-fresh test-hardware
+.PHONY: bench simulate help image rootfs testbed plugin demo up reload down lint test unit e2e e2e-fresh test-hardware node-vm test-node
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -34,10 +35,13 @@ image: rootfs ## Write target/image.tar; PROFILE=dev packs the debug binary
 	deploy/image/pack.sh target/rootfs target/image.tar $(IMAGE) '$(IMAGE_CONFIG)'
 
 rootfs:
-	@PATH=$$PATH:/usr/sbin:/sbin; { command -v mkfs.xfs && command -v mkfs.ext4; } >/dev/null || $(call install,e2fsprogs xfsprogs)
+	@PATH=$$PATH:/usr/sbin:/sbin; { command -v mkfs.xfs && command -v mkfs.ext4 && command -v cryptsetup; } >/dev/null || \
+	  $(call install,cryptsetup-bin e2fsprogs xfsprogs)
+	@PATH=$$PATH:/usr/sbin:/sbin; { command -v lvm && command -v thin_check; } >/dev/null || test -d target/unpacked || \
+	  { mkdir -p target && $(as_root) deploy/image/unpack.sh target/unpacked; }
 	$(call build,local-storage-operator) --profile $(PROFILE)
 	rm -rf target/rootfs
-	deploy/image/rootfs.sh target/$(PROFILE:dev=debug)/local-storage-operator target/rootfs
+	deploy/image/rootfs.sh target/$(PROFILE:dev=debug)/local-storage-operator target/rootfs target/unpacked
 
 testbed:
 	$(call build,testbed)
@@ -74,12 +78,13 @@ test: lint unit e2e-fresh test-hardware ## Run every check; CORPUS=DIR adds the 
 unit: ## Run the tests that need no cluster, those that need root included
 	$(call test_through,$(as_root)) -- $(all_it_can) --skip scenarios::
 
-bench: image testbed ## Measure the release image on a cluster of its own; PARTS=names picks, RUNS=n repeats
+bench: image testbed $(if $(filter disk-pool-%,$(PARTS)),node-vm) ## Measure the release image on a cluster of its own; PARTS=names picks, RUNS=n repeats
 	@command -v fio >/dev/null || $(call install,fio)
 	cargo build --workspace --example bench
 	$(call build,fleet) --profile optimized
 	@echo "The image, unpacked: $$(du --summarize --bytes target/rootfs | cut -f1) bytes"
-	@$(call measure,$(filter-out fleet-1000,$(PARTS)))
+	@$(call measure,$(filter-out fleet-1000 disk-pool-%,$(PARTS)))
+	@$(call measure,$(filter disk-pool-%,$(PARTS)),$(with_vm))
 	@$(call measure,$(filter fleet-1000,$(PARTS)))
 
 simulate: ## Run 100,000 histories of each simulation; SEED=n picks others
@@ -91,7 +96,15 @@ e2e: $(if $(wildcard $(TESTBED)),testbed plugin,e2e-fresh) ## Run the scenarios 
 e2e-fresh: image testbed plugin
 	$(call test_through,$(testbed) run -- $(with_operator)) $(scenarios)
 
-# `--all-targets` passes over a test that does not run by default, so this one is linted here.
-test-hardware: ## Run the disk code and the planner on emulated disks, under QEMU
-	cargo clippy --workspace --test hardware -- --deny warnings
+# `--all-targets` passes over a test that does not run by default, so those two are linted here.
+test-hardware: ## Run the disk code, the planner and the pools on emulated disks, under QEMU
+	cargo clippy --workspace --test hardware --test node -- --deny warnings
 	$(call test_through,$(CURDIR)/tests/hardware/vm/run.sh) --test hardware
+
+node-vm: testbed
+	$(testbed) tools
+	tests/vm/node-root.sh target/node-vm
+
+test-node: image testbed plugin node-vm ## Run the whole operator with a virtual machine as its node (TEST=name picks); not in CI
+	PATIENCE=$${PATIENCE:-480} $(call test_through,$(testbed) run -- $(with_operator) $(with_vm)) --test node -- \
+	  --include-ignored --test-threads 1 $(TEST)

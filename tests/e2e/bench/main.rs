@@ -1,6 +1,7 @@
 //! Measures whichever operator is installed on the test bed, through the public API alone.
 
 mod directories;
+mod disk_pools;
 mod disks;
 mod fleet;
 mod footprint;
@@ -18,12 +19,14 @@ struct Part {
     repeats: bool,
 }
 
-const PARTS: [Part; 10] = [
+const PARTS: [Part; 12] = [
     Part { name: "reactions", measure: disks::reactions, repeats: true },
     Part { name: "directories", measure: directories::claims, repeats: true },
     Part { name: "pools", measure: pools::claims, repeats: true },
     Part { name: "pool-io", measure: pools::beside_the_file, repeats: true },
     Part { name: "pool-footprint", measure: pools::idle, repeats: false },
+    Part { name: "disk-pool-io", measure: disk_pools::beside_the_disk, repeats: false },
+    Part { name: "disk-pool-claims", measure: disk_pools::claims, repeats: false },
     Part { name: "crowd", measure: disks::crowded_node, repeats: true },
     Part { name: "zero", measure: zero::beside_dd, repeats: true },
     Part { name: "footprint", measure: footprint::idle_and_among_many, repeats: false },

@@ -9,7 +9,7 @@ use crate::table::{Table, seconds};
 
 const ROUNDS: usize = 6;
 /// Each has a name, and fio's options.
-const WORKLOADS: [(&str, &str); 5] = [
+pub const WORKLOADS: [(&str, &str); 5] = [
     ("1 MiB sequential reads", "--rw=read --bs=1M --iodepth=32"),
     ("1 MiB sequential writes", "--rw=write --bs=1M --iodepth=32"),
     ("4 KiB random reads", "--rw=randread --bs=4k --iodepth=32"),
@@ -56,10 +56,17 @@ pub fn idle(table: &mut Table) {
 }
 
 /// The operations a second, with direct I/O.
-fn fio(s: &Scenario, path: &str, options: &str) -> f64 {
+pub fn fio(s: &Scenario, node: &str, path: &str, options: &str) -> f64 {
     let command = format!("fio --name=a --filename={path} --direct=1 --ioengine=libaio --output-format=json {options}");
-    let result: Value = s.on(NODE1, &command).parse().expect("fio's JSON");
+    let result: Value = s.on(node, &command).parse().expect("fio's JSON");
     ["read", "write"].iter().filter_map(|direction| result["jobs"][0][direction]["iops"].as_f64()).sum()
+}
+
+/// The mean of each path. They take turns, as a virtual disk's own speed drifts by more than they differ.
+pub fn in_turns<const N: usize>(s: &Scenario, node: &str, paths: [&String; N], options: &str) -> [f64; N] {
+    let round = |_| paths.map(|path| fio(s, node, path, &format!("{options} --time_based --runtime=1")));
+    let rounds: [_; ROUNDS] = std::array::from_fn(round);
+    std::array::from_fn(|side| rounds.iter().map(|round| round[side]).sum::<f64>() / ROUNDS as f64)
 }
 
 pub fn beside_the_file(table: &mut Table) {
@@ -69,12 +76,9 @@ pub fn beside_the_file(table: &mut Table) {
     let file = s.on(NODE1, &format!("find {} -name '*.img'", s.pool_path("")));
     let device = s.on(NODE1, &format!("/usr/sbin/losetup --noheadings --output NAME --associated {file}"));
     // Space that is only reserved would be read without asking the disk.
-    fio(&s, &device, "--rw=write --bs=1M --iodepth=4");
+    fio(&s, NODE1, &device, "--rw=write --bs=1M --iodepth=4");
     for (name, options) in WORKLOADS {
-        // They take turns, as a virtual disk's own speed drifts by more than they differ.
-        let round = |_| [&file, &device].map(|path| fio(&s, path, &format!("{options} --time_based --runtime=1")));
-        let rounds: [_; ROUNDS] = std::array::from_fn(round);
-        let [bare, ours] = [0, 1].map(|side| rounds.iter().map(|round| round[side]).sum::<f64>() / ROUNDS as f64);
+        let [bare, ours] = in_turns(&s, NODE1, [&file, &device], options);
         table.add(&format!("Pool, {name}: the backing file"), bare, "a second");
         table.add(&format!("Pool, {name}: a raw volume beside it"), 100.0 * ours / bare, "%");
     }

@@ -23,7 +23,7 @@ impl Scenario {
 
         let kinds = [SET, LOCAL_VOLUME, POOL, PV];
         let all_gone = || kinds.iter().all(|kind| self.own(*kind).is_empty()).then_some(()).ok_or_else(String::new);
-        let stuck = poll(GRACE, all_gone).is_err();
+        let stuck = poll(if self.cluster.vm().is_some() { 6 * GRACE } else { GRACE }, all_gone).is_err();
         self.remove_pool_paths();
         self.unplug_all();
         for kind in kinds.into_iter().filter(|_| stuck).chain([CLASS]) {
@@ -41,6 +41,10 @@ impl Scenario {
     }
 
     fn unplug_all(&self) {
+        if let Some(vm) = self.cluster.vm() {
+            let own = vm.disk_names().into_iter().filter(|name| name.starts_with(self.name()));
+            own.for_each(|name| vm.unplug(&name).expect("unplugging a disk"));
+        }
         for node in self.cluster.nodes() {
             for name in node.disk_names().iter().filter(|name| name.starts_with(self.name())) {
                 let disk = node.disk(name).expect("a plugged disk");

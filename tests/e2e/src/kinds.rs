@@ -58,3 +58,4 @@ pub const EVENT: Kind = Kind::new("v1", "Event", Scope::Cluster);
 pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", Scope::Cluster);
 pub const NODE: Kind = Kind::new("v1", "Node", Scope::Cluster);
 pub const PV: Kind = Kind::new("v1", "PersistentVolume", Scope::Cluster);
+pub const SECRET: Kind = Kind::new("v1", "Secret", Scope::Namespace(crate::OPERATOR_NAMESPACE));

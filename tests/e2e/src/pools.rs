@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::{DAEMON_SET, Disk, Fields, NODE1, NODE2, OPERATOR_POD, POOL, POOL_REPORT, Plugged, Scenario, merged};
+use crate::{
+    DAEMON_SET, Disk, Fields, NODE1, NODE2, OPERATOR_POD, POOL, POOL_REPORT, Plugged, Scenario, VM, Vm, merged,
+};
 
 /// The DaemonSet.
 pub const POOL_AGENTS: &str = "pool-agent";
@@ -33,6 +35,22 @@ impl Scenario {
     pub fn pool_manifest(&self, name: &str, changes: Value) -> Value {
         let spec = merged(json!({"storageClassName": name, "directories": {"paths": [self.pool_path("*")]}}), changes);
         json!({"apiVersion": POOL.api_version, "kind": POOL.name, "metadata": {"name": name}, "spec": spec})
+    }
+
+    /// Plugs a blank disk into the virtual node, for [`Scenario::apply_disk_pool`] to select. Returns its path.
+    #[track_caller]
+    pub fn plug_into_vm(&self, name: &str, size: u64) -> String {
+        self.vm().plug(&self.named(name), size).expect("plugging a disk");
+        self.await_on(VM, &format!("ls /dev/disk/by-id/scsi-*{}", self.named(name)))
+    }
+
+    /// Applies the scenario's pool, on the scenario's disks. `changes` are merged into the spec.
+    #[track_caller]
+    pub fn apply_disk_pool(&self, changes: Value) -> Value {
+        let filter = json!({"deviceTypes": ["disk", "loop"], "models": [Vm::model_for(self.name())]});
+        let mut spec = merged(json!({"disks": {"deviceInclusionSpec": filter}}), changes);
+        spec["directories"] = Value::Null;
+        self.apply_pool(spec)
     }
 
     /// Waits for the node's pool agent to be ready, and returns its pod.

@@ -10,7 +10,7 @@ use lso_testbed::Cluster;
 use serde_json::json;
 
 use crate::turns::Turn;
-use crate::{Api, Disk, NAMESPACE, Node, Plugged, Run, eventually};
+use crate::{Api, Disk, NAMESPACE, Node, Plugged, Run, VM, Vm, eventually};
 
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
@@ -86,14 +86,23 @@ impl Scenario {
     /// Runs a shell script on a node, and returns its output.
     #[track_caller]
     pub fn on(&self, node: &str, script: &str) -> String {
-        self.node(node).sh(script).expect("a command on a node")
+        self.try_on(node, script).expect("a command on a node")
+    }
+
+    fn try_on(&self, node: &str, script: &str) -> Result<String, String> {
+        if node == VM { self.vm().sh(script) } else { self.node(node).sh(script) }.map_err(|error| format!("{error:#}"))
+    }
+
+    #[track_caller]
+    pub fn vm(&self) -> Vm {
+        self.cluster.vm().expect("this needs the virtual node: use `make test-node`")
     }
 
     /// Runs a script on a node until it succeeds. `mount`, `umount` and `mkfs` need this: whoever looks at a disk or a
     /// mount, as the agents and the kubelet do, makes it busy for an instant.
     #[track_caller]
     pub fn await_on(&self, node: &str, script: &str) -> String {
-        eventually(script, || self.node(node).sh(script).map_err(|error| error.to_string()))
+        eventually(script, || self.try_on(node, script))
     }
 
     /// Costs far more than an [`Api`] call, so keep it out of loops.

@@ -3,7 +3,8 @@
 # Process 1 of the virtual machine: starts udev, builds the shapes that QEMU cannot, and runs one boot's tests.
 set -eu
 : "${LSO_HARDWARE_BOOT:?this is for the virtual machine of run.sh only}"
-export PATH=/usr/sbin:/usr/bin:/busybox
+# A test may put a program of its own in the place of another.
+export PATH=/tmp/shims:/usr/sbin:/usr/bin:/busybox
 trap 'busybox poweroff -f' EXIT
 
 busybox mkdir -p /busybox /proc /sys /dev /run /tmp /state /etc/multipath
@@ -19,6 +20,15 @@ chmod +x /usr/bin/settle
 /usr/lib/systemd/systemd-udevd --daemon --resolve-names=never 2>/dev/null
 udevadm trigger --action=add --subsystem-match=block
 settle
+
+case $LSO_HARDWARE_BOOT in pools | cuts)
+  blkid /dev/vda >/dev/null || mkfs.ext4 -q /dev/vda
+  mount -t ext4 /dev/vda /state
+  /hardware --test-threads 1 "disk_pools::$LSO_HARDWARE_BOOT::${LSO_HARDWARE_TEST:-}"
+  echo "The $LSO_HARDWARE_BOOT boot passed"
+  exit
+  ;;
+esac
 
 wwn=/dev/disk/by-id/wwn-0x5000c500a0b1c2
 if [ "$LSO_HARDWARE_BOOT" = first ]; then

@@ -1,25 +1,14 @@
 #!/usr/bin/env bash
-# Cargo's runner for the hardware tests: boots the test binary twice under QEMU, on one set of disk images.
+# Cargo's runner for the hardware tests: boots the test binary under QEMU. BOOTS picks from disks, pools and cuts.
 # It needs neither root nor KVM once QEMU is installed.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
 binary=${1:?usage: run.sh TEST-BINARY}
 here=$(dirname "$(realpath "$0")")
-cache=$(dirname "$binary")/../../hardware-vm/$(sha256sum <"$here/root.sh" | head -c 12)
+cache=$(dirname "$binary")/../../hardware-vm/$(cat "$here/root.sh" "$here/../../vm/debian.sh" | sha256sum | head -c 12)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-
-install_tools() {
-  local missing=() as_root=()
-  for tool in qemu-system-x86_64=qemu-system-x86 cpio=cpio depmod=kmod strip=binutils; do
-    command -v "${tool%=*}" >/dev/null || missing+=("${tool#*=}")
-  done
-  ((${#missing[@]})) || return 0
-  ((EUID == 0)) || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}"
-}
 
 # disk NAME SIZE DEVICE...: one image, attached once for each DEVICE.
 disk() {
@@ -79,28 +68,63 @@ boot() {
   local controllers=(-device "nvme,id=shared,serial=shared" -device "nvme,id=nvme4k,serial=nvme4k,subsys=ports")
   [[ $1 == first ]] || controllers=("${controllers[@]:2}" "${controllers[@]:0:2}")
 
-  timeout --foreground 900 qemu-system-x86_64 -accel tcg -m 1G -nodefaults -nic none -display none -no-reboot \
-    -serial stdio -kernel "$cache/vmlinuz" -initrd "$work/initrd" \
-    -append "console=ttyS0 loglevel=1 panic=-1 mitigations=off LSO_HARDWARE_BOOT=$1" \
-    -device virtio-scsi-pci,id=scsi -device ahci,id=ahci -device nvme-subsys,id=ports \
-    "${controllers[@]}" -device nvme,serial=nvme4k,subsys=ports "${drives[@]}" "${arguments[@]}" \
-    </dev/null | tee "$work/console"
+  power_on "$1" -device ahci,id=ahci -device nvme-subsys,id=ports \
+    "${controllers[@]}" -device nvme,serial=nvme4k,subsys=ports "${drives[@]}" "${arguments[@]}"
+  check_passed "$1"
+}
+
+# boot_for_pools pools|cuts: boots again after each power cut, with the disks in the other order.
+boot_for_pools() {
+  local names=(a b c) arguments
+  rm -f "$work"/*.img
+  for _ in {1..60}; do
+    drives=() devices=() arguments=()
+    disk state 64M virtio-blk-pci
+    for name in "${names[@]}"; do disk "$name" 1G "$(scsi "disk-$name" "0x5000c500a0b1c30$name")"; done
+    for device in "${devices[@]}"; do arguments+=(-device "$device"); done
+    power_on "$1" "${drives[@]}" "${arguments[@]}"
+    grep -q 'The power is cut' "$work/console" || break
+    names=("${names[@]:1}" "${names[0]}")
+  done
+  check_passed "$1"
+}
+
+# power_on BOOT QEMU-OPTION...
+power_on() {
+  timeout --foreground 1500 qemu-system-x86_64 -accel tcg -m 1G -nodefaults -nic none -display none -no-reboot \
+    -serial stdio -kernel "$cache/vmlinuz" -initrd "$initrd" \
+    -append "console=ttyS0 loglevel=1 panic=-1 mitigations=off LSO_HARDWARE_BOOT=$1 LSO_HARDWARE_TEST=${TEST:-}" \
+    -device virtio-scsi-pci,id=scsi "${@:2}" </dev/null | tee "$work/console"
+}
+
+check_passed() {
   if ! grep -q "^The $1 boot passed" "$work/console" || grep -q '^running 0 tests' "$work/console"; then
     echo "run.sh: the $1 boot failed" >&2
     exit 1
   fi
 }
 
-command -v apt-get >/dev/null || { echo 'run.sh: the hardware tests need Debian on x86_64' >&2; exit 1; }
-install_tools
-[[ -f $cache/vmlinuz ]] || "$here/root.sh" "$cache"
+"$here/../../vm/install-tools.sh"
+[[ -f $cache/root.cpio ]] || "$here/root.sh" "$cache"
 
 mkdir "$work/extra"
 cp "$here/init.sh" "$work/extra/init"
 strip -o "$work/extra/hardware" "$binary"
-(cd "$work/extra" && find . | cpio --quiet --create --format=newc --owner=0:0) |
-  cat "$cache/root.cpio" - >"$work/initrd"
+initrd=$work/initrd
+(cd "$work/extra" && find . | cpio --quiet --create --format=newc --owner=0:0) | cat "$cache/root.cpio" - >"$initrd"
 printf '[inject-error]\nevent = "read_aio"\nerrno = "5"\nsector = "%d"\n' $(((2 << 21) - 2048)) >"$work/errors.conf"
 
-boot first
-boot second
+is_chosen() { [[ ${BOOTS:-$1} == *$1* ]]; }
+# The power cuts take as long as all the rest, so they run beside it.
+mkdir "$work/cuts"
+{ ! is_chosen cuts || work=$work/cuts boot_for_pools cuts; } >"$work/cuts.log" 2>&1 &
+cuts=$!
+{
+  ! is_chosen disks || { boot first && boot second; }
+  ! is_chosen pools || boot_for_pools pools
+} &
+failed=0
+wait $! || failed=1
+wait $cuts || failed=1
+cat "$work/cuts.log"
+exit $failed

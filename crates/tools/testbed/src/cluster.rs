@@ -148,6 +148,13 @@ impl Cluster {
         Ok(self.loops()?.named(&format!("loop{number}")).is_some())
     }
 
+    pub(crate) fn check_ready(&self, node: &str) -> Result<()> {
+        let query = r#"-o=jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}"#;
+        let state = self.kubectl()?.args(["get", "node", node, query]).run()?;
+        ensure!(state == "True", "the node is not ready, or is tainted: {state}");
+        Ok(())
+    }
+
     pub(crate) fn loops(&self) -> Result<Loops> {
         Loops::find(&self.dir).with_context(|| format!("the test bed in {} is not running", self.dir.display()))
     }

@@ -124,6 +124,8 @@ impl Root {
         self.mount("devpts", "/dev/pts", c"newinstance,ptmxmode=666")?;
         self.link("/dev/ptmx", "pts/ptmx")?;
         self.link("/dev/fd", "/proc/self/fd")?;
+        // A directory in its place keeps the pool agent from the machine's device mapper, if it has one.
+        make_dir(self.at("/dev/mapper/control"))?;
         // The kubelet insists on a kernel log, and gets nothing of the machine's.
         self.link("/dev/kmsg", "null")?;
         ["/dev/shm", "/dev/mqueue", "/dev/disk/by-id"].iter().try_for_each(|dir| make_dir(self.at(dir)))

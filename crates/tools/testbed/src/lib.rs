@@ -3,6 +3,7 @@
 //! A cluster is three [`Host`]s: `control`, which runs etcd and the control plane, and two [`Node`]s, each with a
 //! kubelet and containerd. Every host has its own root directory and its own mount, PID, network and cgroup
 //! namespaces. None has a route out, and a node's `/dev` holds no block device but the [`Disk`]s plugged into it.
+//! A [`Vm`] can be added as a third node.
 //!
 //! All state is in the cluster's directory, so any process can [`Cluster::open`] it. Everything here needs root.
 //!
@@ -19,8 +20,10 @@ pub mod init;
 mod loops;
 mod node;
 mod plugged;
+mod settings;
 mod system;
 mod tools;
+mod vm;
 
 pub use audit::{AuditLog, Request};
 pub use cluster::{Cluster, DIRECTORY_VARIABLE};
@@ -31,3 +34,4 @@ pub use node::Node;
 pub use plugged::Plugged;
 pub use system::Run;
 pub use tools::install_tools;
+pub use vm::{VM, Vm};

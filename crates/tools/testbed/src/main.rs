@@ -55,6 +55,10 @@ enum ClusterAction {
     },
     /// Import an image archive on every node.
     Load { archive: PathBuf },
+    /// Add the node vm1, a virtual machine, from what tests/vm/node-root.sh has made. Run it through `net control`.
+    AddVm { system: PathBuf, image: PathBuf },
+    /// Run a shell script on vm1. Run it through `net control`.
+    OnVm { script: String },
     /// Plug a disk in, and print its path. A name that was used before, on any node, is the same disk.
     Plug(Box<Plug>),
     /// Pull a disk out. Its content stays.
@@ -200,6 +204,11 @@ fn act(cluster: Cluster, action: ClusterAction) -> Result<()> {
             exec(cluster.host(&host)?.network_command(&words[0])?.args(&words[1..]))
         }
         ClusterAction::Load { archive } => cluster.load(&archive),
+        ClusterAction::AddVm { system, image } => cluster.add_vm(&system, &image),
+        ClusterAction::OnVm { script } => {
+            println!("{}", cluster.vm().context("there is no virtual node: add it first")?.sh(&script)?);
+            Ok(())
+        }
         ClusterAction::Plug(plug) => {
             println!("{}", cluster.node(&plug.place.node)?.plug(&plug.into_disk())?.path());
             Ok(())

@@ -4,12 +4,11 @@ use std::fs::{self, File};
 use std::ops::Deref;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use anyhow::{Context, Result};
 
 use crate::control::GATEWAY;
 use crate::system::{Run, save, write};
-use crate::{BUSYBOX, Cluster, Host, tools};
+use crate::{Cluster, Host, settings, tools};
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -75,21 +74,9 @@ impl Node {
         self.boot()?;
         self.join_network()?;
         let dir = self.dir().display().to_string();
-        let ipam = json!({"type": "host-local", "subnet": self.pod_network(), "dataDir": "/run/cni"});
-        let bridge = json!({"type": "bridge", "bridge": "pods", "isDefaultGateway": true, "ipam": ipam});
-        save(format!("{dir}/cni/pods.conflist"), &json!({"cniVersion": "0.4.0", "name": "pods", "plugins": [bridge]}))?;
+        save(format!("{dir}/cni/pods.conflist"), &settings::pod_network(&self.pod_network()))?;
         let plugins = tools::cni_plugins().context("the CNI plugins are not installed")?;
-        let config = format!(
-            r#"version = 2
-[plugins."io.containerd.grpc.v1.cri"]
-sandbox_image = "{BUSYBOX}"
-restrict_oom_score_adj = true
-disable_apparmor = true
-disable_hugetlb_controller = true
-cni = {{ bin_dir = "{plugins}", conf_dir = {:?} }}
-"#,
-            format!("{dir}/cni")
-        );
+        let config = settings::containerd(plugins, &format!("{dir}/cni"));
         write(format!("{dir}/containerd.toml"), config)?;
         self.add_service("containerd", &[format!("--config={dir}/containerd.toml")])?;
         let socket = self.path("/run/containerd/containerd.sock")?;
@@ -128,31 +115,8 @@ cni = {{ bin_dir = "{plugins}", conf_dir = {:?} }}
     }
 
     fn start_kubelet_evicting_below(&self, free_bytes: u64) -> Result<()> {
-        let config = json!({
-            "apiVersion": "kubelet.config.k8s.io/v1beta1",
-            "kind": "KubeletConfiguration",
-            "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
-            "authorization": {"mode": "AlwaysAllow"},
-            "cgroupDriver": "cgroupfs",
-            "cgroupsPerQOS": false,
-            // The machine's memory and disk are not this kubelet's to manage.
-            "enforceNodeAllocatable": [],
-            "evictionHard": {"memory.available": "1Mi", "nodefs.available": free_bytes.max(1).to_string()},
-            "evictionPressureTransitionPeriod": "1s",
-            "failSwapOn": false,
-            // With it, kubelet 1.34 can panic when a pod that has just started is deleted by force.
-            "featureGates": {"InPlacePodVerticalScaling": false},
-            "imageGCHighThresholdPercent": 100,
-            // Without it the kubelet measures no filesystem, and so has no statistics and evicts nothing.
-            "localStorageCapacityIsolation": true,
-            "makeIPTablesUtilChains": false,
-            "oomScoreAdj": 0,
-            "resolvConf": "",
-            "volumePluginDir": "/var/lib/kubelet/volume-plugins",
-            "volumeStatsAggPeriod": "10s",
-        });
         let path = self.dir().join("kubelet.json");
-        save(&path, &config)?;
+        save(&path, &settings::kubelet(free_bytes))?;
         let flags = [
             format!("--config={}", path.display()),
             format!("--kubeconfig={}", self.cluster.kubeconfig().display()),
@@ -167,12 +131,7 @@ cni = {{ bin_dir = "{plugins}", conf_dir = {:?} }}
     }
 
     pub(crate) fn await_ready(&self) -> Result<()> {
-        let query = r#"-o=jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}"#;
-        self.await_service("kubelet", || {
-            let state = self.cluster.kubectl()?.args(["get", "node", self.name(), query]).run()?;
-            ensure!(state == "True", "the node is not ready, or is tainted: {state}");
-            Ok(())
-        })
+        self.await_service("kubelet", || self.cluster.check_ready(self.name()))
     }
 
     pub(crate) fn import(&self, archive: &Path) -> Result<()> {

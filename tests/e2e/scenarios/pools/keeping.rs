@@ -79,6 +79,7 @@ fn a_bad_pool_is_refused_with_its_fix() {
     let s = Scenario::shared("pool-refused");
     let paths = |path: &str| json!({"directories": {"paths": [path]}});
     let keep_free = |value: &str| json!({"directories": {"keepFree": value}});
+    let on_disks = |disks: Value| json!({"directories": null, "disks": disks});
     for (changes, fix) in [
         (paths("mnt/fast"), "must be absolute"),
         (paths("/"), "cannot be at / itself"),
@@ -86,6 +87,11 @@ fn a_bad_pool_is_refused_with_its_fix() {
         (paths("/mnt/../etc"), "cannot contain .."),
         (json!({"disks": {}}), "exactly one of directories and disks"),
         (json!({"directories": null}), "exactly one of directories and disks"),
+        (on_disks(json!({"devicePaths": ["sdb"]})), "must be absolute"),
+        (on_disks(json!({"devicePaths": ["/dev/sdb"], "maxDeviceCount": 1})), "give either devicePaths"),
+        (on_disks(json!({"allocation": "thin"})), "\"Thin\", \"Thick\""),
+        (json!({"directories": null, "disks": {"allocation": "Thick"}, "overcommitRatio": 2}), "use Thin"),
+        (json!({"encryption": {"secretName": "other/key"}}), "in the operator's namespace"),
         (keep_free("10GB"), "such as 20Gi"),
         (keep_free("100%"), "below 100"),
         (json!({"fsType": "XFS"}), "\"xfs\", \"ext4\""),
@@ -98,11 +104,9 @@ fn a_bad_pool_is_refused_with_its_fix() {
     for changes in [keep_free("20Gi"), keep_free("0%"), json!({"overcommitRatio": 1.5})] {
         s.dry_run(POOL, s.pool_manifest(s.name(), changes)).unwrap();
     }
-    s.dry_run(
-        POOL,
-        merged(deployed("samples/localvolumepool.yaml").remove(0), json!({"metadata": {"name": s.name()}})),
-    )
-    .unwrap();
+    for sample in ["samples/localvolumepool.yaml", "samples/localvolumepool-disks.yaml"] {
+        s.dry_run(POOL, merged(deployed(sample).remove(0), json!({"metadata": {"name": s.name()}}))).unwrap();
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod agent;
 #[path = "../../../../crates/disks/static-pv/tests/support/cluster.rs"]
 mod cluster;
 mod devices;
+mod disk_pools;
 mod machine;
 mod pool_volumes;
 #[path = "../../../../crates/disks/static-pv/tests/support/resources.rs"]

@@ -7,8 +7,9 @@ use lso_api::FsType;
 use lso_api::pool::Pool;
 use lso_api::scheduling::NodeFacts;
 use lso_cluster::Clock;
+use lso_members::MemberDir;
 use lso_pool_backend::mounts::{self, Options};
-use lso_pool_backend::{Directories, Freezer};
+use lso_pool_backend::{Backends, Freezer};
 use lso_pool_csi::{Known, Volumes};
 use lso_pool_plan::Request;
 use serde_json::{from_value, json};
@@ -19,7 +20,12 @@ const PLACE: &str = "/tmp/volume";
 
 fn pool() -> (Volumes, Request) {
     let freezer = Freezer::start(Path::new("/tmp/frozen")).unwrap();
-    let volumes = Volumes::new(Arc::new(Directories::new(Path::new("/"))), freezer, Known::new(), Clock::start());
+    let volumes = Volumes::new(
+        Arc::new(Backends::start(Path::new("/"), MemberDir::new(Path::new("/state")), Path::new("/tmp"))),
+        freezer,
+        Known::new(),
+        Clock::start(),
+    );
     let spec = json!({ "storageClassName": "a", "directories": { "paths": ["/state/pool"], "keepFree": 0 } });
     let pool = Pool::read(&from_value(json!({ "metadata": { "name": "a" }, "spec": spec })).unwrap());
     volumes.configure(NodeFacts::default(), [pool]);

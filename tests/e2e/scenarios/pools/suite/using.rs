@@ -4,20 +4,14 @@ use super::*;
 
 #[test]
 #[ignore = "needs the test bed: make test"]
-fn a_volume_has_its_size_whatever_its_pod_and_its_neighbours_do() {
+fn a_volume_has_its_size_whatever_its_pod_does() {
     let s = begin(Scenario::shared("pool-size"), json!({}));
     let class = s.get(CLASS, s.name());
     assert_eq!(class["volumeBindingMode"], "WaitForFirstConsumer");
-    let greedy = start_on(&s, NODE1, "greedy", sized("1Mi"));
+    let greedy = start_on(&s, HOME, "greedy", sized("1Mi"));
     assert_eq!(greedy["spec"]["capacity"]["storage"], "300Mi", "XFS has a smallest size");
-    let modest = start_on(&s, NODE1, "modest", raw("64Mi"));
+    let modest = start_on(&s, HOME, "modest", raw("64Mi"));
 
-    // Discards would give the reserved space back, for the neighbour to take.
-    let [mounted, device] = [&greedy, &modest].map(|volume| s.on(NODE1, &find_device(volume)));
-    for discard in [format!("blkdiscard --force {device}"), format!("fstrim $(findmnt -fno TARGET {mounted})")] {
-        s.on(NODE1, &format!("{discard} 2>&1 | grep -i 'not supported'"));
-    }
-    s.on(NODE1, &format!("cd {}; fallocate -l 2G neighbour || ! cat /dev/zero >rest", s.pool_path("a")));
     let complaint = s.exec("greedy", "! dd if=/dev/zero of=/data/all bs=1M conv=fsync 2>&1");
     assert!(complaint.contains("No space left on device"), "{complaint}");
     s.exec(
@@ -27,21 +21,20 @@ fn a_volume_has_its_size_whatever_its_pod_and_its_neighbours_do() {
     s.exec("modest", "dd if=/dev/urandom of=/dev/data bs=1M count=64 conv=fsync");
 
     let total = eventually("the kubelet's statistics of the volume", || {
-        let summary: Value = s.kubectl(&["get", "--raw", "/api/v1/nodes/node1/proxy/stats/summary"]).parse().unwrap();
+        let summary: Value =
+            s.kubectl(&["get", "--raw", &format!("/api/v1/nodes/{HOME}/proxy/stats/summary")]).parse().unwrap();
         let mut volumes = summary["pods"].items().iter().flat_map(|pod| pod["volume"].items());
         let own = volumes.find(|volume| volume["pvcRef"] == json!({"namespace": s.name(), "name": "greedy"}));
         own.filter(|own| own["inodes"].is_u64()).and_then(|own| own["capacityBytes"].as_u64()).ok_or_else(String::new)
     });
     assert!((200 * MIB..300 * MIB).contains(&total), "{total}");
-    let pool = s.await_object(POOL, s.name(), "to count both", |pool| pool["status"]["volumes"] == 2);
-    assert_eq!(pool["status"]["nodes"], 2);
+    s.await_object(POOL, s.name(), "to count both", |pool| pool["status"]["volumes"] == 2);
     let table = s.kubectl(&["-n", OPERATOR_NAMESPACE, "get", "lvpool", s.name()]);
     assert!(
         ["STORAGECLASS", "NODES", "SIZE", "FREE", "VOLUMES"].iter().all(|column| table.contains(column)),
         "{table}"
     );
 
-    // Deleting needs no free space.
     delete_volume(&s, &greedy);
     delete_volume(&s, &modest);
 }
@@ -90,18 +83,18 @@ fn a_pod_mounts_a_volume_in_every_way_that_kubernetes_has() {
     s.start_pod("alone");
     assert_eq!(s.exec("alone", "cat /data/part/file"), "rows");
 
-    claim_on(&s, NODE1, "many", json!({"accessModes": ["ReadWriteMany"]}));
+    claim_on(&s, HOME, "many", json!({"accessModes": ["ReadWriteMany"]}));
     s.await_event("many", "ProvisioningFailed", "use ReadWriteOnce");
 }
 
 #[test]
 #[ignore = "needs the test bed: make test"]
 fn a_raw_volume_shows_nothing_of_the_one_before_it_and_can_be_read_only() {
-    let s = begin(Scenario::shared("pool-zeros"), json!({"directories": {"keepFree": 0}}));
-    let first = start_on(&s, NODE2, "first", raw("1800Mi"));
+    let s = begin(Scenario::shared("pool-zeros"), json!({}));
+    let first = start_on(&s, HOME, "first", raw("1700Mi"));
     s.exec("first", "yes secret | head -c 33554432 | dd of=/dev/data bs=1M conv=fsync");
     delete_volume(&s, &first);
-    start_on(&s, NODE2, "second", raw("1800Mi"));
+    start_on(&s, HOME, "second", raw("1700Mi"));
     s.exec("second", "cmp -n 67108864 /dev/data /dev/zero");
 
     let mut spec = s.get(POD, "second")["spec"].take();

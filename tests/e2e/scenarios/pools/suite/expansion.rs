@@ -16,8 +16,8 @@ fn await_capacity(s: &Scenario, claim: &str, size: &str) {
 #[ignore = "needs the test bed: make test"]
 fn a_volume_grows_under_its_pod_and_a_request_that_does_not_fit_can_be_lowered() {
     let s = begin(Scenario::shared("pool-grow"), json!({}));
-    let volume = start_on(&s, NODE1, "data", sized("300Mi"));
-    start_on(&s, NODE1, "raw", raw("16Mi"));
+    let volume = start_on(&s, HOME, "data", sized("300Mi"));
+    start_on(&s, HOME, "raw", raw("16Mi"));
     s.exec("data", "echo rows >/data/file");
     let before = mebibytes(&s, "data");
 
@@ -27,7 +27,7 @@ fn a_volume_grows_under_its_pod_and_a_request_that_does_not_fit_can_be_lowered()
     });
     s.await_event("data", "VolumeResizeFailed", "NoRoom");
     assert_eq!(s.get(PV, volume.name())["spec"]["capacity"]["storage"], "300Mi");
-    assert_eq!(s.on(NODE1, &format!("stat -c %s {}", image(&s, &volume))).trim(), (300 * MIB).to_string());
+    assert_eq!(mebibytes(&s, "data"), before);
 
     resize(&s, "data", "600Mi");
     await_capacity(&s, "data", "600Mi");
@@ -44,7 +44,7 @@ fn a_volume_grows_under_its_pod_and_a_request_that_does_not_fit_can_be_lowered()
 #[ignore = "needs the test bed: make test"]
 fn a_volume_that_grew_with_no_pod_has_its_size_for_the_next() {
     let s = begin(Scenario::shared("pool-offline"), json!({"fsType": "ext4"}));
-    let volume = start_on(&s, NODE2, "data", sized("64Mi"));
+    let volume = start_on(&s, HOME, "data", sized("64Mi"));
     s.exec("data", "echo rows >/data/file");
     s.remove(POD, "data");
     await_detached(&s, &volume);

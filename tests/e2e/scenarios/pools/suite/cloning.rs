@@ -2,48 +2,26 @@
 
 use super::*;
 
-fn copy_of(claim: &str, changes: Value) -> Value {
-    merged(changes, json!({"dataSource": {"kind": "PersistentVolumeClaim", "name": claim}}))
-}
-
 #[test]
 #[ignore = "needs the test bed: make test"]
 fn a_clone_has_what_was_written_lands_beside_its_source_and_outlives_it() {
     let s = begin(Scenario::shared("pool-clone"), json!({}));
-    let source = start_on(&s, NODE2, "source", sized("400Mi"));
+    let source = start_on(&s, HOME, "source", sized("400Mi"));
     // It is still in the page cache.
     let sum = s.exec("source", "head -c 8000000 /dev/urandom >/data/file; md5sum /data/file");
 
-    claim_on(&s, NODE2, "small", copy_of("source", sized("300Mi")));
+    claim_on(&s, HOME, "small", copy_of("source", sized("300Mi")));
     s.await_event("small", "ProvisioningFailed", "ask for at least that");
-    claim_on(&s, NODE2, "raw", copy_of("source", raw("400Mi")));
+    claim_on(&s, HOME, "raw", copy_of("source", raw("400Mi")));
     s.await_event("raw", "ProvisioningFailed", "volumeMode");
 
-    // The scheduler would choose node1, which has more room.
     s.claim("clone", copy_of("source", sized("600Mi")));
-    assert_eq!(s.start_pod("clone")["spec"]["nodeName"], NODE2);
+    assert_eq!(s.start_pod("clone")["spec"]["nodeName"], HOME);
     assert_eq!(mebibytes(&s, "clone"), mebibytes(&s, "source") + 200);
     s.exec("source", "echo changed >/data/file; sync /data/file");
     ["small", "raw"].iter().for_each(|claim| s.remove(CLAIM, claim));
     delete_volume(&s, &source);
     assert_eq!(s.exec("clone", "md5sum /data/file"), sum);
-}
-
-#[test]
-#[ignore = "needs the test bed: make test"]
-fn a_raw_volume_that_is_being_written_is_cloned_at_once_where_blocks_can_be_shared() {
-    let s = Scenario::shared("pool-reflink");
-    s.mount_for_pool(NODE1, "a", 2 * GIB, "xfs");
-    s.apply_pool(json!({"overcommitRatio": 2}));
-    s.await_available(POOL, s.name());
-    start_on(&s, NODE1, "source", raw("256Mi"));
-    let sum = "dd if=/dev/data bs=1M skip=1 count=100 | md5sum";
-    let expected = s.exec("source", &format!("dd if=/dev/urandom of=/dev/data bs=1M count=101 conv=fsync; {sum}"));
-    s.exec("source", "while dd if=/dev/urandom of=/dev/data bs=4k count=1 conv=fsync; do :; done >/dev/null 2>&1 &");
-
-    start_on(&s, NODE1, "clone", copy_of("source", raw("256Mi")));
-    assert_eq!(s.exec("clone", sum), expected);
-    s.on(NODE1, &format!("test $(df -m --output=used {} | tail -n 1) -lt 190", s.pool_path("a")));
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn restore(s: &Scenario, claim: &str, snapshot: &str, size: &str) -> Value {
 #[ignore = "needs the test bed: make test"]
 fn a_snapshot_is_restored_on_its_node_outlives_its_source_and_goes_as_its_policy_says() {
     let s = begin(Scenario::exclusive("pool-snapshot"), json!({}));
-    let source = start_on(&s, NODE2, "source", sized("300Mi"));
+    let source = start_on(&s, HOME, "source", sized("300Mi"));
     install_api(&s);
     s.await_object(SNAPSHOT_CLASS, s.name(), "to be ours", |class| class["driver"] == DRIVER);
 
@@ -82,7 +82,7 @@ fn a_snapshot_is_restored_on_its_node_outlives_its_source_and_goes_as_its_policy
     request(&s, "tuesday", json!({"volumeHandle": id(&source)}), "Retain");
     let tuesday = await_ready(&s, "tuesday");
 
-    claim_on(&s, NODE2, "filler", raw("600Mi"));
+    claim_on(&s, HOME, "filler", raw("600Mi"));
     let filler = await_volume(&s, "filler");
     request(&s, "third", json!({"volumeHandle": id(&source)}), "Delete");
     s.await_object(CONTENT, &s.named("third"), "to say why", |it| {
@@ -92,18 +92,18 @@ fn a_snapshot_is_restored_on_its_node_outlives_its_source_and_goes_as_its_policy
     delete_volume(&s, &filler);
     delete_volume(&s, &source);
 
-    assert_eq!(restore(&s, "larger", "monday", "500Mi")["spec"]["nodeName"], NODE2);
+    assert_eq!(restore(&s, "larger", "monday", "500Mi")["spec"]["nodeName"], HOME);
     delete(&s, "monday");
-    await_erased(&s, NODE2, &monday);
+    await_erased(&s, HOME, &monday);
     assert_eq!(s.exec("larger", "cat /data/file"), "monday");
     assert!(mebibytes(&s, "larger") > 400);
 
     delete(&s, "tuesday");
-    await_plugin(&s, &["volumes", NODE2], "its VolumeSnapshotContent is gone");
+    await_plugin(&s, &["volumes", HOME], "its VolumeSnapshotContent is gone");
     request(&s, "imported", json!({"snapshotHandle": tuesday}), "Delete");
     await_ready(&s, "imported");
     restore(&s, "same", "imported", "300Mi");
     assert_eq!(s.exec("same", "cat /data/file"), "tuesday");
     delete(&s, "imported");
-    await_erased(&s, NODE2, &tuesday);
+    await_erased(&s, HOME, &tuesday);
 }

@@ -1,0 +1,169 @@
+//! Pools on disks, with real LVM and dm-crypt. The tests play the disk agent's part, on the disks `a`, `b` and `c`.
+
+mod cuts;
+mod pools;
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use lso_api::member::{MemberDevice, MemberId, Membership, Release};
+use lso_api::pool::Pool;
+use lso_api::scheduling::NodeFacts;
+use lso_api::{Finding, FsType, VolumeMode};
+use lso_cluster::Clock;
+use lso_members::MemberDir;
+use lso_pool_backend::mounts::{self, Options};
+use lso_pool_backend::{Backends, Freezer};
+use lso_pool_csi::{Error, Known, Volumes};
+use lso_pool_plan::{Inventory, Permit, Record, Request};
+use serde_json::{Value, from_value, json};
+
+use crate::machine::{MIB, Machine};
+
+const POOL: &str = "my-pool";
+const SECRET: &str = "/tmp/secrets/my-pool";
+
+/// A pool agent, but for its loop and the cluster.
+struct Agent {
+    machine: Machine,
+    members: MemberDir,
+    pool: Pool,
+    backend: Arc<Backends>,
+    volumes: Volumes,
+}
+
+impl Agent {
+    fn start(mut spec: Value) -> Agent {
+        let machine = Machine::start();
+        spec["storageClassName"] = "a".into();
+        let pool = Pool::read(&from_value(json!({ "metadata": { "name": POOL }, "spec": spec })).unwrap());
+        let members = MemberDir::new(Path::new("/state"));
+        let backend = Arc::new(Backends::start(Path::new("/"), members.clone(), Path::new("/tmp/secrets")));
+        let freezer = Freezer::start(Path::new("/state/frozen")).unwrap();
+        let volumes = Volumes::new(backend.clone(), freezer, Known::new(), Clock::start());
+        volumes.configure(NodeFacts::default(), [pool.clone()]);
+        backend.read_members().unwrap();
+        Agent { machine, members, pool, backend, volumes }
+    }
+
+    fn run(&self, script: &str) -> String {
+        self.machine.run(script).trim().to_owned()
+    }
+
+    fn id_of(&self, serial: &str) -> MemberId {
+        let disks = self.pool.spec.clone().unwrap().disks.unwrap();
+        let group = if disks.layout == lso_api::Layout::Spanned { "all" } else { serial };
+        MemberId::new(POOL, disks.allocation, disks.layout, group, serial)
+    }
+
+    fn group_of(&self, serial: &str) -> String {
+        self.id_of(serial).volume_group(POOL)
+    }
+
+    fn path_of(&self, serial: &str) -> String {
+        disk(serial).path()
+    }
+
+    /// Writes its membership, with the name that the disk has now.
+    fn hand_over(&self, serial: &str, is_selected: bool) {
+        let (disk, id) = (disk(serial), self.id_of(serial));
+        let is_blank = self.run(&format!("wipefs {}", disk.path())).is_empty();
+        let device = Some(MemberDevice { name: disk.name, attachment: disk.attachment });
+        let (uid, pool, identity) = (serial.to_owned(), POOL.to_owned(), disk.identity);
+        let membership = Membership { id, uid, pool, identity, device, is_blank, is_selected, is_ending: false };
+        self.members.save(&membership).unwrap();
+        self.backend.read_members().unwrap();
+    }
+
+    fn release_of(&self, serial: &str) -> Option<Release> {
+        self.members.read().unwrap()[&self.id_of(serial).to_string()].release.clone()
+    }
+
+    /// Surveys until it is so.
+    async fn until(&self, condition: impl Fn(&Inventory) -> bool) -> Inventory {
+        let started = Instant::now();
+        loop {
+            let inventory = self.volumes.survey().await;
+            if condition(&inventory) {
+                return inventory;
+            }
+            assert!(started.elapsed() < Duration::from_secs(240), "{:#?}", problems(&inventory));
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    async fn create(&self, request: Request) -> Result<Record, Error> {
+        Ok(self.volumes.create(&request).await?.record)
+    }
+
+    async fn store_of(&self, record: &Record) -> String {
+        let inventory = self.volumes.survey().await;
+        inventory.stores[inventory.find(&record.id).unwrap().store].path.clone()
+    }
+
+    /// At `/tmp/NAME`.
+    async fn mount(&self, record: &Record) -> Result<(), Error> {
+        self.volumes.get(&record.id).await?.stage(None, Options::parse(&[]), place(record).into()).await
+    }
+
+    async fn unmount(&self, record: &Record) {
+        mounts::unmount(Path::new(&place(record))).unwrap();
+        self.volumes.get(&record.id).await.unwrap().detach().await.unwrap();
+    }
+
+    async fn device(&self, record: &Record) -> String {
+        let mut volume = self.volumes.get(&record.id).await.unwrap();
+        volume.hand_out_raw().await.unwrap();
+        volume.attach().await.unwrap().path.display().to_string()
+    }
+
+    async fn grow(&self, record: &Record, mebibytes: u64) -> Result<(), Error> {
+        self.volumes.grow(&mut self.volumes.get(&record.id).await?, mebibytes * MIB).await
+    }
+
+    async fn delete(&self, id: &str) {
+        let volume = self.volumes.find(id).await.unwrap().unwrap();
+        let hold = lso_pool_plan::hold_id(&volume.record);
+        volume.erase(Permit::for_decision(&volume.record, &hold, false)).await.unwrap();
+        volume.forget().await.unwrap();
+    }
+}
+
+fn place(record: &Record) -> String {
+    format!("/tmp/{}", record.request.name)
+}
+
+fn problems(inventory: &Inventory) -> Vec<Finding> {
+    inventory.stores.iter().filter_map(|store| inventory.problem_of(store)).collect()
+}
+
+fn files(name: &str, mebibytes: u64) -> Request {
+    let (claim, fs_type) = (Some(format!("db/{name}")), FsType::Ext4);
+    Request { name: name.into(), pool: POOL.into(), size: mebibytes * MIB, fs_type, claim, ..Request::default() }
+}
+
+fn raw(name: &str, mebibytes: u64) -> Request {
+    Request { mode: VolumeMode::Block, ..files(name, mebibytes) }
+}
+
+fn copy_of(source: &Record, request: Request) -> Request {
+    Request { source: Some(source.id.clone()), ..request }
+}
+
+fn encrypted(mut spec: Value) -> Value {
+    spec["encryption"] = json!({ "secretName": "key" });
+    spec
+}
+
+fn set_secret(keys: &[(&str, &str)]) {
+    fs::remove_dir_all(SECRET).ok();
+    fs::create_dir_all(SECRET).unwrap();
+    keys.iter().for_each(|(key, value)| fs::write(format!("{SECRET}/{key}"), value).unwrap());
+}
+
+/// As it is now.
+fn disk(name: &str) -> lso_disk::Disk {
+    Machine::start().disk(&format!("disk-{name}"))
+}
