@@ -94,7 +94,7 @@ e2e: $(if $(wildcard $(TESTBED)),testbed plugin,e2e-fresh) ## Run the scenarios 
 	$(if $(wildcard $(TESTBED)),$(call test_through,$(testbed) net control) $(scenarios))
 
 e2e-fresh: image testbed plugin
-	$(call test_through,$(testbed) run -- $(with_operator)) $(scenarios)
+	$(call test_through,$(CURDIR)/tests/on-two-beds.sh) $(scenarios)
 
 # `--all-targets` passes over a test that does not run by default, so those two are linted here.
 test-hardware: ## Run the disk code, the planner and the pools on emulated disks, under QEMU

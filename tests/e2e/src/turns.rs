@@ -2,8 +2,8 @@
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-/// Scenarios mostly wait, so this many fit on two cores.
-const SIDE_BY_SIDE: usize = 5;
+/// Scenarios mostly wait, so this many on each of two test beds fit on two cores.
+const SIDE_BY_SIDE: usize = 3;
 
 struct Usage {
     seats_taken: usize,

@@ -34,11 +34,14 @@ fn h44_a_node_that_its_volumes_have_filled_keeps_the_agents_that_can_free_it() {
 
     s.defer(|s| s.node(NODE2).restart_kubelet().unwrap());
     s.node(NODE2).evict_below(free - GIB).unwrap();
-    s.on(NODE2, &format!("fallocate --length 2GiB {}/file", path(&volume)));
-    s.await_object(POD, "data", "to be evicted", |pod| pod["status"]["reason"] == "Evicted");
-    // The kubelet goes on to the agents, and says so.
+    // The filesystem is the machine's, where others free space at any time, so each try fills it again.
+    let has_room = format!("[ $(df --output=avail --block-size=1 . | tail -1) -gt {} ]", free - 2 * GIB);
+    let fill =
+        format!("cd {}; while {has_room}; do fallocate --length 1GiB $(mktemp -p .) || exit; done", path(&volume));
+    // After the tenant, the kubelet goes on to the agents, and says so.
     let log = s.node(NODE2).log("kubelet").display().to_string();
-    s.await_on(NODE2, &format!("grep -q 'cannot evict a critical pod.*{}' {log}", agents[0].name()));
+    s.await_on(NODE2, &format!("{fill}; grep -q 'cannot evict a critical pod.*{}' {log}", agents[0].name()));
+    s.await_object(POD, "data", "to be evicted", |pod| pod["status"]["reason"] == "Evicted");
     delete_volume(&s, &volume);
     s.await_object(NODE, NODE2, "to have room", |node| node.condition("DiskPressure")["status"] == "False");
     assert!(agents.iter().all(|agent| s.get(OPERATOR_POD, agent.name()).phase() == "Running"));
