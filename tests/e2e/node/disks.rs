@@ -131,8 +131,7 @@ fn a_reinstalled_node_in_a_new_cluster_lists_the_volumes_on_its_disks_and_erases
     await_plugin(&s, &["volumes", VM], &format!("{}/data-1", s.name()));
     s.plugin(&["keep", VM, id(&volumes[0]), "--yes"], "").unwrap();
     s.await_object(PV, volumes[0].name(), "to be back", |_| true);
-    s.claim("data-0", sized("300Mi"));
-    s.start_pod("data-0");
+    start_on_kept(&s, "data-0", sized("300Mi"));
     assert_eq!(s.exec("data-0", "cat /data/file"), "data-0");
 
     s.release("data-0");

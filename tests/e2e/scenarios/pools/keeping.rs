@@ -67,8 +67,7 @@ fn with_every_object_and_the_agents_state_gone_a_volume_is_listed_and_brought_ba
     s.plugin(&["keep", NODE2, id(&damaged), "--yes", "--claim", &format!("{}/damaged", s.name())], "").unwrap();
     for (claim, volume) in [("named", &named), ("damaged", &damaged)] {
         s.await_object(PV, volume.name(), "to be kept for its claim", |pv| pv["spec"]["claimRef"]["name"] == claim);
-        s.claim(claim, sized("300Mi"));
-        s.start_pod(claim);
+        start_on_kept(&s, claim, sized("300Mi"));
         assert_eq!(s.exec(claim, "cat /data/file"), format!("{claim}"));
     }
 }

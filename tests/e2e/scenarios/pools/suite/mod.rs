@@ -73,6 +73,13 @@ pub fn await_healthy(s: &Scenario) {
     s.await_condition(POOL, s.name(), "Degraded", |condition| condition["status"] == "False");
 }
 
+/// For a claim that a PV is kept for. Should it bind while the scheduler places its pod, the pod can land on any node.
+pub fn start_on_kept(s: &Scenario, claim: &str, changes: Value) {
+    s.claim(claim, changes);
+    s.await_object(CLAIM, claim, "to bind", |claim| claim.phase() == "Bound");
+    s.start_pod(claim);
+}
+
 /// Waits until the plugin's output has `text`, and returns all of it.
 pub fn await_plugin(s: &Scenario, arguments: &[&str], text: &str) -> String {
     eventually(text, || s.plugin(arguments, "").and_then(|said| if said.contains(text) { Ok(said) } else { Err(said) }))
