@@ -50,7 +50,7 @@ async fn a_thin_volume_grows_and_is_cloned_while_mounted_and_its_clone_outlives_
     agent.run(&format!("dmsetup suspend --noudevsync {}", device.display()));
     drop(agent);
     let agent = Agent::start(json!({ "disks": {} }));
-    assert!(!agent.run("dmsetup info --columns --options suspended").contains("Suspended"));
+    assert!(!agent.run("dmsetup info --columns --noheadings --options suspended").contains("Suspended"));
     agent.run("echo thawed >/tmp/source/file; sync");
 
     agent.unmount(&source).await;
