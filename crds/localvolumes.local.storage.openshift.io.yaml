@@ -159,6 +159,15 @@ spec:
                       - message: "must be a StorageClass name: lower-case letters, digits, '-' and '.', with a letter or digit at each end"
                         rule: >-
                           self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    undoWindow:
+                      description: |-
+                        How long a volume keeps its data after its claim is deleted, such as 24h or 7d. Until then,
+                        `kubectl local-storage restore` brings the claim back. Absent, Delete erases the data at once.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration with a unit, such as 30m, 24h or 7d
+                        rule: self.matches('^(0|([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')
                     volumeMode:
                       description: Block for raw devices, or Filesystem (the default).
                       type: string

@@ -5,6 +5,8 @@ metadata:
   annotations:
     # Unlike hostPath, a local volume fails to mount while its disk is missing, and honours fsGroup.
     defaultVolumeType: local
+    # With this, a deleted claim can be restored for a day.
+    # local.storage.openshift.io/undo-window: 24h
 provisioner: rancher.io/local-path
 reclaimPolicy: Delete
 volumeBindingMode: WaitForFirstConsumer

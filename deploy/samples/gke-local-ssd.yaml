@@ -13,6 +13,7 @@ spec:
   storageClassDevices:
     - storageClassName: local-ssd
       fsType: ext4
+      undoWindow: 1h
       devicePaths:
         - /dev/disk/by-id/google-local-nvme-ssd-0
         - /dev/disk/by-id/google-local-nvme-ssd-1

@@ -8,5 +8,7 @@ spec:
   storageClassDevices:
     - storageClassName: local-block
       volumeMode: Block
+      # A deleted claim can be restored for this long. Its disk is not reused until then.
+      undoWindow: 24h
       devicePaths:
         - /dev/disk/by-id/wwn-0x5000c500a0b1c2d3

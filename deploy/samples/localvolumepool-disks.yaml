@@ -8,6 +8,8 @@ metadata:
   namespace: openshift-local-storage
 spec:
   storageClassName: ssd
+  # A deleted claim can be restored for this long. Its space is not reused until then.
+  undoWindow: 24h
   disks:
     deviceInclusionSpec:
       deviceMechanicalProperties: [NonRotational]

@@ -6,5 +6,7 @@ metadata:
   namespace: openshift-local-storage
 spec:
   storageClassName: local-pool
+  # A deleted claim can be restored for this long. Its space is not reused until then.
+  undoWindow: 24h
   directories:
     paths: [/var/mnt/local-pool]

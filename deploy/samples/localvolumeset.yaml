@@ -8,6 +8,8 @@ spec:
   storageClassName: local-disks
   volumeMode: Filesystem
   fsType: ext4
+  # A deleted claim can be restored for this long. Its disk is not reused until then.
+  undoWindow: 24h
   deviceInclusionSpec:
     deviceTypes: [disk]
     minSize: 1Gi

@@ -6,8 +6,18 @@ run_pod reader notes 'cat /data/note'
 volume=$(kubectl get pvc notes --output 'jsonpath={.spec.volumeName}')
 show kubectl get pv "$volume"
 
-say 'Delete the claim. The disk is wiped, and comes back as a new volume'
+say 'Delete the claim by mistake. The sample has an undo window, so it comes back with its data'
 show kubectl delete pvc notes
+await 'jsonpath={.status.phase}=Released' "pv/$volume"
+show kubectl local-storage status
+show kubectl local-storage restore "$volume" --yes
+run_pod reader notes 'cat /data/note'
+
+say 'Delete it for good. The disk is wiped, and comes back as a new volume'
+show kubectl delete pvc notes
+await 'jsonpath={.status.phase}=Released' "pv/$volume"
+node=$(kubectl get pv "$volume" --output 'jsonpath={.metadata.labels.local\.storage\.openshift\.io/node}')
+show kubectl local-storage wipe "$node" "$volume" --yes
 # The PV is replaced meanwhile, which ends a `kubectl wait`.
 is_back() { [[ $(kubectl get pv "$volume" --ignore-not-found --output 'jsonpath={.status.phase}') == Available ]]; }
 until is_back; do

@@ -20,6 +20,7 @@ mod reclaim;
 pub mod scheduling;
 pub mod text;
 pub mod tolerant;
+pub mod undo;
 pub mod volume;
 
 pub use decision::{ClaimName, Decision};

@@ -49,6 +49,12 @@ pub mod annotation {
     pub const RECLAIM_POLICY: &str = "local.storage.openshift.io/reclaim-policy";
     /// On a PV: why it cannot be used, as `Reason: message`.
     pub const PROBLEM: &str = "local.storage.openshift.io/problem";
+    /// On a StorageClass of directories: its undo window. On a PV: our copy of the window that applies to it.
+    pub const UNDO_WINDOW: &str = "local.storage.openshift.io/undo-window";
+    /// On a released PV: its [`Countdown`](crate::undo::Countdown), as JSON.
+    pub const UNDO_COUNTDOWN: &str = "local.storage.openshift.io/undo-countdown";
+    /// On a released PV: the UID of the claim whose undo window is over.
+    pub const UNDO_ENDED: &str = "local.storage.openshift.io/undo-ended";
     /// On a StorageClass: `"true"` has the claims of a node that is gone deleted.
     pub const DELETE_LOST_CLAIMS: &str = "local.storage.openshift.io/delete-claims-of-lost-nodes";
     /// On a node's [`farewell_name`](super::farewell_name) Lease: UIDs of PVs, separated by commas.

@@ -13,6 +13,7 @@ use serde_json::json;
 use crate::filter::Filter;
 use crate::names::{self, finalizer};
 use crate::pool::{Pool, PoolSpec};
+use crate::undo::UndoWindow;
 use crate::{
     LocalVolume, LocalVolumeSet, LocalVolumeSetSpec, LocalVolumeSpec, LogLevel, ManagementState, Scheduling,
     VolumeTemplate, without_nulls,
@@ -142,6 +143,12 @@ impl Owner {
 
     pub fn names_class(&self, class: &str) -> bool {
         self.rules().iter().any(|rule| rule.template.storage_class_name == class)
+    }
+
+    /// The longest undo window of its rules for the class. `None` if it has no such rule.
+    pub fn undo_window(&self, class: &str) -> Option<&UndoWindow> {
+        let templates = self.rules().iter().map(|rule| &rule.template).filter(|it| it.storage_class_name == class);
+        templates.map(|template| &template.undo_window).max_by_key(|window| window.length())
     }
 
     /// Sorts owners so that the one with the better right to a disk comes first: paths win over filters, and then the older.

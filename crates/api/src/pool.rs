@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::filter::Filter;
 use crate::owner::{Rule, Selection, read_spec};
 use crate::scheduling::NodeFacts;
+use crate::undo::UndoWindow;
 use crate::{
     Allocation, FsType, Layout, LocalVolumePool, LocalVolumePoolSpec, LocalVolumeSetSpec, PoolDisks, ReclaimPolicy,
     Scheduling, VolumeTemplate, glob, names, quantity,
@@ -61,6 +62,7 @@ pub struct PoolSpec {
     pub scheduling: Scheduling,
     pub fs_type: FsType,
     pub reclaim_policy: Option<ReclaimPolicy>,
+    pub undo_window: UndoWindow,
     pub overcommit_ratio: f64,
     /// Empty for a pool on disks.
     pub paths: Vec<PathEntry>,
@@ -156,6 +158,7 @@ impl PoolSpec {
             scheduling: spec.scheduling,
             fs_type: spec.fs_type.unwrap_or_default(),
             reclaim_policy: spec.reclaim_policy,
+            undo_window: spec.undo_window,
             overcommit_ratio,
             paths: directories.paths.into_iter().map(PathEntry::check).collect::<Result<_, _>>()?,
             keep_free: keep_free.ok_or("keepFree: give a percentage such as 10%, or a size such as 20Gi")?,

@@ -85,6 +85,9 @@ impl Applier {
             Step::MergeReportStatus { node, patch } => {
                 observer.reports.put(cluster::merge_status(observer.reports.api(), &node, &patch).await?);
             }
+            Step::SetUndo { volume, patch } => {
+                observer.volumes.put(cluster::merge(observer.volumes.api(), &volume, &patch).await?);
+            }
             Step::Announce(event) => self.events.publish(*event),
         }
         Ok(())

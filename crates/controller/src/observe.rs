@@ -13,7 +13,7 @@ use kube::{Api, Client};
 use lso_api::names::{self, label};
 use lso_api::owner::OwnerKind;
 use lso_api::scheduling::NodeFacts;
-use lso_cluster::{Mirror, Wake, everything, labelled, named};
+use lso_cluster::{Clock, Mirror, Wake, everything, labelled, named};
 use serde_json::{Value, json};
 
 use crate::objects::{self, CSI_DRIVER, DAEMON_SET, Kind, SNAPSHOT_CLASS};
@@ -29,10 +29,11 @@ pub struct Observer {
     client: Client,
     namespace: String,
     wake: Wake,
+    clock: Clock,
     pub owners: BTreeMap<OwnerKind, Untyped<OwnerObject>>,
     pub discovery: Untyped<Discovery>,
     pub classes: Mirror<StorageClass, Class>,
-    volumes: Mirror<PersistentVolume, VolumeFacts>,
+    pub volumes: Mirror<PersistentVolume, VolumeFacts>,
     nodes: Mirror<Node, NodeFacts>,
     pub reports: Untyped<Report>,
     discovery_results: Untyped<NodeObject>,
@@ -59,6 +60,7 @@ impl Observer {
             client: client.clone(),
             namespace: namespace.to_owned(),
             wake: wake.clone(),
+            clock: Clock::start(),
             owners: owners.into(),
             discovery: Mirror::start(api(objects::DISCOVERY), named(names::DISCOVERY), wake, Discovery::read),
             classes: Mirror::start(Api::all(client.clone()), everything(), wake, |class: StorageClass| {
@@ -137,6 +139,8 @@ impl Observer {
             .flat_map(|(kind, mirror)| mirror.items().into_iter().map(move |object| (key(kind, &object), object)));
         let mut observed = ClusterState {
             now,
+            started: self.clock.started_at(),
+            steady_now: self.clock.now(),
             namespace: self.namespace.clone(),
             settings: settings.clone(),
             owners,

@@ -123,7 +123,7 @@ async fn batch_changes(
         drop(before);
 
         resync_at = next_change(&view).map_or(resync_at, |time| time.min(resync_at));
-        let pause = resync_at.duration_since(view.now).unsigned_abs();
+        let pause = resync_at.duration_since(view.now).unsigned_abs().min(view.undo.next_count.unwrap_or(RESYNC));
         let _ = tokio::join!(sleep(pace(view.reports.len())), timeout(pause, wake.notified()));
     }
 }

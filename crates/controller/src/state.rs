@@ -14,6 +14,7 @@ use lso_api::condition::{self, Condition};
 use lso_api::names::{self, annotation, finalizer, label};
 use lso_api::owner::{Owner, OwnerId, OwnerKind, read_spec};
 use lso_api::scheduling::NodeFacts;
+use lso_api::undo::{Undo, UndoState};
 use lso_api::volume::{ClaimRef, Usage, Volume};
 use lso_api::{ClassStatus, Decision, LocalVolumeNodeStatus, OwnerReport, Reason, ReclaimPolicy, Scheduling, pool};
 use lso_custody::Ledger;
@@ -31,6 +32,10 @@ use crate::settings::Settings;
 #[derive(Clone, Debug, Default)]
 pub struct ClusterState {
     pub now: Timestamp,
+    /// When this process started.
+    pub started: Timestamp,
+    /// What `now` would be had nobody set the clock since then.
+    pub steady_now: Timestamp,
     pub namespace: String,
     pub settings: Settings,
     /// In order of precedence.
@@ -149,6 +154,8 @@ pub struct VolumeFacts {
     /// Set if it is a local-path volume, adopted or not.
     pub directory: Option<Box<Directory>>,
     pub pool: Option<Box<PoolVolume>>,
+    /// Set if it says anything of an undo window.
+    pub undo: Option<Box<Undo>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -164,6 +171,7 @@ pub struct OurVolume {
     pub claim: Option<ClaimRef>,
     pub capacity: u64,
     pub deleted_on_release: bool,
+    pub undo: UndoState,
     pub deleting: bool,
     /// What its finalizers would be without ours, while it is being deleted and has ours.
     pub other_finalizers: Option<Vec<String>>,
@@ -176,12 +184,14 @@ pub struct OurVolume {
 
 impl VolumeFacts {
     pub fn read(volume: PersistentVolume, namespace: &str, provisioner: &str) -> Option<Self> {
+        let undo = |volume: &Volume| Some(Undo::of(volume)).filter(|undo| *undo != Undo::default()).map(Box::new);
         // Most PVs of a large cluster are other drivers' volumes, which cannot be in a class of ours.
         if let Some(csi) = &volume.spec.as_ref()?.csi {
             let pool = (csi.driver == pool::DRIVER).then(|| PoolVolume::read(volume.clone()))??;
             let volume = Volume::from(volume);
             let ours = (!pool.node.is_empty()).then(|| Box::new(OurVolume::on(&pool.node, &volume)));
-            return Some(VolumeFacts { class: volume.class, ours, directory: None, pool: Some(Box::new(pool)) });
+            let (undo, pool) = (undo(&volume), Some(Box::new(pool)));
+            return Some(VolumeFacts { class: volume.class, ours, directory: None, pool, undo });
         }
         let directory = Directory::read(&volume, provisioner).map(Box::new);
         let volume = Volume::from(volume);
@@ -191,7 +201,7 @@ impl VolumeFacts {
             None => volume.diskmaker_node(namespace),
         };
         let ours = node.map(|node| Box::new(OurVolume::on(node, &volume)));
-        Some(VolumeFacts { class: volume.class, ours, directory, pool: None })
+        Some(VolumeFacts { undo: undo(&volume), class: volume.class, ours, directory, pool: None })
     }
 
     pub fn is_whole_disk(&self) -> bool {
@@ -220,6 +230,7 @@ impl OurVolume {
             claim: volume.claim.clone(),
             capacity: volume.capacity,
             deleted_on_release: volume.is_deleted_on_release(),
+            undo: Undo::of(volume).state(),
             deleting: volume.deleting,
             other_finalizers: (volume.deleting && !ours.is_empty()).then_some(others),
             flagged_lost,

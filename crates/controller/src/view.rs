@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::objects::{Key, Rendered};
-use crate::plan::{agents, directories, pools};
+use crate::plan::{agents, directories, pools, undo};
 use crate::state::{ClusterState, NodeLease, OurVolume, VolumeFacts};
 
 #[derive(Default)]
@@ -14,6 +14,7 @@ pub struct View {
     pub coverage: agents::Coverage,
     pub pool_coverage: agents::Coverage,
     pub local_path: directories::LocalPath,
+    pub undo: undo::Windows,
     /// The agents, their rights and their monitoring, as they should be.
     pub rendered: BTreeMap<Key, Rendered>,
     pub hostnames: BTreeSet<String>,
@@ -51,6 +52,7 @@ impl View {
         View {
             rendered: rendered.map(|object| (object.key.clone(), object)).collect(),
             hostnames: observed.nodes.values().filter_map(|node| node.hostname().map(str::to_owned)).collect(),
+            undo: undo::Windows::of(&observed, pool_coverage.needed, local_path.is_serving()),
             coverage,
             pool_coverage,
             local_path,

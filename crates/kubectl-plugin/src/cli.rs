@@ -48,12 +48,12 @@ pub enum Command {
         #[command(flatten)]
         format: FormatFlag,
     },
-    /// Show capacity by class, wipes under way, and whatever needs a person
+    /// Show capacity by class, wipes under way, deletions that can be undone, and whatever needs a person
     Status {
         #[command(flatten)]
         format: FormatFlag,
     },
-    /// Erase a held disk, or a pool's volume that has no PV
+    /// Erase a held disk, a pool's volume that has no PV, or a PV that is in its undo window
     Wipe(HeldDisk),
     /// Use a held disk as it is, with its data, or give a pool's volume a PV again
     Keep {
@@ -62,6 +62,17 @@ pub enum Command {
         /// The one claim that may have the data; it need not exist yet [default: any claim; in a pool, its last]
         #[arg(long, value_name = "NAMESPACE/NAME")]
         claim: Option<ClaimName>,
+    },
+    /// Bring back a deleted claim with its data, from a PV that is retained or in its undo window
+    Restore {
+        /// The PV
+        volume: String,
+        /// The claim to create [default: the one that was deleted]
+        #[arg(long, value_name = "NAMESPACE/NAME")]
+        claim: Option<ClaimName>,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
     },
     /// Drop what is known of a missing disk, or of a node that is gone, without writing to any disk
     Forget {

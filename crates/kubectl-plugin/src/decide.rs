@@ -1,7 +1,7 @@
 //! `wipe`, `keep` and `forget`. Each only annotates the node's report with the id of the hold that the user was shown,
 //! so it cannot act on a disk that has taken that one's name since.
 
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
 use std::io;
 
 use anyhow::{Context, bail, ensure};
@@ -15,7 +15,7 @@ use crate::cli::HeldDisk;
 use crate::connection::Connection;
 use crate::disks::{brief, size};
 use crate::output::{facts, note};
-use crate::pools;
+use crate::{pools, undo};
 
 pub async fn run(
     connection: &Connection,
@@ -25,6 +25,9 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     let (node, namespace) = (&wanted.node, &connection.namespace);
     ensure!(names::is_subdomain(node), "{node:?} is not the name of a node; give the node first, then the disk");
+    if decision == Decision::Wipe && undo::erase_early(connection, wanted).await? {
+        return Ok(());
+    }
     if decision != Decision::Forget && pools::decide::run(connection, decision, claim.as_ref(), wanted).await? {
         return Ok(());
     }
@@ -53,13 +56,13 @@ pub async fn run(
     Ok(())
 }
 
-pub fn confirm(decision: Decision, yes: bool) -> anyhow::Result<()> {
+pub fn confirm(command: impl Display, yes: bool) -> anyhow::Result<()> {
     if !yes {
-        eprint!("Type \"{decision}\" to go on: ");
+        eprint!("Type \"{command}\" to go on: ");
         let mut answer = String::new();
         io::stdin().read_line(&mut answer).context("cannot read the answer")?;
         ensure!(
-            Decision::parse(&answer) == Some(decision),
+            answer.trim().eq_ignore_ascii_case(&command.to_string()),
             "not confirmed, so nothing was changed; scripts can pass --yes"
         );
     }

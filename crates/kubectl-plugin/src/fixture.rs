@@ -32,6 +32,14 @@ pub fn volume(name: &str, phase: &str) -> Volume {
     from_value::<PersistentVolume>(object).unwrap().into()
 }
 
+/// Released by `db/data`, with 20 hours to go.
+pub fn in_undo_window(name: &str) -> Volume {
+    let mut volume = Volume { reclaim_policy: "Delete".into(), ..volume(name, "Released") };
+    volume.labels.insert(names::label::NODE.into(), "n1".into());
+    volume.annotations.insert(annotation::UNDO_WINDOW.into(), "20h".into());
+    volume
+}
+
 pub fn observed() -> Inventory {
     let owner = json!({ "kind": "LocalVolumeSet", "name": "fast" });
     let pv = |name: &str, claim| json!({ "name": name, "storageClass": "fast", "capacity": 100 * GIB, "claim": claim });

@@ -20,6 +20,7 @@ mod pools;
 mod preview;
 mod state;
 mod status;
+mod undo;
 
 pub use cli::Cli;
 pub use completion::complete;
@@ -44,6 +45,7 @@ pub async fn run(Cli { command, target }: Cli) -> anyhow::Result<()> {
         Command::Status { format } => output::print(&status::summarize(&look(None).await?), format.output),
         Command::Wipe(disk) => decide::run(&connect().await?, Decision::Wipe, None, &disk).await,
         Command::Keep { disk, claim } => decide::run(&connect().await?, Decision::Keep, claim, &disk).await,
+        Command::Restore { volume, claim, yes } => undo::restore(&connect().await?, volume.trim(), claim, yes).await,
         Command::Forget { node, disk, yes } => forget::run(&connect().await?, node, disk, yes).await,
         Command::Check => check::run(&connection::client(&target).await?).await,
         Command::Gather { file } => gather::run(&connect().await?, file).await,

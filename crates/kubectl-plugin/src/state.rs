@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::ensure;
 use k8s_openapi::api::core::v1::{Node, PersistentVolume};
+use k8s_openapi::jiff::Timestamp;
 use kube::{Api, ResourceExt};
 use lso_api::condition::Condition;
 use lso_api::owner::{Owner, OwnerKind};
@@ -19,6 +20,7 @@ use crate::pools::Pools;
 
 #[derive(Default)]
 pub struct Inventory {
+    pub now: Timestamp,
     pub namespace: String,
     pub nodes: BTreeMap<String, NodeFacts>,
     /// By node. Where no diskmaker runs, what discovery found.
@@ -53,6 +55,7 @@ impl Inventory {
         })?;
         let (volumes, pool_volumes): (Vec<_>, Vec<_>) = volumes.into_iter().unzip();
         Ok(Inventory {
+            now: Timestamp::now(),
             namespace: namespace.clone(),
             nodes: BTreeMap::from_iter(nodes),
             reports: discovered.into_iter().chain(reported).fold(BTreeMap::new(), add_report),

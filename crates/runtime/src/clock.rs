@@ -16,6 +16,10 @@ impl Clock {
         Clock { started: Instant::now(), started_at: Timestamp::now() }
     }
 
+    pub fn started_at(self) -> Timestamp {
+        self.started_at
+    }
+
     pub fn now(self) -> Timestamp {
         self.started_at + self.started.elapsed()
     }

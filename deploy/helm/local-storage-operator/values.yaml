@@ -34,6 +34,9 @@ priorityClassName: ""
 
 # The controller's pod. Replicas beyond the first stand by.
 replicas: 1
+podDisruptionBudget:
+  # Lets a drain evict one replica at a time. It never blocks a drain, even with one replica.
+  enabled: true
 resources:
   requests:
     cpu: 10m
@@ -67,8 +70,13 @@ agents:
   # A ResourceQuota that limits nothing. Without it, GKE refuses system-node-critical pods.
   criticalPodsQuota: true
 
-# The spec of each LocalVolumePool, by its name, such as {fast: {directories: {paths: [/mnt/fast]}}}.
-# storageClassName defaults to the name. A pool stays when you remove it here or uninstall; delete it with kubectl.
+# The spec of each resource, by its name. storageClassName defaults to that name. A resource stays when you remove it
+# here or uninstall; delete it with kubectl.
+# LocalVolumeSets, such as {ssd: {undoWindow: 24h, deviceInclusionSpec: {minSize: 100Gi}}}.
+sets: {}
+# LocalVolumes, such as {wal: {storageClassDevices: [{undoWindow: 24h, devicePaths: [/dev/disk/by-id/nvme-a]}]}}.
+localVolumes: {}
+# LocalVolumePools, such as {fast: {undoWindow: 24h, directories: {paths: [/mnt/fast]}}}.
 pools: {}
 # For a pool that gives no paths.
 defaultPoolPaths: [/var/mnt/local-pool]
@@ -95,6 +103,13 @@ directories:
     name: local-path
     default: false
     reclaimPolicy: Delete
+    # How long a deleted claim can be restored, such as 24h. If empty, its directory is deleted at once.
+    undoWindow: ""
+    # Such as {nodePath: /mnt/fast}.
+    parameters: {}
+    annotations: {}
+  # More classes, by name, each with any of the last five keys above, such as {scratch: {undoWindow: 1h}}.
+  extraStorageClasses: {}
 
 monitoring:
   # ServiceMonitors and a PrometheusRule, once their CRDs exist. Metrics are served either way.

@@ -50,6 +50,32 @@ fn every_preset_is_accepted_and_a_mistyped_value_is_not() {
 
 #[test]
 #[ignore = "needs the test bed: make test"]
+fn the_chart_makes_sets_local_volumes_directory_classes_and_a_disruption_budget() {
+    let s = Scenario::shared("chart-values");
+    let slow = json!({"undoWindow": "1h", "reclaimPolicy": "Retain", "parameters": {"nodePath": "/mnt/slow"}});
+    let values = [
+        format!("sets={}", json!({"ssd": {"undoWindow": "24h"}})),
+        format!("localVolumes={}", json!({"wal": {"storageClassDevices": [{"devicePaths": ["/dev/none"]}]}})),
+        format!("directories.extraStorageClasses={}", json!({"slow": slow, "plain": {}})),
+        "directories.enabled=true".to_owned(),
+    ];
+    let objects = rendered(&s, &Vec::from_iter(values.iter().flat_map(|value| ["--set-json", value]))).unwrap();
+    let accepted = |kind: Kind, name: &str| {
+        let object = objects.iter().find(|object| object["kind"] == kind.name && object.name() == name).expect(name);
+        s.dry_run(kind, object.clone()).unwrap()
+    };
+    assert_eq!(accepted(SET, "ssd")["spec"], json!({"storageClassName": "ssd", "undoWindow": "24h"}));
+    assert_eq!(accepted(LOCAL_VOLUME, "wal")["spec"]["storageClassDevices"][0]["storageClassName"], "wal");
+    let window = |class: &Value| class.annotation("local.storage.openshift.io/undo-window").to_owned();
+    let [usual, plain, class] = ["local-path", "plain", "slow"].map(|name| accepted(CLASS, name));
+    assert_eq!([&usual, &plain, &class].map(window), ["", "", "1h"]);
+    assert_eq!((&class["parameters"], &class["reclaimPolicy"]), (&slow["parameters"], &slow["reclaimPolicy"]));
+    let budget = accepted(Kind::new("policy/v1", "PodDisruptionBudget", OPERATORS), OPERATOR);
+    assert_eq!(budget["spec"]["selector"], deployed("operator.yaml")[0]["spec"]["selector"]);
+}
+
+#[test]
+#[ignore = "needs the test bed: make test"]
 fn a_volume_outlives_an_upgrade_and_an_uninstall() {
     let s = Scenario::exclusive("helm");
     let disk = s.plug(NODE1, s.disk("a"));

@@ -30,4 +30,5 @@ mod privilege;
 mod sets;
 mod stuck;
 mod takeover;
+mod undo;
 mod upgrade;

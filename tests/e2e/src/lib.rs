@@ -15,6 +15,7 @@ mod scenario;
 mod second_operator;
 mod storage;
 mod turns;
+mod undo;
 mod values;
 mod wait;
 mod workloads;

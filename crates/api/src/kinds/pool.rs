@@ -46,6 +46,11 @@ pub struct LocalVolumePoolSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::reclaim_policy")]
     pub reclaim_policy: Option<ReclaimPolicy>,
+    /// How long a volume keeps its data after its claim is deleted, such as 24h or 7d. Until then,
+    /// `kubectl local-storage restore` brings the claim back. Absent, Delete erases the data at once.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(schema_with = "schema::undo_window")]
+    pub undo_window: crate::undo::UndoWindow,
     /// At 1 (the default), every byte of a new volume is reserved. Above 1, volumes take space only as they are
     /// written, their sizes may add up to this many times the pool's, and writes fail if the pool fills.
     #[serde(default, skip_serializing_if = "Option::is_none")]

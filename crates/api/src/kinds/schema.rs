@@ -94,6 +94,17 @@ pub fn reclaim_policy(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "string", "enum": ["Delete", "Retain"] })
 }
 
+pub fn undo_window(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "string",
+        "maxLength": 32,
+        "x-kubernetes-validations": [rule(
+            "self.matches('^(0|([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')",
+            crate::undo::NOT_A_WINDOW,
+        )],
+    })
+}
+
 pub fn management_state(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "string", "enum": ["Managed", "Unmanaged", "Force", "Removed"] })
 }

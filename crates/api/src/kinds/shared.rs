@@ -49,6 +49,11 @@ pub struct VolumeTemplate {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::reclaim_policy")]
     pub reclaim_policy: Option<ReclaimPolicy>,
+    /// How long a volume keeps its data after its claim is deleted, such as 24h or 7d. Until then,
+    /// `kubectl local-storage restore` brings the claim back. Absent, Delete erases the data at once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "schema::undo_window")]
+    pub undo_window: crate::undo::UndoWindow,
 }
 
 /// The kubelet runs `mkfs.TYPE` on the node, so others may work, and no schema refuses them.

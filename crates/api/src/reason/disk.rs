@@ -77,7 +77,9 @@ reasons! {
         Provisioned: "It has a PV that no claim has taken.",
         Bound: "A claim has its PV.",
         Retained: "Its PV is released and the reclaim policy keeps the data. \
-            Put another claim in the PV's `claimRef` to give it the data, or delete the PV and erase the disk.",
+            Give it to a claim with `restore`, or delete the PV and erase the disk.",
+        UndoWindow: "Its claim is deleted, and the data is kept until the undo window ends. \
+            Bring the claim back with `restore`, or erase the data now with `wipe`.",
         Erasing: "It is being erased, or waits for other wipes to end.",
         StillInUse: "Its PV is released but the disk is still mounted or held. It is erased as soon as that ends.",
         ClaimStillExists: "Its PV is released but a claim still names it. \

@@ -53,6 +53,7 @@ pub enum Reason {
     Provisioned,
     Bound,
     Retained,
+    UndoWindow,
     Erasing,
     StillInUse,
     ClaimStillExists,

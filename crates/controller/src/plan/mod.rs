@@ -15,6 +15,7 @@ mod reports;
 mod status;
 #[cfg(test)]
 mod tests;
+pub mod undo;
 
 use std::collections::BTreeSet;
 
@@ -31,7 +32,7 @@ use crate::objects::{Key, Rendered};
 use crate::state::ClusterState;
 use crate::view::View;
 
-pub static RECONCILERS: [Reconciler; 13] = [
+pub static RECONCILERS: [Reconciler; 14] = [
     owners::LOCAL_VOLUMES,
     owners::LOCAL_VOLUME_SETS,
     discovery::DISCOVERY,
@@ -45,6 +46,7 @@ pub static RECONCILERS: [Reconciler; 13] = [
     pools::CLAIMS,
     pools::CONTENTS,
     pools::VOLUMES,
+    undo::WINDOWS,
 ];
 
 pub struct Reconciler {
@@ -117,6 +119,11 @@ pub enum Step {
         node: String,
         patch: Value,
     },
+    /// A JSON merge patch of a PV's undo annotations.
+    SetUndo {
+        volume: String,
+        patch: Value,
+    },
     Announce(Box<Event>),
 }
 
@@ -134,7 +141,8 @@ impl Step {
         matches!(self, Step::Apply(_) | Step::Replace(_) | Step::CreateClass(_))
     }
 
-    /// Whether it would fail as `earlier`, a step for the same object, did. A status differs with every change.
+    /// Whether it would fail as `earlier`, a step for the same object, did. A status differs with every change,
+    /// and a countdown with the time.
     pub fn repeats(&self, earlier: &Step) -> bool {
         match (self, earlier) {
             (Step::WriteOwnerStatus { uid, .. }, Step::WriteOwnerStatus { uid: other, .. })
@@ -142,6 +150,9 @@ impl Step {
             | (Step::WriteDiscoveryStatus { uid, .. }, Step::WriteDiscoveryStatus { uid: other, .. }) => uid == other,
             (Step::MergeReportStatus { patch, .. }, Step::MergeReportStatus { patch: other, .. }) => {
                 patch["metadata"] == other["metadata"]
+            }
+            (Step::SetUndo { patch, .. }, Step::SetUndo { patch: other, .. }) => {
+                patch["metadata"]["resourceVersion"] == other["metadata"]["resourceVersion"]
             }
             _ => self == earlier,
         }

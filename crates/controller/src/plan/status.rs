@@ -8,11 +8,13 @@ use lso_api::condition::{AVAILABLE, Condition, DAEMON_SETS_AVAILABLE, DEGRADED};
 use lso_api::owner::{Owner, OwnerKind, OwnerSpec, Selection, merged_tolerations};
 use lso_api::scheduling::NodeFacts;
 use lso_api::text::{count, sample};
+use lso_api::undo::UndoState;
 use lso_api::volume::Usage;
 use lso_api::{EventReason, ResourceReason, names};
 use lso_api::{Finding, OwnerReport, Reason};
 use serde::Deserialize;
 
+use super::undo::IN_UNDO_WINDOW;
 use crate::objects::{DAEMON_SET, MONITORING_GROUP, STORAGE_CLASS};
 use crate::render::disk_agents::DISKMAKER_ACCOUNT;
 use crate::state::ClusterState;
@@ -135,6 +137,7 @@ fn deletion(observed: &ClusterState, owner: &Owner) -> Finding {
     let waiting = observed.volumes_of(owner).filter(|volume| !observed.is_lost(&volume.node)).map(|volume| {
         let state = match (&volume.claim, volume.usage) {
             (_, Usage::Released) if !volume.deleted_on_release => "retained: delete it".to_owned(),
+            (_, Usage::Released) if volume.undo == UndoState::Open => IN_UNDO_WINDOW.to_owned(),
             (Some(claim), Usage::Bound | Usage::Reserved) => format!("bound to {}/{}", claim.namespace, claim.name),
             (_, Usage::Released) if owner.is_unmanaged() => "to be erased: set managementState to Managed".to_owned(),
             _ => format!("waiting for node {}", volume.node),

@@ -102,6 +102,7 @@ impl Observer {
                 .map(|class| class.name.clone())
                 .collect(),
             strict: classes.iter().filter(|class| class.refuses_overcommit()).map(|class| class.name.clone()).collect(),
+            undo_windows: classes.iter().map(|class| (class.name.clone(), class.undo_window())).collect(),
             shared: mandate.config.shared_bases(),
             records: records.volumes.all(),
             orders: orders.collect(),

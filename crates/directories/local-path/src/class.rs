@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::storage::v1::StorageClass;
+use lso_api::names::annotation::UNDO_WINDOW;
+use lso_api::undo::UndoWindow;
 
 use crate::names::{ALLOW_UNSHARED, REFUSE_OVERCOMMIT, is_served};
 
@@ -37,6 +39,10 @@ impl Class {
     /// Whether only some of the nodes need have its shared filesystem.
     pub fn allows_unshared(&self) -> bool {
         self.is_on(ALLOW_UNSHARED)
+    }
+
+    pub fn undo_window(&self) -> UndoWindow {
+        UndoWindow::new(self.option(UNDO_WINDOW).unwrap_or_default())
     }
 
     /// Trimmed, as YAML's block style adds a line end.

@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::PersistentVolume;
 use lso_api::names::{self, annotation};
 use lso_api::scheduling::NodeFacts;
+use lso_api::undo::{Undo, UndoState};
 use lso_api::volume::{ClaimRef, Usage, Volume};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -22,6 +23,7 @@ pub struct Directory {
     pub usage: Usage,
     pub claim: Option<ClaimRef>,
     pub deleted_on_release: bool,
+    pub undo: UndoState,
     pub deleting: bool,
     pub finalizers: Vec<String>,
     /// `None` if a tool has stripped that annotation.
@@ -105,6 +107,7 @@ impl Directory {
             deletion_confirmed: annotation(DELETE_DIRECTORY).is_some_and(|uid| uid.trim() == common.uid),
             problem: annotation(annotation::PROBLEM).cloned(),
             deleted_on_release: common.is_deleted_on_release(),
+            undo: Undo::of(&common).state(),
             provisioner: provisioner.cloned(),
             is_adopted,
             requested_size: annotation(REQUESTED_SIZE).cloned(),
@@ -121,9 +124,10 @@ impl Directory {
         })
     }
 
-    /// Whether Kubernetes asks for the directory to be deleted.
+    /// Whether Kubernetes asks for the directory to be deleted, and any undo window is over.
     pub fn is_due(&self) -> bool {
-        self.usage == Usage::Released && self.deleted_on_release && (!self.deleting || self.has_finalizer())
+        let is_erased = self.deleted_on_release && self.undo != UndoState::Open;
+        self.usage == Usage::Released && is_erased && (!self.deleting || self.has_finalizer())
     }
 
     pub fn has_finalizer(&self) -> bool {

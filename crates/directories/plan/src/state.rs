@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use lso_api::undo::UndoWindow;
 use lso_api::{DirectoryReason, Finding};
 use lso_local_path::names::REPLACED_FILESYSTEMS;
 use lso_local_path::{Directory, Order, paths};
@@ -21,6 +22,8 @@ pub struct DirectoryState {
     pub patterned: BTreeSet<String>,
     /// The classes that refuse to overcommit.
     pub strict: BTreeSet<String>,
+    /// By class.
+    pub undo_windows: BTreeMap<String, UndoWindow>,
     /// The bases that every node is to mount.
     pub shared: BTreeSet<String>,
     /// The id of each of those, as this agent last told the controller.

@@ -100,6 +100,23 @@ fn a_claim_goes_where_its_directory_is_or_else_where_most_room_is() {
 }
 
 #[test]
+fn a_directory_is_not_deleted_within_its_undo_window() {
+    use lso_api::undo::{UndoState::*, UndoWindow};
+    for (undo, of_class, deleting, expected) in [
+        (Unset, "", false, "delete /a/x"),
+        (Unset, "1h", false, ""),
+        (Unset, "a typo", false, ""),
+        (Open, "", false, ""),
+        (Open, "", true, "let go"),
+        (Ended, "1h", false, "delete /a/x"),
+    ] {
+        let mut observed = with_volume(Directory { undo, deleting, ..sealed("/a/x", Usage::Released) });
+        observed.undo_windows.insert(String::new(), UndoWindow::new(of_class));
+        assert_eq!(summary(&observed).concat(), expected, "{undo:?} {of_class:?} {deleting}");
+    }
+}
+
+#[test]
 fn only_a_class_that_opts_in_runs_out_of_room() {
     let five = |parameters| DirectoryState {
         orders: ["1", "2", "3", "4", "5"].map(|uid| order(uid, "", parameters)).into(),

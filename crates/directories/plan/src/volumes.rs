@@ -136,6 +136,9 @@ fn tend(observed: &DirectoryState, volume: &Arc<Directory>, seal: &Seal) -> Resu
     if !volume.is_due() {
         return expansion::plan(observed, volume, survey);
     }
+    if observed.undo_windows.get(&volume.class).is_some_and(|window| volume.undo.is_coming(window, volume.deleting)) {
+        return Ok(None);
+    }
     let others = observed.all_volumes().filter(|other| other.name != volume.name);
     check_alone(observed, path, others, observed.drafts.iter()).map_err(|Finding { reason, message }| {
         reason.because(format!("{message}, and is kept while it does. Deleting this PV by hand leaves the data"))

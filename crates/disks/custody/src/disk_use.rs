@@ -29,6 +29,8 @@ pub struct DiskUse {
     /// Whether it shows that it has had a tenant, even if it is free again.
     pub had_tenant: bool,
     pub is_erased_on_release: bool,
+    /// Set while its release may still be undone, with how. Until then its data is kept as if it were retained.
+    pub undo: Option<String>,
     /// What to say if its data is retained only because we do not support what was asked for.
     pub unsupported_policy: Option<Finding>,
     /// It is being ended, and no new tenant can have it.

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use lso_api::member::MemberId;
 use lso_api::names::{annotation, label};
 use lso_api::owner::{OwnerId, OwnerKind};
-use lso_api::volume::Volume;
+use lso_api::undo::{self, Undo};
+use lso_api::volume::{Usage, Volume};
 use lso_api::{DiskReason, EventReason, Finding, WipePolicy};
 use lso_custody::{DiskUse, Match, Origin, Placement, Publisher, Record};
 use lso_disk::Disk;
@@ -180,9 +181,18 @@ pub fn as_use(observed: &NodeState, volume: &Volume) -> DiskUse {
         claim: volume.claim.clone(),
         had_tenant: volume.annotations.contains_key(annotation::BOUND_BY_CONTROLLER),
         is_erased_on_release: volume.is_deleted_on_release(),
+        undo: undo_instructions(observed, volume),
         unsupported_policy: (volume.reclaim_policy == "Recycle").then(unsupported),
         deleting: volume.deleting,
         is_protected: manifest::has_finalizer(volume),
         can_be_forgotten: false,
     }
+}
+
+fn undo_instructions(observed: &NodeState, volume: &Volume) -> Option<String> {
+    let claim = volume.claim.as_ref().filter(|_| volume.usage == Usage::Released && volume.is_deleted_on_release())?;
+    let owner = volume.owner().and_then(|(id, _)| observed.owners.iter().find(|owner| owner.id == id));
+    let (undo, configured) = (Undo::of(volume), owner.and_then(|owner| owner.undo_window(&volume.class)));
+    let is_coming = configured.is_some_and(|window| undo.state().is_coming(window, volume.deleting));
+    (undo.is_open() || is_coming).then(|| undo::instructions(&volume.name, &claim.uid))
 }

@@ -1,8 +1,9 @@
-//! `status`: capacity, wipes, and whatever needs a person.
+//! `status`: capacity, wipes, deletions that can be undone, and whatever needs a person.
 
 mod problems;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use lso_api::quantity::approximate;
 use lso_api::volume::{Usage, Volume};
@@ -12,6 +13,7 @@ use serde::Serialize;
 use self::problems::Problem;
 use crate::output::{View, line, table};
 use crate::state::Inventory;
+use crate::undo;
 
 const BAR_WIDTH: usize = 20;
 
@@ -20,6 +22,7 @@ pub struct Status<'a> {
     classes: BTreeMap<&'a str, Class>,
     pools: BTreeMap<&'a str, PoolTotals<'a>>,
     wipes: Vec<Wipe<'a>>,
+    undo: Vec<Deletion<'a>>,
     problems: Vec<Problem>,
 }
 
@@ -56,6 +59,15 @@ struct Wipe<'a> {
     progress: &'a WipeReport,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Deletion<'a> {
+    volume: &'a str,
+    claim: String,
+    /// `None` if its window cannot be read, and so does not end.
+    seconds_left: Option<u64>,
+}
+
 pub fn summarize(observed: &Inventory) -> Status<'_> {
     let rules = observed.owners.iter().flat_map(|(owner, _)| owner.rules());
     let mut classes =
@@ -81,7 +93,12 @@ pub fn summarize(observed: &Inventory) -> Status<'_> {
         let LocalVolumePoolStatus { size_bytes, free_bytes, volumes, .. } = *status;
         (pool.name.as_str(), PoolTotals { class, size_bytes, free_bytes, volumes })
     });
-    Status { classes, pools: pools.collect(), wipes: wipes.collect(), problems: problems::find(observed) }
+    let undo = observed.volumes.iter().filter_map(|volume| {
+        let seconds_left = undo::time_left(volume, observed.now)?.ok().map(|left| left.as_secs());
+        Some(Deletion { volume: &volume.name, claim: volume.claim_name()?, seconds_left })
+    });
+    let (pools, wipes, undo) = (pools.collect(), wipes.collect(), undo.collect());
+    Status { classes, pools, wipes, undo, problems: problems::find(observed) }
 }
 
 /// Rounds down, so that only what is wholly used or done looks so.
@@ -122,6 +139,14 @@ impl View for Status<'_> {
             });
             sections.push(table(["NODE", "WIPING", "POLICY", "PROGRESS"], wipes, wide)?);
         }
+        if !self.undo.is_empty() {
+            let deletions = self.undo.iter().map(|Deletion { volume, claim, seconds_left }| {
+                let left = seconds_left.map(Duration::from_secs).map(undo::spoken);
+                [claim.clone(), (*volume).to_owned(), left.unwrap_or_default()]
+            });
+            let how = line("To bring a claim back: kubectl local-storage restore PV");
+            sections.push(table(["DELETED CLAIM", "PV", "ERASED IN"], deletions, wide)? + &how);
+        }
         sections.extend(self.problems.iter().map(Problem::text));
         if self.problems.is_empty() {
             sections.push(line("Nothing needs attention."));
@@ -133,7 +158,7 @@ impl View for Status<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::{observed, volume, with_pool};
+    use crate::fixture::{in_undo_window, observed, volume, with_pool};
 
     #[test]
     fn capacity_wipes_and_holds_are_shown() {
@@ -170,6 +195,21 @@ big    big     8Gi    6Gi    2         [#####...............]  25%
   kubectl local-storage -n storage keep n1 h2 --claim db/old
 ";
         assert_eq!(summarize(&with_pool()).text(false).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_deletion_that_can_be_undone_is_no_problem_unless_its_window_cannot_be_read() {
+        let mut observed = Inventory { volumes: vec![in_undo_window("pv-a")], ..Inventory::default() };
+        let expected = "\
+DELETED CLAIM   PV     ERASED IN
+db/data         pv-a   20h
+To bring a claim back: kubectl local-storage restore PV
+
+Nothing needs attention.
+";
+        assert!(summarize(&observed).text(false).unwrap().ends_with(expected));
+        observed.volumes[0].annotations.insert(lso_api::names::annotation::UNDO_WINDOW.into(), "24".into());
+        assert!(summarize(&observed).text(false).unwrap().contains("! Volume pv-a: UndoWindow"));
     }
 
     #[test]

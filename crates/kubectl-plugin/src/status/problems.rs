@@ -12,6 +12,7 @@ use crate::decide::consequence;
 use crate::disks::brief;
 use crate::output::{line, quoted};
 use crate::state::Inventory;
+use crate::undo;
 
 const KEEPS_FOR_CLAIM: &str = "This keeps the data for the claim that you name, and for no other.";
 
@@ -65,7 +66,8 @@ pub fn find(observed: &Inventory) -> Vec<Problem> {
     let present = observed.reports.values().filter(|report| !report.is_unattended()).flat_map(|report| &report.disks);
     let reported = BTreeSet::from_iter(present.filter_map(|disk| Some(&disk.volume.as_ref()?.name)));
     let volumes = observed.volumes.iter().filter(|volume| !reported.contains(&volume.name)).filter_map(of_volume);
-    nodes.chain(disks).chain(volumes).chain(held).chain(resources).collect()
+    let windows = observed.volumes.iter().filter_map(|volume| of_undo_window(observed, volume));
+    nodes.chain(disks).chain(volumes).chain(windows).chain(held).chain(resources).collect()
 }
 
 fn of_unattended_node(namespace: &str, node: &str, condition: &Condition, report: &LocalVolumeNodeStatus) -> Problem {
@@ -176,6 +178,13 @@ fn of_volume(volume: &Volume) -> Option<Problem> {
     };
     let subject = format!("Volume {}", volume.name);
     Some(Problem { subject, reason: reason.to_owned(), message: message.to_owned(), fixes: vec![fix] })
+}
+
+fn of_undo_window(observed: &Inventory, volume: &Volume) -> Option<Problem> {
+    let message = format!("{}. Its data is kept until that is fixed", undo::time_left(volume, observed.now)?.err()?);
+    let command = format!("kubectl annotate --overwrite sc {} {}=24h", quoted(&volume.class), annotation::UNDO_WINDOW);
+    let (subject, fix) = (format!("Volume {}", volume.name), Fix { effect: "Give its class a valid window.", command });
+    Some(Problem { subject, reason: Reason::UndoWindow.to_string(), message, fixes: vec![fix] })
 }
 
 /// The PV is retained first: were the disk to return, a release under `Delete` would erase it.

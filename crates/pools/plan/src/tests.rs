@@ -77,6 +77,26 @@ fn decision(observed: &PoolState) -> String {
 }
 
 #[test]
+fn a_volume_is_not_erased_within_its_undo_window() {
+    use lso_api::undo::{UndoState::*, UndoWindow};
+    for (undo, of_pool, deleting, expected) in [
+        (Unset, "", false, "Delete"),
+        (Unset, "1h", false, ""),
+        (Unset, "1h", true, "Delete"),
+        (Open, "", false, ""),
+        (Open, "", true, "LetGo"),
+        (Ended, "1h", false, "Delete"),
+    ] {
+        let (mut observed, volume) = (node(1, Value::Null), PoolVolume { undo, deleting, ..released() });
+        observed.inventory.pools.get_mut("a").unwrap().spec.as_mut().unwrap().undo_window = UndoWindow::new(of_pool);
+        survey(&mut observed).volumes.push(Stored { record: record(), allocated: Some(GIB) });
+        assert_eq!(Permit::for_release(&record(), &volume, None).is_some(), deleting && undo != Open);
+        observed.volumes.push(Arc::new(volume));
+        assert_eq!(decision(&observed), expected, "{undo:?} {of_pool:?} {deleting}");
+    }
+}
+
+#[test]
 fn a_size_is_rounded_up_to_what_its_filesystem_needs() {
     for (size, mode, fs_type, expected) in [
         (1, VolumeMode::Filesystem, FsType::Xfs, 300 * MIB),

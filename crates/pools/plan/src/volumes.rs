@@ -51,6 +51,10 @@ pub fn tend(observed: &PoolState, volume: &Arc<PoolVolume>) -> Result<Option<Job
         return Err(HoldReason::SharedDisk.because(message));
     }
     if volume.is_due() {
+        let spec = inventory.pools.get(&volume.pool).and_then(|pool| pool.spec.as_ref().ok());
+        if spec.is_some_and(|spec| volume.undo.is_coming(&spec.undo_window, volume.deleting)) {
+            return Ok(None);
+        }
         return match record.is_erased_by(volume) {
             true => Ok(Some(Job::Delete(volume.clone()))),
             false => Err(HoldReason::UnknownRelease.because(

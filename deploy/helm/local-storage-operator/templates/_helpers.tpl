@@ -27,3 +27,27 @@
   | toJson
 -}}
 {{- end -}}
+
+{{/* One of our custom resources. It takes the root context, the version, the kind, the name and the spec. */}}
+{{- define "lso.resource" }}
+{{- $root := index . 0 }}
+{{- $apiVersion := printf "local.storage.openshift.io/%s" (index . 1) }}
+{{- $kind := index . 2 }}
+---
+apiVersion: {{ $apiVersion }}
+kind: {{ $kind }}
+metadata:
+  name: {{ index . 3 | quote }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels:
+    app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+  annotations:
+    helm.sh/resource-policy: keep
+    {{- /* Helm cannot make a resource together with its CRD, except in a hook. The next upgrade adopts it. */}}
+    {{- if not ($root.Capabilities.APIVersions.Has (printf "%s/%s" $apiVersion $kind)) }}
+    helm.sh/hook: post-install,post-upgrade
+    meta.helm.sh/release-name: {{ $root.Release.Name | quote }}
+    meta.helm.sh/release-namespace: {{ $root.Release.Namespace | quote }}
+    {{- end }}
+spec: {{- index . 4 | toYaml | nindent 2 }}
+{{- end }}

@@ -18,18 +18,29 @@ data:
   helperPod.yaml: {{ toYaml . | toJson }}
   {{- end }}
 {{- end }}
-{{- if and .enabled .storageClass.create }}
+{{- $classes := list .storageClass }}
+{{- range $name, $class := .extraStorageClasses }}
+{{- $classes = append $classes (mergeOverwrite (dict "create" true "name" $name) (deepCopy $class)) }}
+{{- end }}
+{{- range $classes }}
+{{- if and $.Values.directories.enabled .create }}
+{{- $annotations := dict "storageclass.kubernetes.io/is-default-class" (.default | default false | toString) "defaultVolumeType" "local" }}
+{{- with .undoWindow }}
+{{- $_ := set $annotations "local.storage.openshift.io/undo-window" . }}
+{{- end }}
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:
-  name: {{ .storageClass.name | quote }}
-  annotations:
-    storageclass.kubernetes.io/is-default-class: {{ .storageClass.default | quote }}
-    defaultVolumeType: local
-provisioner: {{ splitList "," .provisionerName | first | trim | quote }}
-reclaimPolicy: {{ .storageClass.reclaimPolicy }}
+  name: {{ .name | quote }}
+  annotations: {{- mergeOverwrite $annotations (.annotations | default dict) | toYaml | nindent 4 }}
+provisioner: {{ splitList "," $.Values.directories.provisionerName | first | trim | quote }}
+reclaimPolicy: {{ .reclaimPolicy | default "Delete" }}
 volumeBindingMode: WaitForFirstConsumer
+{{- with .parameters }}
+parameters: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- /* In other namespaces, the controller's own role reads only ConfigMaps of the usual name. */}}

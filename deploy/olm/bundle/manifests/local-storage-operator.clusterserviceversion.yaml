@@ -20,6 +20,7 @@ metadata:
             },
             "fsType": "ext4",
             "storageClassName": "local-disks",
+            "undoWindow": "24h",
             "volumeMode": "Filesystem"
           }
         },
@@ -36,6 +37,7 @@ metadata:
                   "/dev/disk/by-id/wwn-0x5000c500a0b1c2d3"
                 ],
                 "storageClassName": "local-block",
+                "undoWindow": "24h",
                 "volumeMode": "Block"
               }
             ]
@@ -53,7 +55,8 @@ metadata:
                 "/var/mnt/local-pool"
               ]
             },
-            "storageClassName": "local-pool"
+            "storageClassName": "local-pool",
+            "undoWindow": "24h"
           }
         },
         {
@@ -181,6 +184,11 @@ spec:
       - description: Taints that the node agents tolerate.
         displayName: Tolerations
         path: tolerations
+      - description: |-
+          How long a volume keeps its data after its claim is deleted, such as 24h or 7d. Until then,
+          `kubectl local-storage restore` brings the claim back. Absent, Delete erases the data at once.
+        displayName: Undo Window
+        path: undoWindow
       - description: Block for raw devices, or Filesystem (the default).
         displayName: Volume Mode
         path: volumeMode
@@ -373,6 +381,11 @@ spec:
       - description: Taints that the node agents tolerate.
         displayName: Tolerations
         path: tolerations
+      - description: |-
+          How long a volume keeps its data after its claim is deleted, such as 24h or 7d. Until then,
+          `kubectl local-storage restore` brings the claim back. Absent, Delete erases the data at once.
+        displayName: Undo Window
+        path: undoWindow
       statusDescriptors:
       - description: >-
           Available says whether claims can get volumes, and Degraded whether something

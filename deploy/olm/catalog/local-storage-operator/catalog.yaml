@@ -81,6 +81,7 @@ properties:
               },
               "fsType": "ext4",
               "storageClassName": "local-disks",
+              "undoWindow": "24h",
               "volumeMode": "Filesystem"
             }
           },
@@ -97,6 +98,7 @@ properties:
                     "/dev/disk/by-id/wwn-0x5000c500a0b1c2d3"
                   ],
                   "storageClassName": "local-block",
+                  "undoWindow": "24h",
                   "volumeMode": "Block"
                 }
               ]
@@ -114,7 +116,8 @@ properties:
                   "/var/mnt/local-pool"
                 ]
               },
-              "storageClassName": "local-pool"
+              "storageClassName": "local-pool",
+              "undoWindow": "24h"
             }
           },
           {
@@ -237,6 +240,11 @@ properties:
         - description: Taints that the node agents tolerate.
           displayName: Tolerations
           path: tolerations
+        - description: |-
+            How long a volume keeps its data after its claim is deleted, such as 24h or 7d. Until then,
+            `kubectl local-storage restore` brings the claim back. Absent, Delete erases the data at once.
+          displayName: Undo Window
+          path: undoWindow
         - description: Block for raw devices, or Filesystem (the default).
           displayName: Volume Mode
           path: volumeMode
@@ -429,6 +437,11 @@ properties:
         - description: Taints that the node agents tolerate.
           displayName: Tolerations
           path: tolerations
+        - description: |-
+            How long a volume keeps its data after its claim is deleted, such as 24h or 7d. Until then,
+            `kubectl local-storage restore` brings the claim back. Absent, Delete erases the data at once.
+          displayName: Undo Window
+          path: undoWindow
         statusDescriptors:
         - description: >-
             Available says whether claims can get volumes, and Degraded whether something

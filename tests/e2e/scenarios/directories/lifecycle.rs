@@ -129,3 +129,25 @@ fn a_released_directory_is_kept_while_a_claim_of_any_name_names_its_volume() {
     s.await_gone(PV, volume.name());
     s.on(NODE1, &format!("test ! -e {}", path(&volume)));
 }
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn a_directory_is_restored_within_its_undo_window_and_a_typo_in_the_window_deletes_nothing() {
+    let s = begin("dir-undo");
+    let window = |value: &str| json!({"metadata": {"annotations": {"local.storage.openshift.io/undo-window": value}}});
+    configure(&s, &on_all_nodes(&base(&s, "base")), json!({}));
+    create_class(&s, "a", window("24"));
+    claim_on(&s, NODE1, "data", "a", json!({}));
+    let volume = await_volume(&s, "data");
+    s.on(NODE1, &format!("echo rows >{}/file", path(&volume)));
+    s.release("data");
+    s.await_event(volume.name(), "UndoWindow", "must be a duration");
+
+    s.patch(CLASS, &s.named("a"), window("24H"));
+    s.await_undo_window(&volume);
+    s.restore(&volume, "data");
+    assert_eq!(s.exec("data", "cat /data/file"), "rows");
+    s.end_undo_window("data", &volume);
+    s.await_gone(PV, volume.name());
+    s.on(NODE1, &format!("test ! -e {}", path(&volume)));
+}

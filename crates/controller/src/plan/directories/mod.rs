@@ -60,6 +60,10 @@ impl LocalPath {
         }
     }
 
+    pub fn is_serving(&self) -> bool {
+        self.published.as_ref().is_some_and(|published| published.paused_by.is_none())
+    }
+
     pub fn render(&self, observed: &ClusterState) -> Vec<Rendered> {
         let Some(published) = &self.published else { return Vec::new() };
         let agents = self.config.iter().flat_map(|config| agents::render(observed, published, config));

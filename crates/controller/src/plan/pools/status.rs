@@ -6,6 +6,7 @@ use lso_api::pool::{AGENT, Pool, PoolSpec};
 use lso_api::quantity::approximate;
 use lso_api::scheduling::NodeFacts;
 use lso_api::text::{count, sample};
+use lso_api::undo::UndoState;
 use lso_api::volume::Usage;
 use lso_api::{Finding, LocalVolumePoolStatus, PoolReason, PoolReport, Reason, ResourceReason};
 
@@ -14,6 +15,7 @@ use super::{claims, class};
 use crate::objects::{CSI_DRIVER, MONITORING_GROUP, STORAGE_CLASS};
 use crate::plan::owners::finish;
 use crate::plan::status::{DaemonSetState, of_disks};
+use crate::plan::undo::IN_UNDO_WINDOW;
 use crate::pools::PoolObject;
 use crate::view::View;
 
@@ -224,6 +226,9 @@ pub fn awaited(view: &View, pool: &Pool) -> Vec<String> {
     let volumes =
         volumes.filter(|_| other_operator(view).is_none()).map(|volume| match (volume.claim_name(), volume.usage) {
             (Some(claim), Usage::Bound) => format!("{} (bound to {claim})", volume.name),
+            _ if volume.deleted_on_release && volume.undo == UndoState::Open => {
+                format!("{} ({IN_UNDO_WINDOW})", volume.name)
+            }
             _ if volume.is_due() => format!("{} (waiting for node {})", volume.name, volume.node),
             _ => format!("{} (retained: delete it)", volume.name),
         });

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use lso_api::names::annotation::{BOUND_BY_CONTROLLER, WIPE_POLICY};
+use lso_api::names::annotation::{UNDO_ENDED, UNDO_WINDOW};
 use lso_api::owner::OwnerKind;
 use lso_api::volume::{ClaimRef, Usage};
 use lso_api::{ClassStatus, Decision, LinkPolicy, LocalVolumeNodeStatus, ReclaimPolicy, WipePolicy};
@@ -62,6 +63,7 @@ pub enum VolumeAction {
     ForceDelete,
     ClearClaimRef,
     FlipPolicy,
+    OpenOrEndUndoWindow,
     NameOrUnname,
     PreferLink,
 }
@@ -129,8 +131,17 @@ pub fn any() -> impl Strategy<Value = Action> {
         H::Reinstall { outlasts_grace_period: true },
     ];
     let everyday = select(&[V::BindAndWriteRaw, V::BindAndFormat, V::Release, V::Release][..]);
-    let unusual =
-        select(&[V::Delete, V::ForceDelete, V::ClearClaimRef, V::FlipPolicy, V::NameOrUnname, V::PreferLink][..]);
+    let unusual = select(
+        &[
+            V::Delete,
+            V::ForceDelete,
+            V::ClearClaimRef,
+            V::FlipPolicy,
+            V::OpenOrEndUndoWindow,
+            V::NameOrUnname,
+            V::PreferLink,
+        ][..],
+    );
     let paths = proptest::collection::btree_set(0..3 * SLOTS, 0..4);
     let policy = || select(&[ReclaimPolicy::Delete, ReclaimPolicy::Retain][..]);
     let cluster = prop_oneof![
@@ -291,6 +302,15 @@ impl VolumeAction {
                 pv.volume.reclaim_policy = if pv.volume.is_deleted_on_release() { "Retain" } else { "Delete" }.into();
                 pv.is_patched = true;
             }),
+            VolumeAction::OpenOrEndUndoWindow => {
+                let volume = &world.volumes[name].volume;
+                let claim = volume.claim.clone().filter(|_| !volume.deleting)?;
+                let (key, value) = match (rules::is_undoable(volume), volume.usage) {
+                    (true, Usage::Released) => (UNDO_ENDED, claim.uid),
+                    _ => (UNDO_WINDOW, "24h".to_owned()),
+                };
+                world.update(name, |pv| drop(pv.volume.annotations.insert(key.to_owned(), value)));
+            }
             VolumeAction::NameOrUnname => world.volumes.get_mut(name)?.is_named ^= true,
             VolumeAction::PreferLink => world.device_links.get_mut(name)?.policy = LinkPolicy::PreferredLinkTarget,
         }

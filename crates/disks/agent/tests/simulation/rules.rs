@@ -1,5 +1,6 @@
 //! The safety rules, judged by what is true rather than by what the agent knows.
 
+use lso_api::names::annotation::{UNDO_ENDED, UNDO_WINDOW};
 use lso_api::owner::{Owner, OwnerKind, Selection};
 use lso_api::volume::{Usage, Volume};
 use lso_api::{DiskState, Reason, ReclaimPolicy, WipePolicy};
@@ -29,11 +30,17 @@ pub fn check_offer(world: &mut World, drive: usize, volume: &Volume) {
     assert!(!real.owed_zeroing, "rule 5, hazard 37: drive {drive} is offered before it is zeroed");
 }
 
+pub fn is_undoable(volume: &Volume) -> bool {
+    let claim = volume.claim.as_ref().map(|claim| &claim.uid);
+    volume.annotations.contains_key(UNDO_WINDOW) && volume.annotations.get(UNDO_ENDED) != claim
+}
+
 /// The agent's deletion is also its live check of a release.
 pub fn check_deletion(world: &mut World, name: &str) {
     let pv = &world.volumes[name];
     assert!(pv.volume.usage != Usage::Bound, "the agent deletes {name}, which is bound");
-    if pv.volume.usage == Usage::Released && pv.volume.is_deleted_on_release() && pv.was_bound && pv.was_unnamed {
+    let is_erased = pv.volume.is_deleted_on_release() && !is_undoable(&pv.volume);
+    if pv.volume.usage == Usage::Released && is_erased && pv.was_bound && pv.was_unnamed {
         let drive = &mut world.drives[pv.drive];
         drive.may_be_erased |= drive.writer != Writer::Stranger;
     }
@@ -174,6 +181,7 @@ fn check_volumes(world: &World) {
                 let volumes = world.volumes.values().filter(|other| other.drive == pv.drive);
                 assert_eq!(volumes.count(), 1, "rule 2: {name} offers a disk that has another PV");
             }
+            Usage::Released if is_undoable(&pv.volume) => {}
             Usage::Released if pv.volume.is_deleted_on_release() && !drive.mounted && !pv.is_named => {
                 assert!(entry.needs_attention, "rule 7: {name} stays released: {entry:?}");
             }

@@ -37,7 +37,7 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
                 }
                 Outcome::new(DiskState::Bound, DiskReason::Bound.because(message))
             }
-            Usage::Released if disk_use.is_erased_on_release => match self.whereabouts {
+            Usage::Released if disk_use.is_erased_on_release && disk_use.undo.is_none() => match self.whereabouts {
                 // The old disk of a replacement. Should it come back, nobody can say what it has been through.
                 _ if disk_use.deleting && self.is_beyond_reach() => {
                     return self.confirmed(disk_use, self.hold(HoldReason::RetainedData));
@@ -53,10 +53,16 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
             },
             Usage::Released => match self.retain(disk_use, released, had_signature, needs) {
                 Some(moving_on) => return moving_on,
-                None => Outcome::new(
-                    DiskState::Released,
-                    DiskReason::Retained.because(format!("{} keeps the data of {claim}", disk_use.name)),
-                ),
+                None => {
+                    let keeps = format!("{} keeps the data of {claim}", disk_use.name);
+                    let verdict = match &disk_use.undo {
+                        Some(how) => {
+                            DiskReason::UndoWindow.because(format!("{keeps} until its undo window ends. {how}"))
+                        }
+                        None => DiskReason::Retained.because(keeps),
+                    };
+                    Outcome::new(DiskState::Released, verdict)
+                }
             },
         };
         self.unless_lost(disk_use, outcome)

@@ -20,5 +20,6 @@ mod reclaim;
 #[path = "../support/resources.rs"]
 mod resources;
 mod taking;
+mod undo;
 mod volumes;
 mod withdrawing;

@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::PersistentVolume;
 use lso_api::names::{self, annotation};
 use lso_api::pool::{DRIVER, NODE_KEY, NODE_LABEL, POOL_KEY, VOLUME_FINALIZER};
+use lso_api::undo::{Undo, UndoState};
 use lso_api::volume::{ClaimRef, Usage, Volume};
 use lso_api::{ReclaimPolicy, VolumeMode, quantity, without_nulls};
 use serde_json::{Value, json};
@@ -23,6 +24,7 @@ pub struct PoolVolume {
     pub claim: Option<ClaimRef>,
     pub capacity: u64,
     pub deleted_on_release: bool,
+    pub undo: UndoState,
     pub deleting: bool,
     pub finalizers: Vec<String>,
     pub problem: Option<String>,
@@ -50,6 +52,7 @@ impl PoolVolume {
             is_labelled: volume.labels.get(NODE_LABEL) == Some(&names::label_value(&node)),
             node,
             deleted_on_release: volume.is_deleted_on_release(),
+            undo: Undo::of(&volume).state(),
             problem: volume.annotations.get(annotation::PROBLEM).cloned(),
             name: volume.name,
             uid: volume.uid,
@@ -62,9 +65,10 @@ impl PoolVolume {
         })
     }
 
-    /// Whether it is released under `Delete`, and still ours to act on.
+    /// Whether it is released under `Delete`, past any undo window, and still ours to act on.
     pub fn is_due(&self) -> bool {
-        self.usage == Usage::Released && self.deleted_on_release && (!self.deleting || self.has_finalizer())
+        let is_erased = self.deleted_on_release && self.undo != UndoState::Open;
+        self.usage == Usage::Released && is_erased && (!self.deleting || self.has_finalizer())
     }
 
     pub fn has_finalizer(&self) -> bool {

@@ -3,6 +3,7 @@
 mod cloning;
 mod expansion;
 mod snapshots;
+mod undo;
 mod using;
 
 use lso_tests::*;
