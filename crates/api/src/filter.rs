@@ -4,14 +4,14 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use lso_disk::Disk;
 
 use crate::quantity::{self, approximate};
-use crate::{DeviceInclusionSpec, DiskReason, Finding, LocalVolumeSetSpec, Reason, glob};
+use crate::{DeviceExclusionSpec, DeviceInclusionSpec, DiskReason, Finding, LocalVolumeSetSpec, Reason, glob};
 
 const DEFAULT_MIN_SIZE: u64 = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Filter {
     include: DeviceInclusionSpec,
-    excluded_names: Vec<String>,
+    exclude: DeviceExclusionSpec,
     min_size: u64,
     max_size: u64,
     pub max_count: Option<usize>,
@@ -33,7 +33,7 @@ impl TryFrom<&LocalVolumeSetSpec> for Filter {
             min_size: bytes("minSize", &include.min_size)?.unwrap_or(default_min_size),
             max_size: bytes("maxSize", &include.max_size)?.unwrap_or(u64::MAX),
             include,
-            excluded_names: spec.device_exclusion_spec.clone().unwrap_or_default().device_name_filter,
+            exclude: spec.device_exclusion_spec.clone().unwrap_or_default(),
             max_count: spec.max_device_count.map(|count| usize::try_from(count).unwrap_or(0)),
         })
     }
@@ -69,6 +69,9 @@ impl Filter {
         if let Some(finding) = self.size_mismatch(disk.size).or_else(|| self.name_mismatch(&disk.name)) {
             return Some(finding);
         }
+        if let Some(id) = self.exclude.device_ids.iter().find(|id| disk.answers_to(id)) {
+            return Some(DiskReason::IdExcluded.because(format!("{id:?} is in deviceIds")));
+        }
         foreign_transport(disk).filter(|_| include.transports.is_empty())
     }
 
@@ -85,7 +88,7 @@ impl Filter {
     }
 
     fn name_mismatch(&self, name: &str) -> Option<Finding> {
-        self.excluded_names.iter().find_map(|pattern| {
+        self.exclude.device_name_filter.iter().find_map(|pattern| {
             let message = match glob::matches(pattern, name) {
                 Some(false) => return None,
                 Some(true) => format!("its name matches {pattern:?} in deviceNameFilter"),

@@ -6,6 +6,7 @@
 //! This is the only crate whose public items are kept from release to release.
 
 pub mod condition;
+pub mod cordon;
 mod decision;
 pub mod filter;
 pub mod glob;

@@ -57,6 +57,10 @@ pub mod annotation {
     pub const UNDO_ENDED: &str = "local.storage.openshift.io/undo-ended";
     /// On a StorageClass: `"true"` has the claims of a node that is gone deleted.
     pub const DELETE_LOST_CLAIMS: &str = "local.storage.openshift.io/delete-claims-of-lost-nodes";
+    /// On a Node: the disks that take no new volume, by serial, WWN or by-id link, separated by commas.
+    pub const CORDONED_DISKS: &str = "local.storage.openshift.io/cordoned-disks";
+    /// On a LocalVolumeSet or LocalVolume: `"true"` lets it be deleted without waiting for its volumes, which stay as they are.
+    pub const LEAVE_VOLUMES: &str = "local.storage.openshift.io/leave-volumes";
     /// On a node's [`farewell_name`](super::farewell_name) Lease: UIDs of PVs, separated by commas.
     pub const WITHDRAWN_VOLUMES: &str = "local.storage.openshift.io/withdrawn-volumes";
     /// On a LocalVolumeNode, followed by a hold's id: the user's decision.

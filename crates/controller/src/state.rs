@@ -66,7 +66,13 @@ pub struct OwnerObject {
     pub owner: Owner,
     pub version: String,
     pub finalizers: Vec<String>,
+    /// Whether its deletion does not wait for the volumes that claims have or had.
+    pub leaves_volumes: bool,
     pub status: Value,
+}
+
+fn is_true(annotations: &BTreeMap<String, String>, key: &str) -> bool {
+    annotations.get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
 }
 
 impl OwnerObject {
@@ -75,6 +81,7 @@ impl OwnerObject {
             owner: Owner::read(kind, &object),
             version: object.resource_version().unwrap_or_default(),
             finalizers: object.finalizers().to_vec(),
+            leaves_volumes: is_true(object.annotations(), annotation::LEAVE_VOLUMES),
             status: object.data["status"].take(),
         }
     }
@@ -124,7 +131,6 @@ impl From<StorageClass> for Class {
         let makers = (class.managed_fields().iter())
             .filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| fields.0.get("f:provisioner").is_some()))
             .map(|entry| matches!(entry.manager.as_deref(), Some(names::FIELD_MANAGER | names::OPERATOR)));
-        let opt_in = class.annotations().get(annotation::DELETE_LOST_CLAIMS);
         let made_by_operator = makers.reduce(|all, one| all && one).unwrap_or(false);
         let manifest = || {
             let ObjectMeta { name, labels, annotations, .. } = class.metadata.clone();
@@ -140,7 +146,7 @@ impl From<StorageClass> for Class {
             of_pool: lso_pool_plan::Class::read(&class),
             reclaim_policy: class.reclaim_policy.as_deref().map(ReclaimPolicy::of).unwrap_or_default(),
             manifest: made_by_operator.then(|| Box::new(manifest())),
-            deletes_lost_claims: opt_in.is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
+            deletes_lost_claims: is_true(class.annotations(), annotation::DELETE_LOST_CLAIMS),
             labels: class.metadata.labels.unwrap_or_default(),
         }
     }

@@ -53,7 +53,7 @@ pub enum Command {
         #[command(flatten)]
         format: FormatFlag,
     },
-    /// Erase a held disk, a pool's volume that has no PV, or a PV that is in its undo window
+    /// Erase a disk that is held or skipped for its old data, a pool's volume that has no PV, or a PV that is in its undo window
     Wipe(HeldDisk),
     /// Use a held disk as it is, with its data, or give a pool's volume a PV again
     Keep {
@@ -74,6 +74,10 @@ pub enum Command {
         #[arg(short, long)]
         yes: bool,
     },
+    /// Take a disk out of service: its free PV goes, no new volume lands on it, and its bound volumes stay
+    Cordon(NodeDisk),
+    /// Put a cordoned disk back in service
+    Uncordon(NodeDisk),
     /// Drop what is known of a missing disk, or of a node that is gone, without writing to any disk
     Forget {
         /// The node
@@ -112,6 +116,14 @@ pub struct FormatFlag {
     /// The output format
     #[arg(short, long, ignore_case = true)]
     pub output: Option<Format>,
+}
+
+#[derive(Debug, Args)]
+pub struct NodeDisk {
+    /// The disk's node
+    pub node: String,
+    /// Its kernel name, path, serial, WWN or PV
+    pub disk: String,
 }
 
 #[derive(Debug, Args)]

@@ -56,7 +56,7 @@ impl View for Disks<'_> {
                 disk.model.clone(),
                 disk.identity.serial.clone().unwrap_or_default(),
                 disk.paths.first().cloned().unwrap_or_default(),
-                disk.state.to_string(),
+                format!("{}{}", disk.state, if disk.cordoned { ",Cordoned" } else { "" }),
                 volume.storage_class,
                 volume.name,
                 volume.claim.or(disk.last_claim.clone()).unwrap_or_default(),

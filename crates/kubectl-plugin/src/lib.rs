@@ -9,6 +9,7 @@ mod check;
 mod cli;
 mod completion;
 mod connection;
+mod cordon;
 mod decide;
 mod disks;
 #[cfg(test)]
@@ -46,6 +47,8 @@ pub async fn run(Cli { command, target }: Cli) -> anyhow::Result<()> {
         Command::Wipe(disk) => decide::run(&connect().await?, Decision::Wipe, None, &disk).await,
         Command::Keep { disk, claim } => decide::run(&connect().await?, Decision::Keep, claim, &disk).await,
         Command::Restore { volume, claim, yes } => undo::restore(&connect().await?, volume.trim(), claim, yes).await,
+        Command::Cordon(disk) => cordon::cordon(&connect().await?, &disk).await,
+        Command::Uncordon(disk) => cordon::uncordon(&connect().await?, &disk).await,
         Command::Forget { node, disk, yes } => forget::run(&connect().await?, node, disk, yes).await,
         Command::Check => check::run(&connection::client(&target).await?).await,
         Command::Gather { file } => gather::run(&connect().await?, file).await,

@@ -27,6 +27,7 @@ mod platforms;
 mod plugin;
 mod pools;
 mod privilege;
+mod service;
 mod sets;
 mod stuck;
 mod takeover;

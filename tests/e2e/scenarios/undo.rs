@@ -64,8 +64,10 @@ fn a_window_waits_for_the_controller_and_a_restore_that_is_asked_too_late_fails_
 
     // Only the agent sees that the set now has a window.
     s.scale_operator(0);
-    s.apply_set(json!({"volumeMode": "Block", "undoWindow": "3s"}));
-    s.await_next_pass();
+    let set = s.apply_set(json!({"volumeMode": "Block", "undoWindow": "3s"}));
+    let is_seen =
+        |entry: &Value| entry["uid"] == set.uid() && entry["observedGeneration"] == set["metadata"]["generation"];
+    s.await_object(REPORT, NODE1, "to know the edit", |report| report["status"]["owners"].items().iter().any(is_seen));
     s.release("data");
     s.await_verdict(&disk, "UndoWindow");
     assert_eq!(first_bytes(&s, &disk), "rows");

@@ -84,6 +84,11 @@ pub struct DeviceExclusionSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub device_name_filter: Vec<String>,
+    /// Disks by their serial, WWN or link in /dev/disk/by-id, in any case. Unlike kernel names, these last through a
+    /// reboot. A disk's partitions are excluded with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub device_ids: Vec<String>,
 }
 
 /// What the controller and the nodes report.

@@ -115,9 +115,12 @@ pub struct DiskReport {
     /// The wipe that is under way.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "if_known")]
     pub wipe: Option<WipeReport>,
-    /// The decision that it waits for.
+    /// The decision that it waits for or, if it is skipped only for its old data, is open to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<HoldReport>,
+    /// Whether an admin has taken it out of service, so that it takes no new volume.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cordoned: bool,
     /// Whether a person should look at it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs_attention: bool,

@@ -16,11 +16,13 @@ reasons! {
         ForeignTransport: "It is a network or virtual device that another system \
             probably owns. List its transport in `transports` to take it.",
         NameExcluded: "Its kernel name matches `deviceNameFilter`, or a glob there is malformed.",
+        IdExcluded: "Its serial, WWN or by-id link is in `deviceIds`.",
+        Cordoned: "An admin has taken it out of service. `uncordon` puts it back.",
         MaxDeviceCount: "The node already has `maxDeviceCount` disks in this class.",
     }
     IN_USE = "A disk is someone else's" {
         HasSignature: "It holds a filesystem, a RAID or volume manager label, or a partition table. \
-            If the data is not needed, erase it with `wipefs -a`.",
+            If the data is not needed, erase it with `wipe`, or on the node with `wipefs -a`.",
         HasPartitions: "The kernel knows partitions of it. \
             Select those with the type `part`, or erase the table.",
         FirmwarePartition: "Its partition type or label marks it as a boot or firmware \

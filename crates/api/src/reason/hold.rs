@@ -4,6 +4,7 @@ reasons! {
     HoldReason
     HOLDS = "A disk is held" {
         RetainedData: "Its PV is gone and it still holds a tenant's data.",
+        OldData: "It held data before it was ours, and an admin has asked for that to be erased.",
         VolumeVanished: "Its PV disappeared without a release that this node saw.",
         UnknownRelease: "Its PV is released, but this node never saw it bound, as after a restore.",
         RecordLost: "The node's record of it was lost or damaged, and its PV does not tell what it holds.",

@@ -16,6 +16,8 @@ impl Reason {
             Reason::WrongTransport => "on another transport",
             Reason::ForeignTransport => "from another storage system",
             Reason::NameExcluded => "excluded by name",
+            Reason::IdExcluded => "excluded by id",
+            Reason::Cordoned => "cordoned",
             Reason::MaxDeviceCount => "over maxDeviceCount",
             Reason::HasSignature => "holding data",
             Reason::HasPartitions => "partitioned",

@@ -19,6 +19,8 @@ pub enum Reason {
     WrongTransport,
     ForeignTransport,
     NameExcluded,
+    IdExcluded,
+    Cordoned,
     MaxDeviceCount,
     HasSignature,
     HasPartitions,
@@ -63,6 +65,7 @@ pub enum Reason {
     LinkBroken,
     // HoldReason
     RetainedData,
+    OldData,
     VolumeVanished,
     UnknownRelease,
     RecordLost,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lso_api::condition::{self, Condition};
 use lso_api::names::{self, finalizer};
 use lso_api::owner::OwnerKind;
+use lso_api::volume::Usage;
 use lso_api::{Generation, LocalVolumeSetStatus, LocalVolumeStatus};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use super::status::{self, DaemonSetState};
 use super::{Names, Reconciler, Sequence, Step, UNLIMITED, classes, reclaim, warn};
 use crate::changes::Changes;
-use crate::state::{ClusterState, OwnerObject};
+use crate::state::{ClusterState, OurVolume, OwnerObject};
 
 pub const LOCAL_VOLUMES: Reconciler = Reconciler {
     kind: "LocalVolume",
@@ -48,12 +49,14 @@ fn plan(observed: &ClusterState, kind: OwnerKind, name: &str) -> Vec<Sequence> {
     let with_finalizers =
         |finalizers| vec![Step::SetFinalizers { owner: owner.id.clone(), version: object.version.clone(), finalizers }];
     let mut finalizers = object.finalizers.clone();
+    let is_left =
+        |volume: &OurVolume| observed.is_lost(&volume.node) || (object.leaves_volumes && volume.usage != Usage::Free);
     match (owner.deleted.is_some(), owner.protected) {
         (false, false) => {
             finalizers.push(finalizer::OWNER.to_owned());
             vec![with_finalizers(finalizers), write_status(observed, object)]
         }
-        (true, true) if observed.volumes_of(owner).all(|volume| observed.is_lost(&volume.node)) => {
+        (true, true) if observed.volumes_of(owner).all(is_left) => {
             finalizers.retain(|name| name != finalizer::OWNER);
             // A class is gone by the time that its owner is.
             Vec::from_iter((!classes::is_letting_go_of(observed, owner)).then(|| with_finalizers(finalizers)))

@@ -1,5 +1,7 @@
 //! What a disk in custody is used for, in the few terms that custody needs.
 
+use std::time::Duration;
+
 use lso_api::owner::OwnerId;
 use lso_api::volume::{ClaimRef, Usage};
 use lso_api::{Finding, VolumeMode, WipePolicy};
@@ -29,6 +31,8 @@ pub struct DiskUse {
     /// Whether it shows that it has had a tenant, even if it is free again.
     pub had_tenant: bool,
     pub is_erased_on_release: bool,
+    /// The length of the undo window that it has been given.
+    pub undo_window: Option<Duration>,
     /// Set while its release may still be undone, with how. Until then its data is kept as if it were retained.
     pub undo: Option<String>,
     /// What to say if its data is retained only because we do not support what was asked for.

@@ -74,17 +74,17 @@ pub fn plan<P: Publisher>(observed: &NodeState<P>) -> Plan<P> {
         }
         let judgement = intake.judge(seen, None, &mut needs);
         tasks.extend(judgement.task.clone().map(|task| (task.key, task.steps)));
+        tasks.extend(intake.hold_for_wipe(seen, &judgement).map(|task| (task.key, task.steps)));
         judged.push((seen, judgement));
     }
 
-    let holds: BTreeSet<&String> =
-        outcomes.iter().filter_map(|(_, outcome)| Some(&outcome.hold.as_ref()?.id)).collect();
     let tasks = tasks.into_iter().filter(|(_, steps)| !steps.is_empty());
     let mut tasks: Vec<Task<P>> = tasks.map(|(key, steps)| Task { key, steps }).collect();
     let busy = tasks.iter().filter(|task| !task.is_chore() && !observed.failures.contains_key(&task.key));
     let busy: BTreeSet<String> = busy.map(|task| task.key.clone()).collect();
     let (report, refusals, settled) = report::build(&view, &outcomes, &judged, &busy);
     if settled {
+        let holds = BTreeSet::from_iter(report.disks.iter().filter_map(|disk| Some(&disk.hold.as_ref()?.id)));
         tasks.extend(
             leftovers(&view, &intake.locks, &holds).map(|(key, step)| Task { key: key.clone(), steps: vec![step] }),
         );

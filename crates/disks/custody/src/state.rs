@@ -22,6 +22,8 @@ pub struct NodeState<P> {
     pub damaged_records: BTreeSet<String>,
 
     pub node: NodeFacts,
+    /// The names of the disks that take no new volume.
+    pub cordoned: Vec<String>,
     pub owners: Vec<Owner>,
     /// What the [`Publisher`] has observed. Custody does not look inside.
     pub published: P,

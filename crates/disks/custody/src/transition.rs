@@ -53,6 +53,10 @@ pub enum Event<'a> {
         use_id: Option<&'a str>,
         now: Timestamp,
     },
+    /// A person has asked, under this id, for a disk that was not ours to be erased.
+    WipeRequested {
+        hold: String,
+    },
     /// The use of a held disk turns out to be released by the claim of this UID. No decision so far was about its data.
     ReleasedBy(Option<String>),
     /// The use of a held disk is being deleted.
@@ -124,6 +128,9 @@ impl Record {
                 let had_signature = self.stage.had_signature() && reason != HoldReason::ChangedWhileAway;
                 let claim = if let Held(old) = &self.stage { old.claim.clone() } else { None };
                 Held(Hold { had_signature, claim, ..hold(reason, use_id.map(str::to_owned), now) })
+            }
+            (Ready { content: Found, .. }, Event::WipeRequested { hold: id }) => {
+                Held(Hold { id, ..hold(HoldReason::OldData, None, Timestamp::UNIX_EPOCH) })
             }
             (Held(hold), Event::SignatureSeen(had_signature)) => Held(Hold { had_signature, ..hold }),
             (Held(hold), Event::ReleasedBy(claim)) => {

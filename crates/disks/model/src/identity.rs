@@ -128,7 +128,7 @@ impl Identity {
     }
 
     /// The WWID, unless it is one that firmware hands to every disk: a type digit and a counter, the rest padding.
-    fn real_wwid(&self) -> Option<&str> {
+    pub(crate) fn real_wwid(&self) -> Option<&str> {
         let wwid = self.wwid.as_deref()?;
         let digits = wwid.split_once('.').map_or(wwid, |(_, digits)| digits);
         let telling = digits.chars().filter(|digit| !matches!(digit, '0' | 'f' | '-')).count();

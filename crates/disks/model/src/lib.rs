@@ -7,6 +7,7 @@
 
 mod device;
 mod identity;
+mod naming;
 mod probe;
 
 pub use device::{Disk, Partition, Transport, UdevHints, Use};

@@ -70,7 +70,7 @@ pub fn patch(
 ) -> Option<Value> {
     let mut new_labels = Map::new();
     for (key, value) in labels(view, record) {
-        if volume.labels.get(key).is_none_or(|old| key == label::NODE && *old != value) {
+        if volume.labels.get(key).is_none_or(|old| [label::NODE, label::OWNER_NAME].contains(&key) && *old != value) {
             new_labels.insert(key.to_owned(), value.into());
         }
     }

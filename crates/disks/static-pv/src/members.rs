@@ -130,6 +130,7 @@ pub fn update(managed: &ManagedDisk, Member { membership: old, .. }: &Member) ->
     let is_selected = match view.owner_of(stored) {
         None => old.is_selected && view.observed.published.pools.is_none(),
         Some(owner) if owner.deleted.is_some() => false,
+        Some(_) if seen.is_some_and(|seen| view.cordon(&seen.disk).is_some()) => false,
         Some(owner) if owner.spec.is_err() || seen.is_none() || view.is_adopting() => old.is_selected,
         Some(_) => view.own_match(stored).is_some(),
     };

@@ -181,6 +181,7 @@ pub fn as_use(observed: &NodeState, volume: &Volume) -> DiskUse {
         claim: volume.claim.clone(),
         had_tenant: volume.annotations.contains_key(annotation::BOUND_BY_CONTROLLER),
         is_erased_on_release: volume.is_deleted_on_release(),
+        undo_window: Undo::of(volume).window.length().ok(),
         undo: undo_instructions(observed, volume),
         unsupported_policy: (volume.reclaim_policy == "Recycle").then(unsupported),
         deleting: volume.deleting,

@@ -165,7 +165,7 @@ fn with_disks(view: &View, pool: &Pool, owner: &Owner, (available, degraded): St
     let add_leaving = |why: Finding| match leaving.is_empty() {
         true => why,
         false => why.reason.because(format!(
-            "{}; no longer selected, and kept until their volumes are gone: {}",
+            "{}; cordoned or no longer selected, and kept until their volumes are gone: {}",
             why.message,
             sample(&leaving, ", ")
         )),

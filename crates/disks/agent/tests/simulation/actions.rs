@@ -414,11 +414,12 @@ fn decide(world: &mut World, decision: Decision, claim: &str, which: usize) -> O
     // To vouch for a stranger is the user's own mistake.
     let (disk, hold) = pick(offered.filter(|(disk, _)| !disk.name.is_empty() || decision != Decision::Keep), which)?;
     let (drive, id) = (world.drive_of(&disk.identity)?, hold.id.clone());
-    let is_standing = world
-        .ledger
-        .records
-        .values()
-        .any(|record: &Record| matches!(&record.stage, lso_custody::Stage::Held(hold) if hold.id == id));
+    let is_standing = !disk.state.is_ours()
+        || world
+            .ledger
+            .records
+            .values()
+            .any(|record: &Record| matches!(&record.stage, lso_custody::Stage::Held(hold) if hold.id == id));
     world.decisions.insert(id, format!("{decision}{claim}"));
     let drive = &mut world.drives[drive];
     // The report that the user went by says nothing of what a stranger has written since.

@@ -1,6 +1,7 @@
 //! Offers disks that have no use: new ones, and ours once they are clean.
 
 mod objections;
+mod old_data;
 mod take;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -115,6 +115,7 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
         let noun = P::noun(self.record.owner.as_ref());
         let mut why = match hold.reason {
             HoldReason::RetainedData => format!("its {noun} is gone and it still holds the tenant's data"),
+            HoldReason::OldData => "it holds data from before it was ours, which was to be erased".to_owned(),
             HoldReason::ChangedWhileAway => {
                 let holds = self.disk().and_then(Seen::signature).map_or("no signature", String::as_str);
                 format!("it was written to while this node could not see it, and now holds {holds}")

@@ -2,10 +2,12 @@
 
 use lso_api::WipePolicy;
 use lso_api::owner::{OwnerKind, Selection};
+use lso_api::undo::UndoWindow;
 use lso_api::volume::Usage;
 use lso_disk::Identity;
 
 use super::adopt;
+use crate::assign::Match;
 use crate::contents::{Contents, Fingerprint, Gap};
 use crate::machine::Seen;
 use crate::publisher::Publisher;
@@ -61,6 +63,10 @@ fn follow_disk<P: Publisher>(view: &View<P>, record: &mut Record, seen: &Seen, c
 }
 
 fn follow_owner<P: Publisher>(view: &View<P>, stored: &Record, record: &mut Record) {
+    if let Some(heir) = heir(view, stored) {
+        (record.owner, record.wipe_policy) = (Some(heir.owner.id.clone()), heir.rule.template.wipe_policy);
+        return;
+    }
     if let Some(own) = view.own_match(stored) {
         record.path = own.path.map(str::to_owned);
         record.wipe_policy = own.rule.template.wipe_policy;
@@ -82,6 +88,27 @@ fn follow_owner<P: Publisher>(view: &View<P>, stored: &Record, record: &mut Reco
         }
         _ => {}
     }
+}
+
+/// The set that takes a used disk over from a deleted one, as when a set is renamed. It must protect the data no less.
+fn heir<'a, P: Publisher>(view: &View<'a, P>, record: &Record) -> Option<Match<'a>> {
+    let (old, class) = (view.owner_of(record), &record.placement.as_ref()?.class);
+    let is_orphaned =
+        record.owner.as_ref()?.kind == OwnerKind::LocalVolumeSet && old.is_none_or(|it| it.deleted.is_some());
+    let seen =
+        view.whereabouts(record).proven().filter(|_| is_orphaned && matches!(record.stage, Stage::Used { .. }))?;
+    let undo_window = old
+        .and_then(|old| old.undo_window(class))
+        .map(UndoWindow::length)
+        .max(view.use_of(record)?.undo_window.map(Ok));
+    let is_fit = |by: &Match| {
+        let template = &by.rule.template;
+        by.owner.id.kind == OwnerKind::LocalVolumeSet
+            && by.class() == class
+            && (template.wipe_policy == WipePolicy::Zero || record.wipe_policy == WipePolicy::Quick)
+            && Some(template.undo_window.length()) >= undo_window
+    };
+    view.selections(&seen.disk, Some(record)).into_iter().filter_map(|(_, selection)| selection.ok()).find(is_fit)
 }
 
 fn is_wanted_zeroed<P: Publisher>(view: &View<P>, record: &Record) -> bool {

@@ -122,6 +122,7 @@ impl<'v, 'a, P: Publisher> Tallies<'v, 'a, P> {
         match path {
             _ if why.reason.is_brief() => _ = self.unsettled.insert(owner.id.clone()),
             _ if why.reason == Reason::Unmanaged || why.message.is_empty() => {}
+            Some(_) if why.reason == Reason::Cordoned => {}
             Some(path) => _ = tally.problems.insert(path.to_owned(), why),
             None => {
                 *tally

@@ -19,6 +19,7 @@ mod preview;
 mod reclaim;
 #[path = "../support/resources.rs"]
 mod resources;
+mod service;
 mod taking;
 mod undo;
 mod volumes;

@@ -78,6 +78,15 @@ fn a_pool_takes_its_own_disk_as_it_is_and_no_other_data_even_by_path() {
 }
 
 #[test]
+fn a_cordoned_member_stays_in_its_pool_and_takes_no_new_volume() {
+    let mut node = Node::with_member();
+    for (cordoned, is_selected) in [(vec!["s-SDA".to_owned()], false), (Vec::new(), true)] {
+        node.observed.cordoned = cordoned;
+        assert_eq!((node.reasons(), node.membership().is_selected), (vec![Reason::Bound], is_selected));
+    }
+}
+
+#[test]
 fn a_label_that_a_tenant_has_forged_gives_the_pool_no_disk() {
     let mut node = pool(Node::held(json!({}), holding("LVM2_member", &label_of("disks"))), json!({}));
     assert_eq!((node.reasons(), node.observed.published.members.len()), (vec![Reason::RetainedData], 0));

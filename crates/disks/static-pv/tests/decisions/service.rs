@@ -1,0 +1,108 @@
+//! Taking a disk out of service, erasing one that is skipped for its old data, and renaming a set.
+
+use lso_api::owner::OwnerKind::LocalVolumeSet;
+use lso_api::volume::Usage;
+use lso_api::{DiskState, Reason, WipePolicy, names};
+use lso_disk::Use;
+use serde_json::{Value, json};
+
+use crate::node::{Node, by_id, disk, holding, raw};
+use crate::resources;
+
+fn cordon(node: &mut Node) {
+    node.observed.cordoned = Vec::from_iter(node.sda().disk.identity.best_name());
+    node.run(2);
+}
+
+#[test]
+fn a_cordoned_disk_has_no_free_volume_under_any_kernel_name_until_it_is_uncordoned() {
+    let by_path = || Node::with([disk("sda")]).local_volume(&[&by_id("ata-sda")]);
+    for mut node in [Node::offering(json!({})), by_path()] {
+        node.run(3);
+        cordon(&mut node);
+        node.replace_disks([lso_disk::Disk { name: "sdq".into(), ..disk("sda") }]);
+        let report = node.run(3).report;
+        let entry = &report.disks[0];
+        assert_eq!((entry.state, entry.verdict.reason, entry.cordoned), (DiskState::Free, Reason::Cordoned, true));
+        assert!(node.observed.published.volumes.is_empty() && report.owners[0].problems.is_empty());
+        node.observed.cordoned.clear();
+        assert_eq!((node.reasons(), node.has_wiped()), (vec![Reason::Provisioned], false));
+    }
+}
+
+#[test]
+fn a_cordon_leaves_a_bound_volume_alone_and_its_release_erases_the_disk_and_offers_nothing() {
+    let mut node = Node::used(json!({}), raw(1));
+    cordon(&mut node);
+    let entry = node.report_of("sda");
+    assert_eq!((entry.state, entry.cordoned, entry.needs_attention), (DiskState::Bound, true, false));
+    node.make_volumes(Usage::Released);
+    node.run(1);
+    assert!(node.has_wiped());
+    node.finish_wipes();
+    assert_eq!(node.reasons(), [Reason::Cordoned]);
+}
+
+fn with_old_data(spec: Value) -> Node {
+    let mut node = Node::with([disk("sda")]);
+    node.write(holding("xfs", "old"));
+    node.resource(LocalVolumeSet, spec)
+}
+
+fn order_wipe(node: &mut Node) {
+    let hold = node.report_of("sda").hold.unwrap();
+    node.observed.decisions.insert(hold.id, "wipe".into());
+}
+
+#[test]
+fn old_data_is_erased_on_request_and_to_the_standard_of_the_set_that_wants_the_disk() {
+    let mut node = with_old_data(json!({ "storageClassName": "fast", "wipePolicy": "Zero" }));
+    assert!(!node.report_of("sda").needs_attention && !node.has_wiped());
+    order_wipe(&mut node);
+    node.run(2);
+    assert_eq!(node.last_wipe().unwrap().policy, WipePolicy::Zero);
+    node.finish_wipes();
+    assert_eq!(node.reasons(), [Reason::Provisioned]);
+}
+
+#[test]
+fn an_order_does_not_reach_other_data_a_disk_in_use_or_one_that_nothing_selects() {
+    let changes: [fn(&mut Node); 3] = [
+        |node| node.write(holding("xfs", "new")),
+        |node| node.sda().disk.uses.push(Use::Mounted("/data".into())),
+        |node| node.observed.owners.clear(),
+    ];
+    for change in changes {
+        let mut node = with_old_data(json!({ "storageClassName": "fast" }));
+        order_wipe(&mut node);
+        let order = std::mem::take(&mut node.observed.decisions);
+        change(&mut node);
+        node.observed.decisions = order;
+        node.run(3);
+        assert!(!node.has_wiped() && node.observed.ledger.records.is_empty());
+    }
+}
+
+#[test]
+fn a_bound_volume_of_a_deleted_set_passes_to_one_of_the_same_class_that_protects_it_no_less() {
+    let careful = || json!({ "wipePolicy": "Zero", "undoWindow": "2h" });
+    for (changes, is_deleted, passes) in [
+        (json!({}), true, true),
+        (json!({ "undoWindow": "3h" }), true, true),
+        (json!({}), false, false),
+        (json!({ "storageClassName": "other" }), true, false),
+        (json!({ "deviceInclusionSpec": { "models": ["other"] } }), true, false),
+        (json!({ "wipePolicy": "Quick" }), true, false),
+        (json!({ "undoWindow": "1h" }), true, false),
+    ] {
+        let (mut node, mut spec) = (Node::used(careful(), raw(1)), careful());
+        spec["storageClassName"] = "fast".into();
+        spec.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        node.observed.owners[0].deleted = is_deleted.then_some(node.observed.machine.now);
+        let mut heir = resources::owner(LocalVolumeSet, "heir", 1, spec);
+        heir.id.name = "heir".into();
+        let mut node = node.owner(heir);
+        assert_eq!(node.reasons(), [Reason::Bound]);
+        assert_eq!(node.volume().labels[names::label::OWNER_NAME] == "heir", passes, "{changes} {is_deleted}");
+    }
+}
