@@ -24,6 +24,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Available')].status
       name: Available
       type: string
+    - jsonPath: .status.conditions[?(@.type=='Degraded')].status
+      name: Degraded
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -45,6 +48,14 @@ spec:
                 description: Disks to leave alone although they match.
                 nullable: true
                 properties:
+                  deviceIds:
+                    description: |-
+                      Disks by their serial, WWN or link in /dev/disk/by-id, in any case. Unlike kernel names, these last through a
+                      reboot. A disk's partitions are excluded with it.
+                    items:
+                      type: string
+                    maxItems: 1024
+                    type: array
                   deviceNameFilter:
                     description: |-
                       Globs on the whole kernel name, such as sda or nvme0n*. They know *, ?, [a-z], [^a] and backslash escapes.

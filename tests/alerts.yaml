@@ -192,3 +192,28 @@ tests:
         expr: ALERTS{alertstate="firing"}
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="LvSetDeletionAlert",alertstate="firing",severity="warning",lvSetName="a"}'}
+  - name: LSOControllerDown
+    interval: 1m
+    input_series:
+      - {series: 'up{job="local-storage-controller-metrics",namespace="gone"}', values: 1x9 stale}
+      - {series: 'up{job="local-storage-controller-metrics",namespace="standby",pod="a"}', values: 0x60}
+      - {series: 'up{job="local-storage-controller-metrics",namespace="standby",pod="b"}', values: 1x60}
+    promql_expr_test:
+      - {eval_time: 14m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 15m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSOControllerDown",alertstate="firing",severity="warning",namespace="gone"}'}
+  - name: LSOAgentsUnavailable and LSOClaimWaiting
+    interval: 1m
+    input_series:
+      - {series: 'lso_agents_unavailable{daemonSet="pool-agent"}', values: 1x60}
+      - {series: 'lso_waiting_claim{claim="db/a",storageClass="fast"}', values: 1x60}
+      - {series: 'lso_waiting_claim{claim="db/brief",storageClass="fast"}', values: 1x2 stale}
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 5m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSOAgentsUnavailable",alertstate="firing",severity="warning",daemonSet="pool-agent"}'}
+          - {value: 1, labels: 'ALERTS{alertname="LSOClaimWaiting",alertstate="firing",severity="warning",claim="db/a",storageClass="fast"}'}

@@ -63,6 +63,34 @@ groups:
       severity: warning
 - name: lso_health
   rules:
+  - alert: LSOControllerDown
+    annotations:
+      description: "No status in {{ $labels.namespace }} is kept up, and no edit takes effect. Run: kubectl local-storage status"
+      summary: No controller runs
+    expr: >-
+      max by (namespace)
+      (max_over_time(up{job="local-storage-controller-metrics"}[7d])) unless max by (namespace) (up{job="local-storage-controller-metrics"}) == 1
+    for: 5m
+    labels:
+      severity: warning
+  - alert: LSOAgentsUnavailable
+    annotations:
+      description: "Pods of {{ $labels.daemonSet }} cannot be scheduled, cannot pull their image, or crash. Run: kubectl local-storage status"
+      summary: Agents do not run
+    expr: max by (namespace, daemonSet) (lso_agents_unavailable) == 1
+    for: 5m
+    labels:
+      severity: warning
+  - alert: LSOClaimWaiting
+    annotations:
+      description: >-
+        The class {{ $labels.storageClass }} has no free volume or room for {{
+        $labels.claim }} on any node where its pod can run. Add a disk there, or release a volume.
+      summary: A pod waits for a volume
+    expr: max by (namespace, claim, storageClass) (lso_waiting_claim) == 1
+    for: 5m
+    labels:
+      severity: warning
   - alert: LSODiskHeld
     annotations:
       description: "{{ $labels.nodeName }} holds a disk that it neither offers nor erases. Run: kubectl local-storage status"

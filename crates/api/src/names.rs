@@ -57,6 +57,8 @@ pub mod annotation {
     pub const UNDO_ENDED: &str = "local.storage.openshift.io/undo-ended";
     /// On a StorageClass: `"true"` has the claims of a node that is gone deleted.
     pub const DELETE_LOST_CLAIMS: &str = "local.storage.openshift.io/delete-claims-of-lost-nodes";
+    /// On a free PV: it was written to once more, to have the scheduler look at it for a pod that waits.
+    pub const AWAITED: &str = "local.storage.openshift.io/awaited";
     /// On a Node: the disks that take no new volume, by serial, WWN or by-id link, separated by commas.
     pub const CORDONED_DISKS: &str = "local.storage.openshift.io/cordoned-disks";
     /// On a LocalVolumeSet or LocalVolume: `"true"` lets it be deleted without waiting for its volumes, which stay as they are.

@@ -17,6 +17,8 @@ pub struct Changes<'a> {
     /// Of the objects that we render, as they are in the cluster.
     pub objects: bool,
     pub failures: bool,
+    /// Of the claims that wait, or the agents that do not run.
+    pub waiting: bool,
     pub classes: Vec<&'a Class>,
     pub volumes: Vec<&'a VolumeFacts>,
     pub discovery_results: Vec<&'a NodeObject>,
@@ -43,6 +45,7 @@ impl<'a> Changes<'a> {
             nodes: !differing(before.nodes.values(), now.nodes.values()).is_empty(),
             objects: !differing(before.objects.values(), now.objects.values()).is_empty(),
             failures: (&before.failures, &before.stuck) != (&now.failures, &now.stuck),
+            waiting: before.waiting != now.waiting,
             classes: differing(&before.classes, &now.classes),
             volumes: differing(&before.volumes, &now.volumes),
             discovery_results: differing(&before.discovery_results, &now.discovery_results),

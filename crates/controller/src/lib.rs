@@ -22,6 +22,7 @@ mod run;
 mod settings;
 mod state;
 mod view;
+mod waiting;
 
 pub use run::{Error, run};
 pub use settings::{AgentSettings, DirectorySettings, Settings};

@@ -3,6 +3,7 @@
 use lso_api::condition::DEGRADED;
 use lso_cluster::{Gauge, Sample};
 
+use crate::plan::waiting;
 use crate::state::ClusterState;
 
 const LOST_VOLUMES: Gauge = Gauge { name: "lso_lost_volume_count", help: "PVs whose Node is gone" };
@@ -10,6 +11,12 @@ const INVALID_CONFIG: Gauge =
     Gauge { name: "lso_directory_config_invalid", help: "1 if the local-path ConfigMap is refused" };
 const PAUSED: Gauge = Gauge { name: "lso_directory_paused", help: "1 while Rancher's provisioner runs" };
 const POOL_DEGRADED: Gauge = Gauge { name: "lso_pool_degraded", help: "1 for the reason why a pool is degraded" };
+
+const WAITING_CLAIM: Gauge = Gauge { name: "lso_waiting_claim", help: "1 for a claim whose pod finds no volume" };
+const AGENTS_UNAVAILABLE: Gauge =
+    Gauge { name: "lso_agents_unavailable", help: "1 for a DaemonSet whose pods do not run" };
+/// Tenants choose how many claims there are.
+const MAX_CLAIMS: usize = 100;
 
 pub fn samples(observed: &ClusterState) -> Vec<Sample> {
     let lost = observed.our_volumes().filter(|(_, volume)| volume.flagged_lost);
@@ -26,5 +33,9 @@ pub fn samples(observed: &ClusterState) -> Vec<Sample> {
             object.status.conditions.iter().find(|condition| condition.kind == DEGRADED && condition.holds())?;
         Some(POOL_DEGRADED.sample(&[("pool", name), ("reason", &degraded.reason)], 1))
     });
-    lost.chain(directories).chain(pools).collect()
+    let claims = waiting::our_claims(observed).take(MAX_CLAIMS);
+    let claims = claims.map(|claim| WAITING_CLAIM.sample(&[("claim", &claim.name), ("storageClass", &claim.class)], 1));
+    let agents = waiting::AGENTS.into_iter().filter(|name| waiting::agents(observed, name).is_some());
+    let agents = agents.map(|name| AGENTS_UNAVAILABLE.sample(&[("daemonSet", name)], 1));
+    lost.chain(directories).chain(pools).chain(claims).chain(agents).collect()
 }

@@ -20,7 +20,7 @@ use crate::objects::{self, CSI_DRIVER, DAEMON_SET, Kind, SNAPSHOT_CLASS};
 use crate::render;
 use crate::settings::Settings;
 use crate::state::{Class, ClusterState, Discovery, NodeLease, NodeObject, OwnerObject, Report, VolumeFacts};
-use crate::{directories, pools};
+use crate::{directories, plan, pools, waiting};
 
 /// Resources that users write are watched untyped, so that a bad one cannot fail the list.
 type Untyped<T> = Mirror<DynamicObject, T>;
@@ -40,6 +40,7 @@ pub struct Observer {
     leases: Mirror<Lease, NodeLease>,
     pub directories: directories::Watches,
     pub pools: pools::Watches,
+    waiting: waiting::Watches,
     rendered: Mutex<BTreeMap<Kind, Arc<Untyped<Value>>>>,
     definitions: Vec<(Kind, Mirror<PartialObjectMeta<CustomResourceDefinition>, ()>)>,
 }
@@ -88,6 +89,7 @@ impl Observer {
             ),
             directories: directories::Watches::start(client, namespace, &settings.directories, wake),
             pools: pools::Watches::start(client, namespace, wake),
+            waiting: waiting::Watches::start(client, namespace, wake),
             rendered: Mutex::default(),
             definitions: definitions.collect(),
         };
@@ -148,6 +150,7 @@ impl Observer {
             classes: self.classes.items(),
             volumes,
             pools,
+            waiting: self.waiting.observe(),
             nodes: self.nodes.items().into_iter().map(|node| (node.name.clone(), node)).collect(),
             reports: self.reports.items().into_iter().map(|report| (report.node.clone(), report)).collect(),
             discovery_results: self.discovery_results.items(),
@@ -157,6 +160,7 @@ impl Observer {
             ..ClusterState::default()
         };
         observed.directories = self.directories.observe(&observed);
+        observed.short_since = plan::waiting::short_since(&observed, before);
         let absent = observed.referenced_nodes().filter(|node| !observed.nodes.contains_key(*node));
         // Kept in memory only: a restart begins the grace period anew, which errs on the side of waiting.
         observed.absent_since =

@@ -28,6 +28,7 @@ use crate::directories::Directories;
 use crate::objects::{Key, Kind};
 use crate::pools::Pools;
 use crate::settings::Settings;
+use crate::waiting::Waiting;
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterState {
@@ -49,6 +50,9 @@ pub struct ClusterState {
     pub leases: Vec<Arc<NodeLease>>,
     pub directories: Directories,
     pub pools: Pools,
+    pub waiting: Waiting,
+    /// See [`short_since`](crate::plan::waiting::short_since).
+    pub short_since: BTreeMap<(&'static str, i32), Timestamp>,
     /// The live state of the kinds that we render.
     pub objects: BTreeMap<Key, Arc<Value>>,
     /// Those of the kinds that this cluster has.
@@ -174,6 +178,8 @@ pub struct OurVolume {
     pub owner: Option<OwnerId>,
     pub usage: Usage,
     pub is_unused: bool,
+    /// Whether it is Available, and has not been written to for a pod that waits.
+    pub is_newly_available: bool,
     pub claim: Option<ClaimRef>,
     pub capacity: u64,
     pub deleted_on_release: bool,
@@ -200,13 +206,16 @@ impl VolumeFacts {
             return Some(VolumeFacts { class: volume.class, ours, directory: None, pool, undo });
         }
         let directory = Directory::read(&volume, provisioner).map(Box::new);
+        let is_newly_available = volume.status.as_ref().and_then(|it| it.phase.as_deref()) == Some("Available")
+            && volume.metadata.deletion_timestamp.is_none()
+            && !volume.annotations().contains_key(annotation::AWAITED);
         let volume = Volume::from(volume);
         let node = match &directory {
             // One on a shared filesystem is lost with no node.
             Some(directory) => directory.affinity.as_ref().and(directory.served_by.as_deref()),
             None => volume.diskmaker_node(namespace),
         };
-        let ours = node.map(|node| Box::new(OurVolume::on(node, &volume)));
+        let ours = node.map(|node| Box::new(OurVolume { is_newly_available, ..OurVolume::on(node, &volume) }));
         Some(VolumeFacts { undo: undo(&volume), class: volume.class, ours, directory, pool: None })
     }
 
@@ -233,6 +242,7 @@ impl OurVolume {
             owner: volume.owner().map(|(owner, _)| owner),
             usage: volume.usage,
             is_unused: volume.is_unused(),
+            is_newly_available: false,
             claim: volume.claim.clone(),
             capacity: volume.capacity,
             deleted_on_release: volume.is_deleted_on_release(),

@@ -52,6 +52,9 @@ pub enum Command {
     Status {
         #[command(flatten)]
         format: FormatFlag,
+        /// Exit with 1 if anything needs attention
+        #[arg(long)]
+        exit_code: bool,
     },
     /// Erase a disk that is held or skipped for its old data, a pool's volume that has no PV, or a PV that is in its undo window
     Wipe(HeldDisk),

@@ -47,7 +47,7 @@ pub async fn client(target: &Target) -> anyhow::Result<Client> {
 }
 
 /// Every controller keeps a metrics Service in the namespace that it watches.
-async fn watched_namespaces(client: &Client) -> anyhow::Result<BTreeSet<String>> {
+pub async fn watched_namespaces(client: &Client) -> anyhow::Result<BTreeSet<String>> {
     let selector = format!("{}={operator},{}={operator}", label::APP, label::MANAGED_BY, operator = names::OPERATOR);
     let (services, selection) = (Api::<Service>::all(client.clone()), ListParams::default().labels(&selector));
     match lso_cluster::request("look for the operator", services.list_metadata(&selection)).await {

@@ -49,7 +49,7 @@ pub async fn run(connection: &Connection, path: Option<PathBuf>) -> anyhow::Resu
             archive.add("disks.txt", Ok(disks::list(&observed).text(true)?))?;
             archive.add("pools.txt", Ok(pools::list::pools(&observed).text(true)?))?;
             archive.add("volumes.txt", Ok(pools::list::volumes(&observed).text(true)?))?;
-            archive.add("status.txt", Ok(status::summarize(&observed).text(true)?))?;
+            archive.add("status.txt", Ok(status::take(connection, &observed).await.text(true)?))?;
         }
         Err(error) => archive.add("status.txt", Err(error))?,
     }

@@ -43,7 +43,14 @@ pub async fn run(Cli { command, target }: Cli) -> anyhow::Result<()> {
         Command::Pools { node, format } => output::print(&pools::list::pools(&look(node).await?), format.output),
         Command::Volumes { node, format } => output::print(&pools::list::volumes(&look(node).await?), format.output),
         Command::Preview { filename, format } => output::print(&preview::run(&target, &filename).await?, format.output),
-        Command::Status { format } => output::print(&status::summarize(&look(None).await?), format.output),
+        Command::Status { format, exit_code } => {
+            let connection = connect().await?;
+            let observed = Inventory::take(&connection).await?;
+            let status = status::take(&connection, &observed).await;
+            output::print(&status, format.output)?;
+            anyhow::ensure!(status.is_fine() || !exit_code, "something needs attention");
+            Ok(())
+        }
         Command::Wipe(disk) => decide::run(&connect().await?, Decision::Wipe, None, &disk).await,
         Command::Keep { disk, claim } => decide::run(&connect().await?, Decision::Keep, claim, &disk).await,
         Command::Restore { volume, claim, yes } => undo::restore(&connect().await?, volume.trim(), claim, yes).await,

@@ -15,6 +15,7 @@ mod jobs;
 mod metrics;
 mod mirror;
 mod pacing;
+pub mod pods;
 mod request;
 mod retries;
 mod state_dir;

@@ -29,6 +29,7 @@ mod pools;
 mod privilege;
 mod service;
 mod sets;
+mod status;
 mod stuck;
 mod takeover;
 mod undo;

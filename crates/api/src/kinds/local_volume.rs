@@ -15,6 +15,11 @@ use crate::condition::Condition;
     type_ = "string",
     json_path = ".status.conditions[?(@.type=='Available')].status"
 ))]
+#[kube(printcolumn(
+    name = "Degraded",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Degraded')].status"
+))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[kube(printcolumn(
     name = "Message",

@@ -28,6 +28,7 @@ reasons! {
             raw volume. It is tried again.",
         ClassConflict: "The pool's StorageClass exists, and is for another provisioner or pool. Delete that class, or \
             make the pool again with another `storageClassName`.",
+        NoSuchPool: "A StorageClass has the provisioner of pools, and its parameter `pool` names none that exists.",
         DriverInUse: "An operator in another namespace serves pools in this cluster, and only one can. Put the pool there.",
         PoolNeedsAttention: "Some paths, volumes or claims of the pool have a problem. The message names them.",
     }

@@ -11,6 +11,10 @@ reasons! {
         DisksNeedAttention: "Some paths or volumes cannot be used. The message names them.",
         AgentsAvailable: "The agents' pods are running.",
         AgentsUnavailable: "The agents' DaemonSet is missing, rolling out, or has pods that are not ready.",
+        ClaimsWaiting: "Pods cannot be scheduled, as no node that suits them has a free volume or room for their claims.",
+        NoController: "No pod of the controller is ready. Only `kubectl local-storage status` can say this.",
+        NotWatched: "The resource is in a namespace that no operator watches. Only `kubectl local-storage status` can \
+            say this.",
         InvalidSpec: "The stored spec cannot be acted on. Its volumes are left as they are until it is fixed.",
         UnknownFsType: "`fsType` is not a filesystem that the kubelet is known to make, so pods will probably fail to \
             mount the volumes. Correct the spelling, or ignore this if your nodes have that `mkfs`.",

@@ -91,6 +91,9 @@ pub enum Reason {
     DisksNeedAttention,
     AgentsAvailable,
     AgentsUnavailable,
+    ClaimsWaiting,
+    NoController,
+    NotWatched,
     InvalidSpec,
     UnknownFsType,
     ReclaimPolicyApplied,
@@ -132,6 +135,7 @@ pub enum Reason {
     ClaimUnsupported,
     SourceUnusable,
     ClassConflict,
+    NoSuchPool,
     DriverInUse,
     PoolNeedsAttention,
     // EventReason

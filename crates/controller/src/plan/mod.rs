@@ -16,6 +16,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 pub mod undo;
+pub mod waiting;
 
 use std::collections::BTreeSet;
 
@@ -32,7 +33,7 @@ use crate::objects::{Key, Rendered};
 use crate::state::ClusterState;
 use crate::view::View;
 
-pub static RECONCILERS: [Reconciler; 14] = [
+pub static RECONCILERS: [Reconciler; 15] = [
     owners::LOCAL_VOLUMES,
     owners::LOCAL_VOLUME_SETS,
     discovery::DISCOVERY,
@@ -47,6 +48,7 @@ pub static RECONCILERS: [Reconciler; 14] = [
     pools::CONTENTS,
     pools::VOLUMES,
     undo::WINDOWS,
+    waiting::NEW_VOLUMES,
 ];
 
 pub struct Reconciler {
@@ -167,7 +169,12 @@ pub fn next_change(observed: &ClusterState) -> Option<Timestamp> {
     let losses = observed.absent_since.values().map(|since| *since + observed.settings.node_grace_period);
     let classes = observed.owners.iter().flat_map(|object| object.classes_last_seen());
     let classes = classes.chain(observed.pools.pools.values().filter_map(|object| object.status.storage_class.clone()));
-    losses.chain(classes.filter_map(|class| classes::remade_at(&class))).filter(|time| *time > observed.now).min()
+    let agents = observed.short_since.values().map(|since| *since + waiting::AGENT_PATIENCE);
+    losses
+        .chain(agents)
+        .chain(classes.filter_map(|class| classes::remade_at(&class)))
+        .filter(|time| *time > observed.now)
+        .min()
 }
 
 fn delete(key: Key, uid: &str) -> Step {

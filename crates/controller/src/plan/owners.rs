@@ -35,6 +35,7 @@ fn watches(changes: &Changes, kind: OwnerKind) -> Names {
         || changes.nodes
         || changes.objects
         || changes.failures
+        || changes.waiting
         || !changes.classes.is_empty()
         || !changes.volumes.is_empty()
         || !changes.reporting_nodes.is_empty();

@@ -15,6 +15,7 @@ use lso_api::{Finding, OwnerReport, Reason};
 use serde::Deserialize;
 
 use super::undo::IN_UNDO_WINDOW;
+use super::waiting;
 use crate::objects::{DAEMON_SET, MONITORING_GROUP, STORAGE_CLASS};
 use crate::render::disk_agents::DISKMAKER_ACCOUNT;
 use crate::state::ClusterState;
@@ -86,13 +87,11 @@ pub fn summarize(
         }
         (Ok(spec), None) => {
             let mut standing = Nodes::of(observed, owner, spec).standing(observed, owner, &mut warnings);
-            if let Some(unknown) = spec.rules.iter().find_map(|rule| rule.template.unknown_fs_type()) {
-                warnings.push(unknown.clone());
-                standing.degraded = Some(match standing.degraded {
-                    Some(other) => unknown.reason.because(format!("{}; {}", unknown.message, other.message)),
-                    None => unknown,
-                });
-            }
+            let unknown = spec.rules.iter().find_map(|rule| rule.template.unknown_fs_type());
+            warnings.extend(unknown.clone());
+            let agents = waiting::agents(observed, names::DISKMAKER);
+            let claims = waiting::claims(observed, |class| owner.names_class(class));
+            standing.degraded = waiting::together([unknown, standing.degraded, agents, claims]);
             standing
         }
     };

@@ -71,7 +71,33 @@ const UPSTREAMS: [(&str, Alert); 5] = [
 ];
 
 /// Grouped by node and not by pod, so that an agent's restart does not make a new alert.
-const OURS: [Alert; 5] = [
+const OURS: [Alert; 8] = [
+    Alert {
+        name: "LSOControllerDown",
+        // Only one that was once scraped can be missed, as not every install has a Service that reaches it.
+        expression: "max by (namespace) (max_over_time(up{job=\"local-storage-controller-metrics\"}[7d])) \
+            unless max by (namespace) (up{job=\"local-storage-controller-metrics\"}) == 1",
+        lasting: "5m",
+        summary: "No controller runs",
+        description: "No status in {{ $labels.namespace }} is kept up, and no edit takes effect. \
+            Run: kubectl local-storage status",
+    },
+    Alert {
+        name: "LSOAgentsUnavailable",
+        expression: "max by (namespace, daemonSet) (lso_agents_unavailable) == 1",
+        lasting: "5m",
+        summary: "Agents do not run",
+        description: "Pods of {{ $labels.daemonSet }} cannot be scheduled, cannot pull their image, or crash. \
+            Run: kubectl local-storage status",
+    },
+    Alert {
+        name: "LSOClaimWaiting",
+        expression: "max by (namespace, claim, storageClass) (lso_waiting_claim) == 1",
+        lasting: "5m",
+        summary: "A pod waits for a volume",
+        description: "The class {{ $labels.storageClass }} has no free volume or room for {{ $labels.claim }} on any \
+            node where its pod can run. Add a disk there, or release a volume.",
+    },
     Alert {
         name: "LSODiskHeld",
         expression: "max by (namespace, nodeName) (lso_held_disk_count) > 0",

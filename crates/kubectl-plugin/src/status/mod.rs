@@ -1,5 +1,6 @@
 //! `status`: capacity, wipes, deletions that can be undone, and whatever needs a person.
 
+mod installation;
 mod problems;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use lso_api::{LocalVolumePoolStatus, WipeReport};
 use serde::Serialize;
 
 use self::problems::Problem;
+use crate::connection::Connection;
 use crate::output::{View, line, table};
 use crate::state::Inventory;
 use crate::undo;
@@ -68,7 +70,20 @@ struct Deletion<'a> {
     seconds_left: Option<u64>,
 }
 
-pub fn summarize(observed: &Inventory) -> Status<'_> {
+impl Status<'_> {
+    pub fn is_fine(&self) -> bool {
+        self.problems.is_empty()
+    }
+}
+
+/// What is wrong with the installation comes first, as it may make all the rest stale.
+pub async fn take<'a>(connection: &Connection, observed: &'a Inventory) -> Status<'a> {
+    let mut status = summarize(observed);
+    status.problems.splice(..0, installation::check(connection).await);
+    status
+}
+
+fn summarize(observed: &Inventory) -> Status<'_> {
     let rules = observed.owners.iter().flat_map(|(owner, _)| owner.rules());
     let mut classes =
         BTreeMap::from_iter(rules.map(|rule| (rule.template.storage_class_name.as_str(), Class::default())));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use lso_api::condition::{AVAILABLE, Condition, DEGRADED, READY, RECLAIM_POLICY_APPLIED};
 use lso_api::names::{self, annotation};
 use lso_api::volume::{Usage, Volume};
-use lso_api::{Decision, DiskReport, DiskState, LocalVolumeNodeStatus, PoolVolumeReport, Reason, pool, text};
+use lso_api::{Decision, DiskReport, DiskState, Finding, LocalVolumeNodeStatus, PoolVolumeReport, Reason, pool, text};
 use serde::Serialize;
 
 use crate::decide::consequence;
@@ -33,6 +33,11 @@ struct Fix {
 }
 
 impl Problem {
+    pub fn new(subject: impl Into<String>, why: Finding, effect: &'static str, command: String) -> Self {
+        let fixes = vec![Fix { effect, command }];
+        Problem { subject: subject.into(), reason: why.reason.to_string(), message: why.message, fixes }
+    }
+
     pub fn text(&self) -> String {
         let head = [format!("! {}: {}", self.subject, self.reason), format!("  {}", self.message)];
         let fixes = self.fixes.iter().flat_map(|fix| [format!("  # {}", fix.effect), format!("  {}", fix.command)]);
@@ -183,8 +188,8 @@ fn of_volume(volume: &Volume) -> Option<Problem> {
 fn of_undo_window(observed: &Inventory, volume: &Volume) -> Option<Problem> {
     let message = format!("{}. Its data is kept until that is fixed", undo::time_left(volume, observed.now)?.err()?);
     let command = format!("kubectl annotate --overwrite sc {} {}=24h", quoted(&volume.class), annotation::UNDO_WINDOW);
-    let (subject, fix) = (format!("Volume {}", volume.name), Fix { effect: "Give its class a valid window.", command });
-    Some(Problem { subject, reason: Reason::UndoWindow.to_string(), message, fixes: vec![fix] })
+    let why = Reason::UndoWindow.because(message);
+    Some(Problem::new(format!("Volume {}", volume.name), why, "Give its class a valid window.", command))
 }
 
 /// The PV is retained first: were the disk to return, a release under `Delete` would erase it.

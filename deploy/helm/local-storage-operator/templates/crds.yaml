@@ -18,6 +18,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Available')].status
       name: Available
       type: string
+    - jsonPath: .status.conditions[?(@.type=='Degraded')].status
+      name: Degraded
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -383,6 +386,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Available')].status
       name: Available
       type: string
+    - jsonPath: .status.conditions[?(@.type=='Degraded')].status
+      name: Degraded
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -404,6 +410,14 @@ spec:
                 description: Disks to leave alone although they match.
                 nullable: true
                 properties:
+                  deviceIds:
+                    description: |-
+                      Disks by their serial, WWN or link in /dev/disk/by-id, in any case. Unlike kernel names, these last through a
+                      reboot. A disk's partitions are excluded with it.
+                    items:
+                      type: string
+                    maxItems: 1024
+                    type: array
                   deviceNameFilter:
                     description: |-
                       Globs on the whole kernel name, such as sda or nvme0n*. They know *, ?, [a-z], [^a] and backslash escapes.
@@ -1319,8 +1333,13 @@ spec:
                 items:
                   description: One disk and the verdict on it.
                   properties:
+                    cordoned:
+                      description: Whether an admin has taken it out of service, so that it takes no new volume.
+                      type: boolean
                     hold:
-                      description: The decision that it waits for.
+                      description: >-
+                        The decision that it waits for or, if it is skipped only for its old data, is
+                        open to.
                       nullable: true
                       properties:
                         decisions:
@@ -1725,6 +1744,14 @@ spec:
                     description: Disks to leave alone although they match.
                     nullable: true
                     properties:
+                      deviceIds:
+                        description: |-
+                          Disks by their serial, WWN or link in /dev/disk/by-id, in any case. Unlike kernel names, these last through a
+                          reboot. A disk's partitions are excluded with it.
+                        items:
+                          type: string
+                        maxItems: 1024
+                        type: array
                       deviceNameFilter:
                         description: |-
                           Globs on the whole kernel name, such as sda or nvme0n*. They know *, ?, [a-z], [^a] and backslash escapes.

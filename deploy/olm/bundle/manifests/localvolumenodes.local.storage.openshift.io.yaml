@@ -108,8 +108,13 @@ spec:
                 items:
                   description: One disk and the verdict on it.
                   properties:
+                    cordoned:
+                      description: Whether an admin has taken it out of service, so that it takes no new volume.
+                      type: boolean
                     hold:
-                      description: The decision that it waits for.
+                      description: >-
+                        The decision that it waits for or, if it is skipped only for its old data, is
+                        open to.
                       nullable: true
                       properties:
                         decisions:

@@ -101,6 +101,14 @@ spec:
                     description: Disks to leave alone although they match.
                     nullable: true
                     properties:
+                      deviceIds:
+                        description: |-
+                          Disks by their serial, WWN or link in /dev/disk/by-id, in any case. Unlike kernel names, these last through a
+                          reboot. A disk's partitions are excluded with it.
+                        items:
+                          type: string
+                        maxItems: 1024
+                        type: array
                       deviceNameFilter:
                         description: |-
                           Globs on the whole kernel name, such as sda or nvme0n*. They know *, ?, [a-z], [^a] and backslash escapes.

@@ -85,6 +85,7 @@ fn volumes_go_where_the_config_and_their_class_say_and_edits_apply_at_once() {
 
     configure(&s, &on_all_nodes("relative"), json!({}));
     s.await_event(CONFIG, "InvalidConfig", "\"relative\" must be an absolute path");
+    assert!(s.plugin(&["status"], "").unwrap().contains("! The local-path config: InvalidConfig"));
     claim_on(&s, NODE2, "as-before", "plain", json!({}));
     assert!(path(&await_volume(&s, "as-before")).starts_with(&common));
 

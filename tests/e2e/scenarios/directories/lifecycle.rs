@@ -104,6 +104,7 @@ fn h50_a_class_of_the_originals_chart_is_named_until_its_provisioner_is_served_t
     let (s, _) = begin_by_claim("h50", json!({}));
     create_class(&s, "chart", json!({"provisioner": CHART}));
     let advice = s.await_event(CONFIG, "ClassNotServed", &s.named("chart"));
+    assert!(s.plugin(&["status"], "").unwrap().contains(&format!("{}: ClassNotServed", s.named("chart"))));
     s.set_operator_variable("PROVISIONER_NAME", advice["message"].text().rsplit(' ').next().unwrap());
     claim_on(&s, NODE1, "theirs", "chart", json!({}));
     let theirs = await_volume(&s, "theirs");

@@ -29,6 +29,7 @@ fn watches(changes: &Changes) -> Names {
         || !changes.reporting_nodes.is_empty()
         || changes.objects
         || changes.failures
+        || changes.waiting
         || !(changes.classes.is_empty() && changes.pool_nodes.is_empty() && changes.pool_claims.is_empty())
         || changes.volumes.iter().any(|volume| volume.pool.is_some());
     changes.now.pools.pools.keys().filter(|_| is_affected).cloned().collect()

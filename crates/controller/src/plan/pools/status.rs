@@ -1,6 +1,7 @@
 //! What the nodes report, put into a pool's status. Messages name counts and a bounded sample.
 
 use lso_api::condition::{AVAILABLE, Condition, DEGRADED};
+use lso_api::names::DISKMAKER;
 use lso_api::owner::Owner;
 use lso_api::pool::{AGENT, Pool, PoolSpec};
 use lso_api::quantity::approximate;
@@ -16,6 +17,7 @@ use crate::objects::{CSI_DRIVER, MONITORING_GROUP, STORAGE_CLASS};
 use crate::plan::owners::finish;
 use crate::plan::status::{DaemonSetState, of_disks};
 use crate::plan::undo::IN_UNDO_WINDOW;
+use crate::plan::waiting;
 use crate::pools::PoolObject;
 use crate::view::View;
 
@@ -63,7 +65,11 @@ pub fn of(view: &View, object: &PoolObject) -> LocalVolumePoolStatus {
         }
         Ok(spec) => {
             let of_pool = standing(view, pool, spec, &status);
-            object.owner.as_ref().map_or(of_pool.clone(), |owner| with_disks(view, pool, owner, of_pool))
+            let (available, degraded) =
+                object.owner.as_ref().map_or(of_pool.clone(), |owner| with_disks(view, pool, owner, of_pool));
+            let of_disks = object.owner.as_ref().and_then(|_| waiting::agents(view, DISKMAKER));
+            let claims = waiting::claims(view, |class| class == spec.class);
+            (available, waiting::together([degraded, waiting::agents(view, AGENT), of_disks, claims]))
         }
     };
     let conditions = vec![
