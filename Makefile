@@ -37,8 +37,9 @@ image: rootfs ## Write target/image.tar; PROFILE=dev packs the debug binary
 rootfs:
 	@PATH=$$PATH:/usr/sbin:/sbin; { command -v mkfs.xfs && command -v mkfs.ext4 && command -v cryptsetup; } >/dev/null || \
 	  $(call install,cryptsetup-bin e2fsprogs xfsprogs)
-	@PATH=$$PATH:/usr/sbin:/sbin; { command -v lvm && command -v thin_check; } >/dev/null || test -d target/unpacked || \
-	  { mkdir -p target && $(as_root) deploy/image/unpack.sh target/unpacked; }
+	@PATH=$$PATH:/usr/sbin:/sbin; { command -v lvm && command -v thin_check && command -v smartctl; } >/dev/null || \
+	  test -f target/unpacked/usr/sbin/smartctl || \
+	  { mkdir -p target && rm -rf target/unpacked && $(as_root) deploy/image/unpack.sh target/unpacked; }
 	$(call build,local-storage-operator) --profile $(PROFILE)
 	rm -rf target/rootfs
 	deploy/image/rootfs.sh target/$(PROFILE:dev=debug)/local-storage-operator target/rootfs target/unpacked

@@ -80,6 +80,11 @@ spec:
                     maxItems: 32
                     minItems: 1
                     type: array
+                  requireMountPoint:
+                    description: >-
+                      If true, a path is used only while a filesystem is mounted right there, so that
+                      no volume lands on the root disk.
+                    type: boolean
                 required:
                 - paths
                 type: object

@@ -49,26 +49,26 @@ tests:
   - name: LSODiskHeld
     interval: 1m
     input_series:
-      - {series: 'lso_held_disk_count{nodeName="a",pod="old"}', values: 1x7 stale}
-      - {series: 'lso_held_disk_count{nodeName="a",pod="new"}', values: _x8 1x60}
-      - {series: 'lso_held_disk_count{nodeName="b"}', values: 0x60}
+      - {series: 'lso_disk_problem{nodeName="a",serial="Z1",state="Held",pod="old"}', values: 1x7 stale}
+      - {series: 'lso_disk_problem{nodeName="a",serial="Z1",state="Held",pod="new"}', values: _x8 1x60}
+      - {series: 'lso_disk_problem{nodeName="b",state="Released"}', values: 1x60}
     promql_expr_test:
       - {eval_time: 14m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
       - eval_time: 15m
         expr: ALERTS{alertstate="firing"}
         exp_samples:
-          - {value: 1, labels: 'ALERTS{alertname="LSODiskHeld",alertstate="firing",severity="warning",nodeName="a"}'}
+          - {value: 1, labels: 'ALERTS{alertname="LSODiskHeld",alertstate="firing",severity="warning",nodeName="a",serial="Z1"}'}
   - name: LSODiskMissing
     interval: 1m
     input_series:
-      - {series: 'lso_missing_disk_count{nodeName="a"}', values: 1x60}
-      - {series: 'lso_missing_disk_count{nodeName="b"}', values: 1x2 0x60}
+      - {series: 'lso_disk_problem{nodeName="a",serial="Z1",persistentVolume="pv",claim="db/a",reason="DiskMissing"}', values: 1x60}
+      - {series: 'lso_disk_problem{nodeName="b",reason="LinkBroken"}', values: 1x2 stale}
     promql_expr_test:
       - {eval_time: 4m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
       - eval_time: 5m
         expr: ALERTS{alertstate="firing"}
         exp_samples:
-          - {value: 1, labels: 'ALERTS{alertname="LSODiskMissing",alertstate="firing",severity="warning",nodeName="a"}'}
+          - {value: 1, labels: 'ALERTS{alertname="LSODiskMissing",alertstate="firing",severity="warning",nodeName="a",serial="Z1",persistentVolume="pv",claim="db/a"}'}
   - name: LSOVolumesLost
     interval: 1m
     input_series:
@@ -217,3 +217,23 @@ tests:
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="LSOAgentsUnavailable",alertstate="firing",severity="warning",daemonSet="pool-agent"}'}
           - {value: 1, labels: 'ALERTS{alertname="LSOClaimWaiting",alertstate="firing",severity="warning",claim="db/a",storageClass="fast"}'}
+  - name: LSODiskFailing and LSOVolumeFull
+    interval: 1m
+    input_series:
+      - {series: 'lso_disk_health{nodeName="a",serial="Z1",state="Failing"}', values: 1x9}
+      - {series: 'lso_disk_health{nodeName="a",serial="Z2",state="Warning"}', values: 1x9}
+      - {series: 'lso_volume_info{namespace="storage",claimNamespace="db",persistentvolumeclaim="full",persistentVolume="pv"}', values: 1x9}
+      - {series: 'lso_volume_info{namespace="storage",claimNamespace="db",persistentvolumeclaim="roomy"}', values: 1x9}
+      - {series: 'kubelet_volume_stats_used_bytes{namespace="db",persistentvolumeclaim="full"}', values: 98x9}
+      - {series: 'kubelet_volume_stats_available_bytes{namespace="db",persistentvolumeclaim="full"}', values: 2x9}
+      - {series: 'kubelet_volume_stats_used_bytes{namespace="db",persistentvolumeclaim="roomy"}', values: 97x9}
+      - {series: 'kubelet_volume_stats_available_bytes{namespace="db",persistentvolumeclaim="roomy"}', values: 3x9}
+      - {series: 'kubelet_volume_stats_used_bytes{namespace="db",persistentvolumeclaim="others"}', values: 100x9}
+      - {series: 'kubelet_volume_stats_available_bytes{namespace="db",persistentvolumeclaim="others"}', values: 0x9}
+    promql_expr_test:
+      - {eval_time: 0m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 1m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="LSODiskFailing",alertstate="firing",severity="warning",nodeName="a",serial="Z1"}'}
+          - {value: 1, labels: 'ALERTS{alertname="LSOVolumeFull",alertstate="firing",severity="warning",namespace="db",persistentvolumeclaim="full",persistentVolume="pv"}'}

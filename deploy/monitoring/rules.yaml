@@ -7,6 +7,7 @@ groups:
       description: >-
         No node matches a LocalVolume or LocalVolumeSet in {{ $labels.namespace }}.
         Check their nodeSelector and tolerations.
+      runbook: docs/runbooks.md#any-other-alert
       summary: No node runs the disk agent
     expr: >-
       max_over_time(kube_daemonset_status_desired_number_scheduled{daemonset="diskmaker-manager"}[5m]) == 0
@@ -18,6 +19,7 @@ groups:
   - alert: LvSetDeletionAlert
     annotations:
       description: "{{ $labels.lvSetName }} still has bound or retained volumes. Delete their claims, then the retained PVs."
+      runbook: docs/runbooks.md#any-other-alert
       summary: A LocalVolumeSet has waited three days to be deleted
     expr: >-
       time() - min by (namespace, lvSetName) (lso_lvset_deletion_timestamp) > 72 *
@@ -32,6 +34,7 @@ groups:
       description: >-
         The disk of {{ $labels.persistent_volume }} has no /dev/disk/by-id link. Give
         it a serial, or set the policy of its LocalVolumeDeviceLink to CurrentLinkTarget.
+      runbook: docs/runbooks.md#any-other-alert
       summary: A volume's disk has no stable name
     expr: min_over_time(lso_device_link_without_stable_path{policy="None"}[5m]) == 1
     for: 10m
@@ -44,6 +47,7 @@ groups:
       description: >-
         Set the policy of the LocalVolumeDeviceLink {{ $labels.name }} to
         PreferredLinkTarget or CurrentLinkTarget.
+      runbook: docs/runbooks.md#any-other-alert
       summary: A volume's link does not use its disk's best name
     expr: min_over_time(lso_device_link_mismatch{policy="None"}[5m]) == 1
     for: 10m
@@ -56,6 +60,7 @@ groups:
       description: >-
         Paths of the class {{ $labels.storageClass }} lead nowhere on {{
         $labels.nodeName }}. Fix them, or narrow the nodeSelector.
+      runbook: docs/runbooks.md#any-other-alert
       summary: A LocalVolume lists a path that a node lacks
     expr: min_over_time(lso_lv_missing_device_path_count[5m]) > 0
     for: 10m
@@ -66,6 +71,7 @@ groups:
   - alert: LSOControllerDown
     annotations:
       description: "No status in {{ $labels.namespace }} is kept up, and no edit takes effect. Run: kubectl local-storage status"
+      runbook: docs/runbooks.md#any-other-alert
       summary: No controller runs
     expr: >-
       max by (namespace)
@@ -76,6 +82,7 @@ groups:
   - alert: LSOAgentsUnavailable
     annotations:
       description: "Pods of {{ $labels.daemonSet }} cannot be scheduled, cannot pull their image, or crash. Run: kubectl local-storage status"
+      runbook: docs/runbooks.md#any-other-alert
       summary: Agents do not run
     expr: max by (namespace, daemonSet) (lso_agents_unavailable) == 1
     for: 5m
@@ -86,6 +93,7 @@ groups:
       description: >-
         The class {{ $labels.storageClass }} has no free volume or room for {{
         $labels.claim }} on any node where its pod can run. Add a disk there, or release a volume.
+      runbook: docs/runbooks.md#a-full-pool-or-volume
       summary: A pod waits for a volume
     expr: max by (namespace, claim, storageClass) (lso_waiting_claim) == 1
     for: 5m
@@ -93,23 +101,57 @@ groups:
       severity: warning
   - alert: LSODiskHeld
     annotations:
-      description: "{{ $labels.nodeName }} holds a disk that it neither offers nor erases. Run: kubectl local-storage status"
+      description: "{{ $labels.nodeName }} holds the disk {{ $labels.serial }}, and neither offers nor erases it. Its last claim was {{ or $labels.claim \"not known\" }}. Run: kubectl local-storage status"
+      runbook: docs/runbooks.md#any-other-alert
       summary: A disk waits for a decision
-    expr: max by (namespace, nodeName) (lso_held_disk_count) > 0
+    expr: >-
+      max by (namespace, nodeName, serial, persistentVolume, claim)
+      (lso_disk_problem{state="Held"}) == 1
     for: 15m
     labels:
       severity: warning
   - alert: LSODiskMissing
     annotations:
-      description: "A PV on {{ $labels.nodeName }} does not lead to its disk. Run: kubectl local-storage status"
+      description: "{{ $labels.persistentVolume }} of the claim {{ $labels.claim }} does not lead to the disk {{ $labels.serial }} on {{ $labels.nodeName }}. Run: kubectl local-storage status"
+      runbook: docs/runbooks.md#replace-a-failed-disk-under-a-statefulset
       summary: A volume has lost its disk
-    expr: max by (namespace, nodeName) (lso_missing_disk_count) > 0
+    expr: >-
+      max by (namespace, nodeName, serial, persistentVolume, claim)
+      (lso_disk_problem{reason=~"DiskMissing|DiskSwapped|LinkBroken"}) == 1
     for: 5m
+    labels:
+      severity: warning
+  - alert: LSODiskFailing
+    annotations:
+      description: >-
+        The disk {{ $labels.serial }} on {{ $labels.nodeName }} is failing. Its volume
+        is {{ or $labels.persistentVolume "none" }}, and its claim {{ or $labels.claim
+        "none" }}.
+      runbook: docs/runbooks.md#replace-a-failed-disk-under-a-statefulset
+      summary: A disk says that it is failing
+    expr: >-
+      max by (namespace, nodeName, serial, persistentVolume, claim)
+      (lso_disk_health{state="Failing"}) == 1
+    for: 1m
+    labels:
+      severity: warning
+  - alert: LSOVolumeFull
+    annotations:
+      description: "{{ $labels.persistentVolume }} of the claim {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} on {{ $labels.nodeName }} is nearly full."
+      runbook: docs/runbooks.md#a-full-pool-or-volume
+      summary: A volume is 98% full
+    expr: >-
+      max by (namespace, persistentvolumeclaim, nodeName, serial, persistentVolume)
+      (label_replace(lso_volume_info, "namespace", "$1", "claimNamespace", "(.*)")) and
+      on (namespace, persistentvolumeclaim) (kubelet_volume_stats_used_bytes /
+      (kubelet_volume_stats_used_bytes + kubelet_volume_stats_available_bytes) >= 0.98)
+    for: 1m
     labels:
       severity: warning
   - alert: LSOVolumesLost
     annotations:
       description: "{{ $labels.nodeName }} had volumes of {{ $labels.storageClass }}, whose pods cannot start. Run: kubectl local-storage status"
+      runbook: docs/runbooks.md#retire-a-node
       summary: Volumes are on a node that was deleted
     expr: max by (namespace, nodeName, storageClass) (lso_lost_volume_count) > 0
     for: 5m
@@ -118,6 +160,7 @@ groups:
   - alert: LSOWipeFailing
     annotations:
       description: "{{ $labels.pod }} keeps failing to erase a disk, which is not offered meanwhile. Run: kubectl local-storage status"
+      runbook: docs/runbooks.md#any-other-alert
       summary: A disk cannot be erased
     expr: increase(lso_wipe_failures_total[20m]) > 0
     for: 30m
@@ -126,6 +169,7 @@ groups:
   - alert: LSOReconcileFailing
     annotations:
       description: "The cause is in the log: kubectl -n {{ $labels.namespace }} logs {{ $labels.pod }}"
+      runbook: docs/runbooks.md#any-other-alert
       summary: The operator keeps failing a step
     expr: increase(lso_reconcile_errors_total[10m]) > 0
     for: 30m
@@ -136,6 +180,7 @@ groups:
   - alert: LSODirectoryBaseFilling
     annotations:
       description: "{{ $labels.path }} on {{ $labels.nodeName }} is nearly full. Its volumes share the space, and their sizes are not enforced."
+      runbook: docs/runbooks.md#any-other-alert
       summary: A base directory has under 10% free
     expr: lso_directory_base_available_bytes / lso_directory_base_size_bytes < 0.1
     for: 15m
@@ -146,6 +191,7 @@ groups:
       description: >-
         No volume is made or deleted in {{ $labels.path }} on {{ $labels.nodeName }}.
         Check that its disk is mounted and writable.
+      runbook: docs/runbooks.md#any-other-alert
       summary: A base directory cannot be used
     expr: min by (namespace, nodeName, path) (lso_directory_base_usable) == 0
     for: 10m
@@ -156,6 +202,7 @@ groups:
       description: >-
         The last good configuration is still in force. The ConfigMap's events have the
         cause.
+      runbook: docs/runbooks.md#any-other-alert
       summary: The local-path ConfigMap is not valid
     expr: max by (namespace) (lso_directory_config_invalid) == 1
     for: 10m
@@ -166,6 +213,7 @@ groups:
   - alert: LSOPoolNearlyFull
     annotations:
       description: "{{ $labels.path }} on {{ $labels.nodeName }} has under 20% free. Writes to the volumes of pool {{ $labels.pool }} fail when it is full. Delete data, or grow the filesystem."
+      runbook: docs/runbooks.md#a-full-pool-or-volume
       summary: An overcommitted pool is running out of space
     expr: >-
       max by (namespace, nodeName, pool, path)
@@ -176,6 +224,7 @@ groups:
   - alert: LSOPoolPathUnusable
     annotations:
       description: "Pool {{ $labels.pool }} cannot use {{ $labels.path }} on {{ $labels.nodeName }}. Run: kubectl local-storage pools"
+      runbook: docs/runbooks.md#any-other-alert
       summary: A pool cannot use one of its paths
     expr: >-
       max by (namespace, nodeName, pool, path)
@@ -186,6 +235,7 @@ groups:
   - alert: LSOPoolVolumeProblem
     annotations:
       description: "A volume of pool {{ $labels.pool }} on {{ $labels.nodeName }} has the problem {{ $labels.reason }}. Run: kubectl local-storage volumes"
+      runbook: docs/runbooks.md#any-other-alert
       summary: A pool's volume needs a person
     expr: max by (namespace, nodeName, pool, reason) (lso_pool_problem_count) > 0
     for: 15m
@@ -194,6 +244,7 @@ groups:
   - alert: LSOPoolDegraded
     annotations:
       description: "Pool {{ $labels.pool }} is degraded ({{ $labels.reason }}). Run: kubectl local-storage status"
+      runbook: docs/runbooks.md#any-other-alert
       summary: A pool keeps claims or pods waiting
     expr: max by (namespace, pool, reason) (lso_pool_degraded) == 1
     for: 20m

@@ -4,7 +4,6 @@ apiVersion: local.storage.openshift.io/v1
 kind: LocalVolume
 metadata:
   name: local-ssd
-  namespace: openshift-local-storage
 spec:
   nodeSelector:
     nodeSelectorTerms:

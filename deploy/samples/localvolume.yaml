@@ -3,7 +3,6 @@ apiVersion: local.storage.openshift.io/v1
 kind: LocalVolume
 metadata:
   name: local-block
-  namespace: openshift-local-storage
 spec:
   storageClassDevices:
     - storageClassName: local-block

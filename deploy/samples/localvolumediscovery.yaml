@@ -3,5 +3,4 @@ apiVersion: local.storage.openshift.io/v1alpha1
 kind: LocalVolumeDiscovery
 metadata:
   name: auto-discover-devices
-  namespace: openshift-local-storage
 spec: {}

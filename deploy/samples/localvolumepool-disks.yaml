@@ -5,7 +5,6 @@ apiVersion: local.storage.openshift.io/v1alpha1
 kind: LocalVolumePool
 metadata:
   name: ssd
-  namespace: openshift-local-storage
 spec:
   storageClassName: ssd
   # A deleted claim can be restored for this long. Its space is not reused until then.

@@ -3,7 +3,6 @@ apiVersion: local.storage.openshift.io/v1alpha1
 kind: LocalVolumePool
 metadata:
   name: local-pool
-  namespace: openshift-local-storage
 spec:
   storageClassName: local-pool
   # A deleted claim can be restored for this long. Its space is not reused until then.

@@ -3,7 +3,6 @@ apiVersion: local.storage.openshift.io/v1alpha1
 kind: LocalVolumeSet
 metadata:
   name: local-disks
-  namespace: openshift-local-storage
 spec:
   storageClassName: local-disks
   volumeMode: Filesystem

@@ -1,11 +1,31 @@
-//! The disks that an admin has taken out of service. They are listed on the Node, which outlives any resource of ours.
+//! Which disks an admin has taken out of service, or kept in it. They are listed on the Node, which outlives any
+//! resource of ours.
 
 use std::collections::BTreeMap;
 
-use crate::names::annotation::CORDONED_DISKS;
+use serde_json::{Value, json};
 
-/// Each is a name that a disk [answers to](lso_disk::Identity::answers_to).
-pub fn cordoned_disks(node_annotations: &BTreeMap<String, String>) -> Vec<String> {
-    let names = node_annotations.get(CORDONED_DISKS).into_iter().flat_map(|list| list.split([',', '\n']));
-    names.map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+use crate::names::annotation::{CORDONED_DISKS, HEALTH_IGNORED};
+
+/// Each entry is a name that a disk [answers to](lso_disk::Identity::answers_to).
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cordons {
+    pub cordoned: Vec<String>,
+    pub health_ignored: Vec<String>,
+}
+
+impl Cordons {
+    pub fn read(node_annotations: &BTreeMap<String, String>) -> Self {
+        let list = |key| {
+            let names = node_annotations.get(key).into_iter().flat_map(|list| list.split([',', '\n']));
+            names.map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+        };
+        Cordons { cordoned: list(CORDONED_DISKS), health_ignored: list(HEALTH_IGNORED) }
+    }
+
+    /// For a merge patch of the Node's annotations.
+    pub fn annotations(&self) -> Value {
+        let list = |names: &[String]| (!names.is_empty()).then(|| names.join(","));
+        json!({ CORDONED_DISKS: list(&self.cordoned), HEALTH_IGNORED: list(&self.health_ignored) })
+    }
 }

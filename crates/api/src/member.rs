@@ -43,6 +43,9 @@ pub struct Membership {
     pub is_selected: bool,
     /// The pool may no longer use it.
     pub is_ending: bool,
+    /// Set if the disk says that it is failing, which the claims of its volumes are told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -61,6 +61,8 @@ pub mod annotation {
     pub const AWAITED: &str = "local.storage.openshift.io/awaited";
     /// On a Node: the disks that take no new volume, by serial, WWN or by-id link, separated by commas.
     pub const CORDONED_DISKS: &str = "local.storage.openshift.io/cordoned-disks";
+    /// On a Node: the disks that take volumes even if they are failing, listed in the same way.
+    pub const HEALTH_IGNORED: &str = "local.storage.openshift.io/ignore-health-of-disks";
     /// On a LocalVolumeSet or LocalVolume: `"true"` lets it be deleted without waiting for its volumes, which stay as they are.
     pub const LEAVE_VOLUMES: &str = "local.storage.openshift.io/leave-volumes";
     /// On a node's [`farewell_name`](super::farewell_name) Lease: UIDs of PVs, separated by commas.

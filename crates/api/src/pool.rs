@@ -67,6 +67,7 @@ pub struct PoolSpec {
     /// Empty for a pool on disks.
     pub paths: Vec<PathEntry>,
     pub keep_free: KeepFree,
+    pub require_mount_point: bool,
     pub disks: Option<DiskSpec>,
     /// The Secret with the passphrase, if the pool is encrypted.
     pub secret: Option<String>,
@@ -160,6 +161,7 @@ impl PoolSpec {
             reclaim_policy: spec.reclaim_policy,
             undo_window: spec.undo_window,
             overcommit_ratio,
+            require_mount_point: directories.require_mount_point,
             paths: directories.paths.into_iter().map(PathEntry::check).collect::<Result<_, _>>()?,
             keep_free: keep_free.ok_or("keepFree: give a percentage such as 10%, or a size such as 20Gi")?,
         })

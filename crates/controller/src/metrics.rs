@@ -1,7 +1,12 @@
 //! The gauges that only the controller can know.
 
+use std::sync::Arc;
+
 use lso_api::condition::DEGRADED;
+use lso_api::names::annotation::PROBLEM;
 use lso_cluster::{Gauge, Sample};
+use lso_local_path::Claim;
+use lso_local_path::names::SERVED_BY;
 
 use crate::plan::waiting;
 use crate::state::ClusterState;
@@ -33,8 +38,14 @@ pub fn samples(observed: &ClusterState) -> Vec<Sample> {
             object.status.conditions.iter().find(|condition| condition.kind == DEGRADED && condition.holds())?;
         Some(POOL_DEGRADED.sample(&[("pool", name), ("reason", &degraded.reason)], 1))
     });
-    let claims = waiting::our_claims(observed).take(MAX_CLAIMS);
-    let claims = claims.map(|claim| WAITING_CLAIM.sample(&[("claim", &claim.name), ("storageClass", &claim.class)], 1));
+    // The controller marks a claim for a directory as soon as that is to be made.
+    let is_marked =
+        |claim: &&Arc<Claim>| claim.labels.contains_key(SERVED_BY) || claim.annotations.contains_key(PROBLEM);
+    let for_directories = observed.directories.claims.iter().filter(is_marked);
+    let for_directories = for_directories.map(|it| (format!("{}/{}", it.id.namespace, it.id.name), &it.class));
+    let claims =
+        waiting::our_claims(observed).map(|it| (it.name.clone(), &it.class)).chain(for_directories).take(MAX_CLAIMS);
+    let claims = claims.map(|(claim, class)| WAITING_CLAIM.sample(&[("claim", &claim), ("storageClass", class)], 1));
     let agents = waiting::AGENTS.into_iter().filter(|name| waiting::agents(observed, name).is_some());
     let agents = agents.map(|name| AGENTS_UNAVAILABLE.sample(&[("daemonSet", name)], 1));
     lost.chain(directories).chain(pools).chain(claims).chain(agents).collect()

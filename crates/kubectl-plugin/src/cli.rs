@@ -33,7 +33,7 @@ pub enum Command {
         #[command(flatten)]
         format: FormatFlag,
     },
-    /// List the pools' volumes and snapshots, with their claims, whether or not they still have a PV
+    /// List every volume with its claim, node, disk, size and use, and what a pool has without a PV
     Volumes {
         /// Only this node
         node: Option<String>,
@@ -80,7 +80,13 @@ pub enum Command {
     /// Take a disk out of service: its free PV goes, no new volume lands on it, and its bound volumes stay
     Cordon(NodeDisk),
     /// Put a cordoned disk back in service
-    Uncordon(NodeDisk),
+    Uncordon {
+        #[command(flatten)]
+        disk: NodeDisk,
+        /// Use it even if it says that it is failing, until the next cordon or uncordon
+        #[arg(long)]
+        ignore_health: bool,
+    },
     /// Drop what is known of a missing disk, or of a node that is gone, without writing to any disk
     Forget {
         /// The node

@@ -3,9 +3,9 @@
 use anyhow::{Context, bail, ensure};
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
-use lso_api::cordon::cordoned_disks;
-use lso_api::names::annotation::CORDONED_DISKS;
+use lso_api::cordon::Cordons;
 use lso_api::{DiskReport, DiskState, text};
+use lso_disk::HealthState;
 use serde_json::json;
 
 use crate::cli::NodeDisk;
@@ -21,9 +21,9 @@ pub async fn cordon(connection: &Connection, NodeDisk { node, disk: name }: &Nod
     let observed = Inventory::take(connection).await?.narrowed_to(Some(node))?;
     let disk = find(&observed, name)?.with_context(|| unknown(node, name))?;
     let lasting = disk.identity.best_name().with_context(|| format!("{name} has no name that a reboot would keep"))?;
-    edit(connection, node, |names| {
-        names.retain(|listed| *listed != lasting);
-        names.push(lasting.clone());
+    edit(connection, node, |cordons| {
+        unlist(cordons, |listed| disk.identity.answers_to(listed, &disk.paths));
+        cordons.cordoned.push(lasting.clone());
         Ok(())
     })
     .await?;
@@ -36,7 +36,11 @@ pub async fn cordon(connection: &Connection, NodeDisk { node, disk: name }: &Nod
     Ok(())
 }
 
-pub async fn uncordon(connection: &Connection, NodeDisk { node, disk: name }: &NodeDisk) -> anyhow::Result<()> {
+pub async fn uncordon(
+    connection: &Connection,
+    NodeDisk { node, disk: name }: &NodeDisk,
+    ignore_health: bool,
+) -> anyhow::Result<()> {
     let observed = Inventory::take(connection).await?.narrowed_to(Some(node))?;
     let disk = find(&observed, name)?;
     // A disk that has been pulled is known only by what the list says.
@@ -44,15 +48,28 @@ pub async fn uncordon(connection: &Connection, NodeDisk { node, disk: name }: &N
         listed.eq_ignore_ascii_case(name.trim())
             || disk.is_some_and(|disk| disk.identity.answers_to(listed, &disk.paths))
     };
-    edit(connection, node, |names| {
+    edit(connection, node, |cordons| {
+        let names = &cordons.cordoned;
         let listed = if names.is_empty() { "none is".to_owned() } else { format!("these are: {}", names.join(", ")) };
         ensure!(disk.is_some() || names.iter().any(is_it), "{name:?} is not cordoned on {node}; {listed}");
-        names.retain(|listed| !is_it(listed));
+        unlist(cordons, is_it);
+        cordons.health_ignored.extend(disk.filter(|_| ignore_health).and_then(|disk| disk.identity.best_name()));
         Ok(())
     })
     .await?;
-    note(&format!("{name} takes new volumes again."));
+    let health = disk.and_then(|disk| disk.health.as_ref());
+    note(&match health.filter(|health| health.state == HealthState::Failing && !ignore_health) {
+        Some(health) => {
+            format!("{name} still takes no new volume, as {}. --ignore-health overrules that.", health.message)
+        }
+        None => format!("{name} takes new volumes again."),
+    });
     Ok(())
+}
+
+fn unlist(cordons: &mut Cordons, is_it: impl Fn(&String) -> bool) {
+    cordons.cordoned.retain(|listed| !is_it(listed));
+    cordons.health_ignored.retain(|listed| !is_it(listed));
 }
 
 fn unknown(node: &str, name: &str) -> String {
@@ -89,14 +106,14 @@ fn claims_on(observed: &Inventory, disk: &DiskReport) -> Vec<String> {
 async fn edit(
     connection: &Connection,
     node: &str,
-    change: impl Fn(&mut Vec<String>) -> anyhow::Result<()>,
+    change: impl Fn(&mut Cordons) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let api = Api::<Node>::all(connection.client.clone());
     for _ in 0..TRIES {
         let live = lso_cluster::get(&api, node).await?.with_context(|| format!("the Node {node} is gone"))?;
-        let mut names = cordoned_disks(live.annotations());
-        change(&mut names)?;
-        let annotations = json!({ CORDONED_DISKS: (!names.is_empty()).then(|| names.join(",")) });
+        let mut cordons = Cordons::read(live.annotations());
+        change(&mut cordons)?;
+        let annotations = cordons.annotations();
         let patch = json!({ "metadata": { "resourceVersion": live.resource_version(), "annotations": annotations } });
         match lso_cluster::merge(&api, node, &patch).await {
             Err(error) if error.is_conflict() => {}

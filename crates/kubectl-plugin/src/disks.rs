@@ -38,7 +38,9 @@ pub fn brief(finding: &Finding) -> Finding {
 fn why(disk: &DiskReport) -> String {
     let verdict = brief(&disk.verdict);
     match &disk.signature {
-        _ if matches!(verdict.reason, Reason::Provisioned | Reason::Bound) => String::new(),
+        _ if matches!(verdict.reason, Reason::Provisioned | Reason::Bound) => {
+            disk.health.as_ref().map(|health| health.message.clone()).unwrap_or_default()
+        }
         Some(signature) if !verdict.message.contains(signature) => format!("{verdict} (holds {signature})"),
         _ => verdict.to_string(),
     }
@@ -57,6 +59,7 @@ impl View for Disks<'_> {
                 disk.identity.serial.clone().unwrap_or_default(),
                 disk.paths.first().cloned().unwrap_or_default(),
                 format!("{}{}", disk.state, if disk.cordoned { ",Cordoned" } else { "" }),
+                disk.health.as_ref().map(|health| health.state.to_string()).unwrap_or_default(),
                 volume.storage_class,
                 volume.name,
                 volume.claim.or(disk.last_claim.clone()).unwrap_or_default(),
@@ -65,8 +68,8 @@ impl View for Disks<'_> {
             ]
         });
         let headings = [
-            "NODE", "DISK", "+TYPE", "SIZE", "MODEL", "+SERIAL", "+PATH", "STATE", "+CLASS", "VOLUME", "CLAIM",
-            "+HOLD", "WHY",
+            "NODE", "DISK", "+TYPE", "SIZE", "MODEL", "+SERIAL", "+PATH", "STATE", "HEALTH", "+CLASS", "VOLUME",
+            "CLAIM", "+HOLD", "WHY",
         ];
         table(headings, rows, wide)
     }
@@ -80,12 +83,12 @@ mod tests {
     #[test]
     fn each_disk_has_its_volume_or_a_reason() {
         let expected = "\
-NODE   DISK   SIZE    MODEL   STATE    VOLUME   CLAIM     WHY
-n1     sda    100Gi   SSD     Free     -        -         NotSelected: nothing selects it
-n1     sdb    100Gi   SSD     InUse    -        -         HasSignature: it holds xfs
-n1     sdc    100Gi   SSD     Bound    pv-c     db/data   -
-n1     sdd    100Gi   SSD     Held     -        -         RetainedData: it holds a tenant's data
-n1     sde    100Gi   SSD     Wiping   pv-e     -         Erasing: its claim is gone
+NODE   DISK   SIZE    MODEL   STATE    HEALTH   VOLUME   CLAIM     WHY
+n1     sda    100Gi   SSD     Free     -        -        -         NotSelected: nothing selects it
+n1     sdb    100Gi   SSD     InUse    -        -        -         HasSignature: it holds xfs
+n1     sdc    100Gi   SSD     Bound    -        pv-c     db/data   -
+n1     sdd    100Gi   SSD     Held     -        -        -         RetainedData: it holds a tenant's data
+n1     sde    100Gi   SSD     Wiping   -        pv-e     -         Erasing: its claim is gone
 ";
         assert_eq!(list(&observed()).text(false).unwrap(), expected);
     }

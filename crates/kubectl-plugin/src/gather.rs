@@ -48,7 +48,11 @@ pub async fn run(connection: &Connection, path: Option<PathBuf>) -> anyhow::Resu
         Ok(observed) => {
             archive.add("disks.txt", Ok(disks::list(&observed).text(true)?))?;
             archive.add("pools.txt", Ok(pools::list::pools(&observed).text(true)?))?;
-            archive.add("volumes.txt", Ok(pools::list::volumes(&observed).text(true)?))?;
+            archive.add(
+                "volumes.txt",
+                Ok(crate::volumes::list(&observed, &crate::usage::Usage::take(connection, &observed).await)
+                    .text(true)?),
+            )?;
             archive.add("status.txt", Ok(status::take(connection, &observed).await.text(true)?))?;
         }
         Err(error) => archive.add("status.txt", Err(error))?,

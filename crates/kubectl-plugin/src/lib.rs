@@ -22,6 +22,8 @@ mod preview;
 mod state;
 mod status;
 mod undo;
+mod usage;
+mod volumes;
 
 pub use cli::Cli;
 pub use completion::complete;
@@ -30,6 +32,7 @@ use lso_api::Decision;
 use crate::cli::Command;
 use crate::connection::Connection;
 use crate::state::Inventory;
+use crate::usage::Usage;
 
 pub async fn run(Cli { command, target }: Cli) -> anyhow::Result<()> {
     let connect = || Connection::open(&target, None);
@@ -41,7 +44,11 @@ pub async fn run(Cli { command, target }: Cli) -> anyhow::Result<()> {
             output::print(&disks::list(&observed), format.output)
         }
         Command::Pools { node, format } => output::print(&pools::list::pools(&look(node).await?), format.output),
-        Command::Volumes { node, format } => output::print(&pools::list::volumes(&look(node).await?), format.output),
+        Command::Volumes { node, format } => {
+            let connection = connect().await?;
+            let observed = Inventory::take(&connection).await?.narrowed_to(node.as_deref())?;
+            output::print(&volumes::list(&observed, &Usage::take(&connection, &observed).await), format.output)
+        }
         Command::Preview { filename, format } => output::print(&preview::run(&target, &filename).await?, format.output),
         Command::Status { format, exit_code } => {
             let connection = connect().await?;
@@ -55,7 +62,7 @@ pub async fn run(Cli { command, target }: Cli) -> anyhow::Result<()> {
         Command::Keep { disk, claim } => decide::run(&connect().await?, Decision::Keep, claim, &disk).await,
         Command::Restore { volume, claim, yes } => undo::restore(&connect().await?, volume.trim(), claim, yes).await,
         Command::Cordon(disk) => cordon::cordon(&connect().await?, &disk).await,
-        Command::Uncordon(disk) => cordon::uncordon(&connect().await?, &disk).await,
+        Command::Uncordon { disk, ignore_health } => cordon::uncordon(&connect().await?, &disk, ignore_health).await,
         Command::Forget { node, disk, yes } => forget::run(&connect().await?, node, disk, yes).await,
         Command::Check => check::run(&connection::client(&target).await?).await,
         Command::Gather { file } => gather::run(&connect().await?, file).await,

@@ -26,6 +26,7 @@ pub struct Inventory {
     /// By node. Where no diskmaker runs, what discovery found.
     pub reports: BTreeMap<String, LocalVolumeNodeStatus>,
     pub owners: Vec<(Owner, Vec<Condition>)>,
+    /// Sorted by name, as `pool_volumes` is.
     pub volumes: Vec<Volume>,
     pub pools: Pools,
     pub pool_volumes: Vec<PoolVolume>,
@@ -37,7 +38,7 @@ impl Inventory {
         let (nodes, volumes) = (Api::<Node>::all(client.clone()), Api::<PersistentVolume>::all(client.clone()));
         let results = Api::<LocalVolumeDiscoveryResult>::namespaced(client.clone(), namespace);
         let reports = Api::<LocalVolumeNode>::namespaced(client.clone(), namespace);
-        let (nodes, volumes, discovered, reported, local_volumes, sets, pools) = tokio::try_join!(
+        let (nodes, mut volumes, discovered, reported, local_volumes, sets, pools) = tokio::try_join!(
             list_all(&nodes, |node| Some((node.name_any(), node.into()))),
             list_all(&volumes, |volume| Some((Volume::from(volume.clone()), PoolVolume::read(volume)))),
             list_all(&results, |result| Some((
@@ -53,6 +54,7 @@ impl Inventory {
             true => anyhow::anyhow!("{error}; install the operator with all its CRDs"),
             false => error.into(),
         })?;
+        volumes.sort_by(|a, b| a.0.name.cmp(&b.0.name));
         let (volumes, pool_volumes): (Vec<_>, Vec<_>) = volumes.into_iter().unzip();
         Ok(Inventory {
             now: Timestamp::now(),
@@ -71,11 +73,12 @@ impl Inventory {
         let names = Vec::from_iter(self.nodes.keys());
         let is_known = self.nodes.contains_key(node)
             || self.reports.contains_key(node)
-            || self.pool_volumes.iter().any(|volume| volume.node == node);
+            || self.volumes.iter().any(|volume| self.node_of(volume) == Some(node));
         ensure!(is_known, "there is no node {node:?}; there are {}", text::sample(&names, ", "));
         self.nodes.retain(|name, _| name == node);
         self.reports.retain(|name, _| name == node);
         self.pools.reports.retain(|name, _| name == node);
+        self.volumes = Vec::from_iter(self.volumes.iter().filter(|volume| self.node_of(volume) == Some(node)).cloned());
         self.pool_volumes.retain(|volume| volume.node == node);
         Ok(self)
     }
@@ -109,7 +112,21 @@ impl Inventory {
         self.reports.iter().flat_map(|(node, report)| report.disks.iter().map(move |disk| (node.as_str(), disk)))
     }
 
-    fn is_up(&self, node: &str) -> bool {
+    pub fn volume(&self, name: &str) -> Option<&Volume> {
+        self.volumes.binary_search_by(|volume| volume.name.as_str().cmp(name)).ok().map(|index| &self.volumes[index])
+    }
+
+    /// The node that has the volume. `None` unless the volume is ours.
+    pub fn node_of<'a>(&'a self, volume: &'a Volume) -> Option<&'a str> {
+        let of_pool = || {
+            let index = self.pool_volumes.binary_search_by(|it| it.name.cmp(&volume.name)).ok()?;
+            Some(self.pool_volumes[index].node.as_str())
+        };
+        let of_directory = || volume.annotations.get(lso_local_path::names::SERVED_BY).map(String::as_str);
+        volume.diskmaker_node(&self.namespace).or_else(of_directory).or_else(of_pool)
+    }
+
+    pub fn is_up(&self, node: &str) -> bool {
         self.nodes.get(node).is_some_and(|node| node.ready)
     }
 }

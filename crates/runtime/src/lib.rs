@@ -31,7 +31,7 @@ pub use health::Health;
 pub use jobs::{Jobs, Worker};
 use kube_runtime::watcher::Config;
 use lso_api::LogLevel;
-pub use metrics::{Gauge, Metrics, Sample};
+pub use metrics::{Gauge, Metrics, Sample, volume_info};
 pub use mirror::Mirror;
 pub use pacing::Pacing;
 pub use prometheus_client::metrics::counter::Counter;

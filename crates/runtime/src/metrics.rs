@@ -29,6 +29,13 @@ pub struct Sample {
     pub value: u64,
 }
 
+/// Has the labels by which an alert finds the kubelet's statistics of a claim. `serial` is empty if no one disk has it.
+pub fn volume_info(node: &str, volume: &str, claim: &lso_api::volume::ClaimRef, serial: &str) -> Sample {
+    let of_claim = [("claimNamespace", claim.namespace.as_str()), ("persistentvolumeclaim", &claim.name)];
+    let labels = [&[("nodeName", node), ("serial", serial), ("persistentVolume", volume)][..], &of_claim].concat();
+    Gauge { name: "lso_volume_info", help: "1 for each bound PV of a disk or a pool" }.sample(&labels, 1)
+}
+
 impl Gauge {
     pub fn sample(self, labels: &[(&'static str, &str)], value: u64) -> Sample {
         Sample { gauge: self, labels: labels.iter().map(|&(name, value)| (name, value.to_owned())).collect(), value }

@@ -27,6 +27,7 @@ mod platforms;
 mod plugin;
 mod pools;
 mod privilege;
+mod runbooks;
 mod service;
 mod sets;
 mod status;

@@ -80,3 +80,32 @@ fn a_set_is_renamed_and_then_deleted_and_made_again_under_a_running_pod() {
     s.release("data");
     s.await_recycled(&volume);
 }
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn a_bound_volume_follows_its_disk_and_a_deletion_says_that_it_waits_for_a_missing_one() {
+    let s = Scenario::shared("grown");
+    let mut disk = s.plug(NODE1, s.disk("a"));
+    s.apply_set(json!({"fsType": "xfs"}));
+    let volume = s.bind("data", &s.await_volume(&disk));
+    s.start_pod("data");
+    disk.resize(2 * GIB).unwrap();
+    s.await_object(PV, volume.name(), "to grow", |volume| volume["spec"]["capacity"]["storage"] == "2Gi");
+    s.remove(POD, "data");
+    s.start_pod("data");
+    assert!(s.exec("data", "df -mP /data | awk 'NR == 2 {print $2}'").parse::<u64>().unwrap() > 1500);
+    eventually("the volume's use", || {
+        let listed: Value = s.plugin(&["volumes", NODE1, "-o", "json"], "")?.parse().unwrap();
+        let row = listed["items"].items().iter().find(|row| row["object"] == volume.name()).unwrap();
+        assert_eq!((row["disk"].text(), row["size"].as_u64()), (disk.kernel_name(), Some(2 * GIB)));
+        row["usedBytes"].as_u64().ok_or_else(|| row.to_string())
+    });
+
+    s.remove(POD, "data");
+    disk.unplug().unwrap();
+    s.await_event("data", "DiskMissing", volume.name());
+    s.release("data");
+    s.delete(SET, s.name());
+    s.await_condition(SET, s.name(), "Available", |it| it["message"].text().contains("(DiskMissing"));
+    s.remove(PV, volume.name());
+}

@@ -18,7 +18,10 @@ impl Scenario {
         for kind in [SET, LOCAL_VOLUME, POOL] {
             self.own(kind).iter().for_each(|object| self.delete(kind, object.name()));
         }
-        let kept_for_good = |volume: &&Value| volume["spec"]["persistentVolumeReclaimPolicy"] != "Delete";
+        let kept_for_good = |volume: &&Value| {
+            volume["spec"]["persistentVolumeReclaimPolicy"] != "Delete"
+                || !volume.annotation("local.storage.openshift.io/undo-window").is_empty()
+        };
         self.own(PV).iter().filter(kept_for_good).for_each(|volume| self.delete(PV, volume.name()));
 
         let kinds = [SET, LOCAL_VOLUME, POOL, PV];

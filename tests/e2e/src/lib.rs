@@ -11,6 +11,7 @@ mod metrics;
 mod operator;
 mod plugin;
 mod pools;
+mod runbooks;
 mod scenario;
 mod second_operator;
 mod storage;

@@ -17,11 +17,17 @@ impl Scenario {
 
     #[track_caller]
     pub fn kubectl_with_plugin(&self, arguments: &[&str], input: &str) -> Result<String, String> {
+        self.with_plugin(&[&["kubectl"], arguments].concat(), input)
+    }
+
+    /// Runs a command that finds kubectl and the plugin on its `PATH`.
+    #[track_caller]
+    pub(crate) fn with_plugin(&self, arguments: &[&str], input: &str) -> Result<String, String> {
         // `make` builds the plugin into the directory above this test's own.
         let test = std::env::current_exe().expect("the test's path");
         let built = test.ancestors().nth(2).expect("the target directory");
         let mut shell = self.cluster.control().network_command("sh").expect("the control host");
-        shell.args(["-c", r#"PATH=$0:$PATH exec kubectl "$@""#]).arg(built).args(arguments);
+        shell.args(["-c", r#"PATH=$0:$PATH exec "$@""#]).arg(built).args(arguments);
         let mut child =
             shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("kubectl");
         // A command that fails early does not read it.

@@ -19,7 +19,8 @@ impl Scenario {
     /// Has the plugin give the PV to a new claim, and starts that claim's pod.
     #[track_caller]
     pub fn restore(&self, volume: &Value, claim: &str) {
-        self.plugin(&["restore", volume.name(), "--claim", &format!("{}/{claim}", self.name()), "--yes"], "").unwrap();
+        self.plugin(&["restore", volume.name(), "--claim", &format!("{}/{claim}", self.name()), "--yes"], "")
+            .expect("restore");
         assert_eq!(self.get(CLAIM, claim).phase(), "Bound");
         self.start_pod(claim);
     }

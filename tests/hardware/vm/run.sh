@@ -65,7 +65,8 @@ boot() {
     [[ $device != virtio-blk-pci,serial=* ]] || printf -v device '%s,addr=0x%x' "$device" $((slot++))
     arguments+=(-device "$device")
   done < <(printf '%s\n' "${devices[@]}" | $order)
-  local controllers=(-device "nvme,id=shared,serial=shared" -device "nvme,id=nvme4k,serial=nvme4k,subsys=ports")
+  local controllers=(-device "nvme,id=shared,serial=shared,smart_critical_warning=4"
+    -device "nvme,id=nvme4k,serial=nvme4k,subsys=ports")
   [[ $1 == first ]] || controllers=("${controllers[@]:2}" "${controllers[@]:0:2}")
 
   power_on "$1" -device ahci,id=ahci -device nvme-subsys,id=ports \

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use kube::CustomResource;
-use lso_disk::{Identity, Transport};
+use lso_disk::{Health, Identity, Transport};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -118,6 +118,8 @@ pub struct DiskReport {
     /// The decision that it waits for or, if it is skipped only for its old data, is open to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<HoldReport>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "if_known")]
+    pub health: Option<Health>,
     /// Whether an admin has taken it out of service, so that it takes no new volume.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cordoned: bool,

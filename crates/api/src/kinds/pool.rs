@@ -135,6 +135,9 @@ pub struct PoolDirectories {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "pool_schema::keep_free")]
     pub keep_free: Option<Value>,
+    /// If true, a path is used only while a filesystem is mounted right there, so that no volume lands on the root disk.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub require_mount_point: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

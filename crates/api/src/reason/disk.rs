@@ -88,6 +88,9 @@ reasons! {
             Delete that claim to have the disk erased, or remove the `uid` from the PV's `claimRef` to give it the \
             data.",
         WipeFailed: "Erasing failed and is retried with backoff. The message has the cause.",
+        DiskFailing: "The disk says that it is failing, so it takes no new volume. Move its data and replace it, or \
+            overrule this with `uncordon --ignore-health`.",
+        VolumeFull: "A volume, or the filesystem of a base directory, is at least 98% full.",
         DiskMissing: "The disk is not on the node. Its link is removed until it is back.",
         DiskSwapped: "Another disk is where this one was. The link is removed so that no pod reaches the stranger.",
         LinkBroken: "The link's target no longer leads to the disk, which is present under another name. \

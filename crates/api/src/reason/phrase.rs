@@ -17,6 +17,7 @@ impl Reason {
             Reason::ForeignTransport => "from another storage system",
             Reason::NameExcluded => "excluded by name",
             Reason::IdExcluded => "excluded by id",
+            Reason::DiskFailing => "failing their health check",
             Reason::Cordoned => "cordoned",
             Reason::MaxDeviceCount => "over maxDeviceCount",
             Reason::HasSignature => "holding data",

@@ -9,6 +9,11 @@ impl Reason {
         matches!(self, HasSignature | FirmwarePartition | ReadOnly | Removable)
     }
 
+    /// Whether this keeps a disk only from new volumes.
+    pub fn is_out_of_service(self) -> bool {
+        matches!(self, Reason::Cordoned | Reason::DiskFailing)
+    }
+
     /// Whether this passes by itself within seconds.
     pub fn is_brief(self) -> bool {
         matches!(self, Reason::Settling | Reason::Probing | Reason::Provisioning | Reason::NoStorageClass)

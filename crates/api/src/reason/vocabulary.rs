@@ -61,6 +61,8 @@ pub enum Reason {
     ClaimStillExists,
     WipeFailed,
     DiskMissing,
+    DiskFailing,
+    VolumeFull,
     DiskSwapped,
     LinkBroken,
     // HoldReason

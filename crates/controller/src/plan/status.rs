@@ -18,7 +18,7 @@ use super::undo::IN_UNDO_WINDOW;
 use super::waiting;
 use crate::objects::{DAEMON_SET, MONITORING_GROUP, STORAGE_CLASS};
 use crate::render::disk_agents::DISKMAKER_ACCOUNT;
-use crate::state::ClusterState;
+use crate::state::{ClusterState, OurVolume};
 
 pub struct DaemonSetState {
     name: &'static str,
@@ -89,9 +89,10 @@ pub fn summarize(
             let mut standing = Nodes::of(observed, owner, spec).standing(observed, owner, &mut warnings);
             let unknown = spec.rules.iter().find_map(|rule| rule.template.unknown_fs_type());
             warnings.extend(unknown.clone());
+            let nodes = waiting::deleted_nodes(observed, observed.volumes_of(owner));
             let agents = waiting::agents(observed, names::DISKMAKER);
             let claims = waiting::claims(observed, |class| owner.names_class(class));
-            standing.degraded = waiting::together([unknown, standing.degraded, agents, claims]);
+            standing.degraded = waiting::together([unknown, standing.degraded, nodes, agents, claims]);
             standing
         }
     };
@@ -133,12 +134,16 @@ fn apply_failure<'a>(observed: &'a ClusterState, owner: &Owner) -> Option<&'a St
 }
 
 fn deletion(observed: &ClusterState, owner: &Owner) -> Finding {
+    let problem_of = |volume: &OurVolume| {
+        observed.reports.get(&volume.node)?.owners.iter().find_map(|entry| entry.problems.get(&volume.name))
+    };
     let waiting = observed.volumes_of(owner).filter(|volume| !observed.is_lost(&volume.node)).map(|volume| {
         let state = match (&volume.claim, volume.usage) {
             (_, Usage::Released) if !volume.deleted_on_release => "retained: delete it".to_owned(),
             (_, Usage::Released) if volume.undo == UndoState::Open => IN_UNDO_WINDOW.to_owned(),
             (Some(claim), Usage::Bound | Usage::Reserved) => format!("bound to {}/{}", claim.namespace, claim.name),
             (_, Usage::Released) if owner.is_unmanaged() => "to be erased: set managementState to Managed".to_owned(),
+            _ if let Some(problem) = problem_of(volume) => problem.to_string(),
             _ => format!("waiting for node {}", volume.node),
         };
         format!("{} ({state})", volume.name)

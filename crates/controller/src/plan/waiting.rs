@@ -1,12 +1,13 @@
 //! What is said of, and done for, those who are kept waiting.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use lso_api::names::{self, annotation};
 use lso_api::quantity::approximate;
 use lso_api::text::sample;
+use lso_api::volume::Usage;
 use lso_api::{Finding, ResourceReason, pool};
 use serde_json::json;
 
@@ -63,6 +64,18 @@ pub fn claims(observed: &ClusterState, has_class: impl Fn(&str) -> bool) -> Opti
             sample(&claims, ", ")
         ))
     })
+}
+
+/// From a Node's deletion until its volumes are flagged as lost, nothing else says that their pods cannot start.
+pub fn deleted_nodes<'a>(observed: &ClusterState, volumes: impl Iterator<Item = &'a OurVolume>) -> Option<Finding> {
+    let is_reachable = |volume: &OurVolume| {
+        volume.hostname.is_some() && observed.nodes.values().any(|node| node.hostname() == volume.hostname.as_deref())
+    };
+    let stranded = volumes
+        .filter(|it| it.usage == Usage::Bound && !it.flagged_lost && observed.absent_since.contains_key(&it.node));
+    let nodes = Vec::from_iter(BTreeSet::from_iter(stranded.filter(|it| !is_reachable(it)).map(|volume| &volume.node)));
+    let message = format!("these Nodes have bound volumes, and were deleted: {}", sample(&nodes, ", "));
+    (!nodes.is_empty()).then(|| ResourceReason::NodesDown.because(message))
 }
 
 /// For each DaemonSet that lacks ready pods, since when its rollout has stood at this many pods.

@@ -71,7 +71,7 @@ const UPSTREAMS: [(&str, Alert); 5] = [
 ];
 
 /// Grouped by node and not by pod, so that an agent's restart does not make a new alert.
-const OURS: [Alert; 8] = [
+const OURS: [Alert; 10] = [
     Alert {
         name: "LSOControllerDown",
         // Only one that was once scraped can be missed, as not every install has a Service that reaches it.
@@ -100,18 +100,39 @@ const OURS: [Alert; 8] = [
     },
     Alert {
         name: "LSODiskHeld",
-        expression: "max by (namespace, nodeName) (lso_held_disk_count) > 0",
+        expression: r#"max by (namespace, nodeName, serial, persistentVolume, claim) (lso_disk_problem{state="Held"}) == 1"#,
         lasting: "15m",
         summary: "A disk waits for a decision",
-        description: "{{ $labels.nodeName }} holds a disk that it neither offers nor erases. \
-            Run: kubectl local-storage status",
+        description: "{{ $labels.nodeName }} holds the disk {{ $labels.serial }}, and neither offers nor erases it. \
+            Its last claim was {{ or $labels.claim \"not known\" }}. Run: kubectl local-storage status",
     },
     Alert {
         name: "LSODiskMissing",
-        expression: "max by (namespace, nodeName) (lso_missing_disk_count) > 0",
+        expression: "max by (namespace, nodeName, serial, persistentVolume, claim) \
+            (lso_disk_problem{reason=~\"DiskMissing|DiskSwapped|LinkBroken\"}) == 1",
         lasting: "5m",
         summary: "A volume has lost its disk",
-        description: "A PV on {{ $labels.nodeName }} does not lead to its disk. Run: kubectl local-storage status",
+        description: "{{ $labels.persistentVolume }} of the claim {{ $labels.claim }} does not lead to the disk \
+            {{ $labels.serial }} on {{ $labels.nodeName }}. Run: kubectl local-storage status",
+    },
+    Alert {
+        name: "LSODiskFailing",
+        expression: r#"max by (namespace, nodeName, serial, persistentVolume, claim) (lso_disk_health{state="Failing"}) == 1"#,
+        lasting: "1m",
+        summary: "A disk says that it is failing",
+        description: "The disk {{ $labels.serial }} on {{ $labels.nodeName }} is failing. Its volume is \
+            {{ or $labels.persistentVolume \"none\" }}, and its claim {{ or $labels.claim \"none\" }}.",
+    },
+    Alert {
+        name: "LSOVolumeFull",
+        expression: "max by (namespace, persistentvolumeclaim, nodeName, serial, persistentVolume) \
+            (label_replace(lso_volume_info, \"namespace\", \"$1\", \"claimNamespace\", \"(.*)\")) \
+            and on (namespace, persistentvolumeclaim) (kubelet_volume_stats_used_bytes \
+            / (kubelet_volume_stats_used_bytes + kubelet_volume_stats_available_bytes) >= 0.98)",
+        lasting: "1m",
+        summary: "A volume is 98% full",
+        description: "{{ $labels.persistentVolume }} of the claim {{ $labels.namespace }}/\
+            {{ $labels.persistentvolumeclaim }} on {{ $labels.nodeName }} is nearly full.",
     },
     Alert {
         name: "LSOVolumesLost",
@@ -213,8 +234,19 @@ fn group(name: &str, alerts: &[Alert]) -> Value {
             "expr": alert.expression,
             "for": alert.lasting,
             "labels": { "severity": "warning" },
-            "annotations": { "summary": alert.summary, "description": alert.description },
+            "annotations": { "summary": alert.summary, "description": alert.description, "runbook": runbook(alert.name) },
         })
     });
     json!({ "name": name, "rules": rules.collect::<Value>() })
+}
+
+/// A place in the manual, which is not published at any address.
+fn runbook(alert: &str) -> String {
+    let section = match alert {
+        "LSODiskMissing" | "LSODiskFailing" => "replace-a-failed-disk-under-a-statefulset",
+        "LSOVolumesLost" => "retire-a-node",
+        "LSOVolumeFull" | "LSOPoolNearlyFull" | "LSOClaimWaiting" => "a-full-pool-or-volume",
+        _ => "any-other-alert",
+    };
+    format!("docs/runbooks.md#{section}")
 }

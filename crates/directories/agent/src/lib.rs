@@ -16,6 +16,7 @@ mod observe;
 mod records;
 mod run;
 mod surveyor;
+mod usage;
 
 use std::path::PathBuf;
 

@@ -96,6 +96,7 @@ impl Observer {
             replaced_filesystems: node.replaced_filesystems.clone(),
             configured: mandate.config.bases(Some(&node.facts.name)),
             has_setup_script: mandate.config.setup.is_some(),
+            require_mount_point: mandate.config.require_mount_point,
             patterned: classes
                 .iter()
                 .filter(|class| class.has_path_pattern())

@@ -10,6 +10,7 @@ use lso_directory_plan::plan;
 use crate::apply::Agent;
 use crate::observe::{Mandate, Observer};
 use crate::records::Records;
+use crate::usage::Usage;
 use crate::{Error, Settings, metrics};
 
 /// No event tells of free space, of a disk that is mounted again, or of a directory that someone removes.
@@ -19,6 +20,8 @@ const RESURVEY_IN_TROUBLE: Duration = Duration::from_secs(2);
 struct Provisioner {
     agent: Arc<Agent>,
     jobs: Jobs<Agent>,
+    usage: Usage,
+    wake: Wake,
     /// As of the last pass.
     mandate: Option<Arc<Mandate>>,
 }
@@ -29,7 +32,13 @@ pub async fn run(context: Context, settings: Settings) -> Result<(), Error> {
     let records = blocking(move || Records::open(&state_dir)).await?;
     let observer = Observer::start(&context, &settings, &wake).await;
     let agent = Agent::new(context.clone(), settings, observer, records, clock);
-    let provisioner = Provisioner { jobs: Jobs::new(&agent, &wake, clock), agent, mandate: None };
+    let provisioner = Provisioner {
+        jobs: Jobs::new(&agent, &wake, clock),
+        agent,
+        usage: Usage::default(),
+        wake: wake.clone(),
+        mandate: None,
+    };
     agent::run(&context, &wake, clock, provisioner).await
 }
 
@@ -39,7 +48,7 @@ impl agent::Agent for Provisioner {
     const PACE: Duration = Duration::from_millis(50);
 
     async fn pass(&mut self) -> Result<Option<Timestamp>, Error> {
-        let Provisioner { agent, jobs, mandate } = self;
+        let Provisioner { agent, jobs, usage, wake, mandate } = self;
         jobs.reap();
         if agent.records.are_removed() {
             return Err(Error::RecordsRemoved);
@@ -50,10 +59,11 @@ impl agent::Agent for Provisioner {
         let observed = agent.observe().await?;
         let now = agent.clock.now();
         jobs.start(observed.as_ref().map(plan).unwrap_or_default(), now);
+        observed.iter().for_each(|observed| usage.advance(&observed.volumes, wake));
         agent.context.metrics.publish(
             observed
                 .iter()
-                .flat_map(|observed| metrics::samples(observed, jobs.failing().map(|(name, _)| name.as_str()))),
+                .flat_map(|observed| metrics::samples(observed, usage, jobs.failing().map(|(name, _)| name.as_str()))),
         );
 
         let in_trouble = observed.is_some_and(|observed| {

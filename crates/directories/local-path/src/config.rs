@@ -58,6 +58,8 @@ pub struct InvalidConfig {
 pub struct Config {
     common: Layout,
     by_class: BTreeMap<String, Layout>,
+    /// Whether a base is used only while a filesystem is mounted right there.
+    pub require_mount_point: bool,
     /// The mode that a stock `setup` gives the new directory's parent.
     pub parent_mode: Option<u32>,
     /// `None` where the agent does the work itself.
@@ -130,7 +132,7 @@ fn read_json(text: Option<&str>) -> Result<(Config, Commands), String> {
     if values.next().is_some_and(|second| second.is_ok_and(|second| second.is_object())) {
         return Err("it holds two JSON objects; keep one".to_owned());
     }
-    let mut config = Config::default();
+    let mut config = Config { require_mount_point: field(&root, "requireMountPoint")?, ..Config::default() };
     let classes = field::<BTreeMap<String, Value>>(&root, "storageClassConfigs")?;
     if classes.is_empty() {
         config.common = Layout::read(&root)?;

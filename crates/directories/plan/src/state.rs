@@ -18,6 +18,7 @@ pub struct DirectoryState {
     /// The node's bases in the config of the moment.
     pub configured: BTreeSet<String>,
     pub has_setup_script: bool,
+    pub require_mount_point: bool,
     /// The classes that have a `pathPattern`.
     pub patterned: BTreeSet<String>,
     /// The classes that refuse to overcommit.
@@ -51,6 +52,8 @@ pub struct Survey {
     pub size: u64,
     pub available: u64,
     pub read_only: bool,
+    /// Whether the host has a filesystem mounted right at it.
+    pub is_mount_point: bool,
     /// Those of the directories asked about that are there.
     pub existing: BTreeSet<String>,
 }
@@ -83,6 +86,8 @@ impl DirectoryState {
                      kubectl annotate --overwrite node {node} {REPLACED_FILESYSTEMS}={id}"
                 )))
             }
+            _ if self.require_mount_point && !survey.is_mount_point => Err(DirectoryReason::BaseUnusable
+                .because(format!("nothing is mounted at {base} on {}, and the config requires that", self.node))),
             _ if survey.read_only => Err(DirectoryReason::BaseUnusable.because(format!("{base} is read-only"))),
             _ => Ok(survey),
         }

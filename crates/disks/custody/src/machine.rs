@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
 use lso_api::member::MemberId;
-use lso_disk::{Disk, Probe};
+use lso_disk::{Disk, Health, Probe};
 
 const LVM: &str = "LVM2_member";
 
@@ -18,6 +18,15 @@ pub struct Machine {
     pub links: BTreeMap<String, String>,
     /// What each path of interest leads to. A path that leads nowhere is left out.
     pub paths: BTreeMap<String, Resolution>,
+    pub health: HealthChecks,
+}
+
+/// By kernel name.
+#[derive(Clone, Debug, Default)]
+pub struct HealthChecks {
+    pub known: BTreeMap<String, Health>,
+    /// The disks whose first check has not ended.
+    pub awaited: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Toleration;
+use lso_api::cordon::Cordons;
 use lso_api::owner::{Owner, Selection};
 use lso_api::scheduling::NodeFacts;
 use lso_api::{Finding, LocalVolumeNodeStatus};
@@ -22,8 +23,7 @@ pub struct NodeState<P> {
     pub damaged_records: BTreeSet<String>,
 
     pub node: NodeFacts,
-    /// The names of the disks that take no new volume.
-    pub cordoned: Vec<String>,
+    pub cordons: Cordons,
     pub owners: Vec<Owner>,
     /// What the [`Publisher`] has observed. Custody does not look inside.
     pub published: P,
@@ -73,6 +73,8 @@ impl<P: Publisher> NodeState<P> {
         }
         let placements = self.ledger.records.values().filter_map(|record| record.placement.as_ref());
         paths.extend(placements.map(|placement| placement.target.clone()));
+        // A disk that is pulled loses its device node first, and its links and its place in our scan later.
+        paths.extend(self.machine.disks.values().map(|seen| seen.disk.path()));
         paths.extend(self.published.paths_of_interest());
         // A relative path would be resolved against wherever the agent happens to be.
         paths.retain(|path| path.starts_with('/'));

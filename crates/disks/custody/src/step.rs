@@ -2,6 +2,7 @@
 
 use lso_api::Finding;
 use lso_api::owner::{OwnerId, OwnerKind};
+use lso_api::volume::ClaimRef;
 
 use crate::disk_use::DiskUse;
 use crate::lifecycle::Permit;
@@ -100,6 +101,7 @@ pub enum Subject {
         id: String,
         owner_kind: Option<OwnerKind>,
     },
+    Claim(ClaimRef),
     /// The node's report, for a disk that has no owner.
     Node,
 }

@@ -127,15 +127,6 @@ impl<'a, P: Publisher> View<'a, P> {
         self.owners.iter().copied().find(|owner| record.owner.as_ref() == Some(&owner.id))
     }
 
-    /// Why an admin wants no new volume on the disk, or on one that it is made of.
-    pub fn cordon(&self, disk: &Disk) -> Option<Finding> {
-        let is_it = |name: &&String| {
-            disk.answers_to(name) || self.survey.ancestors(disk).iter().any(|whole| whole.disk.answers_to(name))
-        };
-        let name = self.observed.cordoned.iter().find(is_it)?;
-        Some(DiskReason::Cordoned.because(format!("the Node lists {name} as cordoned")))
-    }
-
     pub fn is_selected_by(&self, owner: &Owner) -> bool {
         owner.deleted.is_none() && owner.spec.as_ref().is_ok_and(|spec| spec.scheduling.selects(&self.observed.node))
     }

@@ -2,6 +2,7 @@
 //!
 //! - [`Monitor`] describes every disk from sysfs and the udev database, and follows changes. It reads no disk.
 //! - [`probe`] reads one disk to learn what it holds.
+//! - [`health()`] asks one for its own account of its condition.
 //! - [`erase`] is the only way to write to one, and takes a permit.
 //!
 //! This crate is internal. Its public items may change in any release.
@@ -10,6 +11,7 @@ mod content;
 mod events;
 #[cfg(test)]
 mod fixture;
+mod health;
 mod ioctl;
 mod medium;
 mod monitor;
@@ -21,6 +23,7 @@ mod wipe;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use health::{health, may_report_health};
 pub use monitor::Monitor;
 pub use node::{ResolveError, resolve};
 pub use probe::{ProbeError, probe};

@@ -6,10 +6,12 @@
 //! are. The rest is internal.
 
 mod device;
+mod health;
 mod identity;
 mod naming;
 mod probe;
 
 pub use device::{Disk, Partition, Transport, UdevHints, Use};
+pub use health::{Health, HealthState};
 pub use identity::{Identity, Likeness};
 pub use probe::Probe;

@@ -60,7 +60,7 @@ pub fn fs_type<'a>(by: &Match<'a>) -> &'a str {
     if by.rule.template.volume_mode == VolumeMode::Filesystem { &by.rule.template.fs_type } else { "" }
 }
 
-/// The merge patch that brings a PV, of any age, up to date. The spec of a used PV never changes.
+/// The merge patch that brings a PV, of any age, up to date. Of the spec of a used PV, only the capacity changes, upwards.
 pub fn patch(
     view: &View,
     record: &Record,
@@ -106,8 +106,11 @@ pub fn patch(
     if volume.owned_by_node {
         patch["metadata"]["ownerReferences"] = json!([]);
     }
-    let is_resized =
-        |disk: &&Disk| disk.size > 0 && volume.usage == Usage::Free && volume.capacity != quantity::capacity(disk.size);
+    let is_resized = |disk: &&Disk| match volume.usage {
+        Usage::Free => disk.size > 0 && volume.capacity != quantity::capacity(disk.size),
+        Usage::Bound => volume.capacity < quantity::capacity(disk.size),
+        Usage::Reserved | Usage::Released => false,
+    };
     if let Some(disk) = disk.filter(is_resized) {
         patch["spec"]["capacity"] = capacity(disk);
     }

@@ -64,7 +64,17 @@ pub fn lost(observed: &NodeState) -> Vec<Membership> {
 
 fn new_membership(id: MemberId, uid: String, pool: &str, record: &Record) -> Membership {
     let (pool, identity) = (pool.to_owned(), record.identity.clone());
-    Membership { id, uid, pool, identity, device: None, is_blank: false, is_selected: true, is_ending: false }
+    Membership {
+        id,
+        uid,
+        pool,
+        identity,
+        device: None,
+        is_blank: false,
+        is_selected: true,
+        is_ending: false,
+        failure: None,
+    }
 }
 
 fn seen<'a>(view: &View<'a>, disk: &Disk) -> Option<&'a Seen> {
@@ -130,7 +140,7 @@ pub fn update(managed: &ManagedDisk, Member { membership: old, .. }: &Member) ->
     let is_selected = match view.owner_of(stored) {
         None => old.is_selected && view.observed.published.pools.is_none(),
         Some(owner) if owner.deleted.is_some() => false,
-        Some(_) if seen.is_some_and(|seen| view.cordon(&seen.disk).is_some()) => false,
+        Some(_) if seen.is_some_and(|seen| view.out_of_service(&seen.disk).is_some()) => false,
         Some(owner) if owner.spec.is_err() || seen.is_none() || view.is_adopting() => old.is_selected,
         Some(_) => view.own_match(stored).is_some(),
     };
@@ -141,6 +151,7 @@ pub fn update(managed: &ManagedDisk, Member { membership: old, .. }: &Member) ->
         device: seen.and_then(|seen| seen.probe().map(|_| device(&seen.disk)).or(old.device.clone())),
         is_blank: old.is_blank && !has_data,
         is_selected,
+        failure: seen.and_then(|seen| view.failure(&seen.disk)).map(|failure| failure.message),
         ..old.clone()
     };
     (membership != *old).then(|| VolumeStep::UpdateMember(Box::new(membership)))

@@ -47,6 +47,9 @@ pub fn restore_link(managed: &ManagedDisk, volume: &str) -> (Vec<Step>, Option<F
                 "expected the disk with {identity} at {recorded}, but found {} ({}). {fix}",
                 other.disk.name, other.disk.identity
             )),
+            None if seen.disk.size == 0 || managed.view.survey.disk_at(&seen.disk.path()).is_none() => {
+                DiskReason::DiskMissing.because(format!("the disk with {identity} is not on the node"))
+            }
             None => {
                 DiskReason::LinkBroken.because(format!("{recorded} no longer leads to the disk with {identity}. {fix}"))
             }

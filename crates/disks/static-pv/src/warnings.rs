@@ -1,6 +1,7 @@
 //! Events for problems, made from the difference between two reports.
 
 use lso_api::owner::OwnerKind;
+use lso_api::volume::Usage;
 use lso_api::{EventReason, LocalVolumeNodeStatus, Reason};
 use lso_custody::{Notice, Subject};
 
@@ -37,6 +38,9 @@ pub fn warnings(observed: &NodeState, report: &LocalVolumeNodeStatus) -> Vec<Not
                     warning: true,
                     finding: reason.because(&problem.message),
                 });
+                let claim = volume.claim.clone().filter(|_| volume.usage == Usage::Bound);
+                let finding = problem.reason.because(format!("{subject}: {}", problem.message));
+                notices.extend(claim.map(|claim| Notice { about: Subject::Claim(claim), warning: true, finding }));
             }
         }
     }

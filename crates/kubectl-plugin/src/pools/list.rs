@@ -1,26 +1,25 @@
-//! `pools` and `volumes`.
+//! `pools`.
 
+use lso_api::PoolReport;
 use lso_api::quantity::approximate;
-use lso_api::{Finding, PoolReport, PoolVolumeReport};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::disks::brief;
 use crate::output::{View, line, table};
 use crate::state::Inventory;
 
 #[derive(Serialize)]
-pub struct List<T> {
-    items: Vec<OnNode<T>>,
+pub struct List {
+    items: Vec<OnNode>,
 }
 
 #[derive(Serialize)]
-struct OnNode<T> {
+struct OnNode {
     node: String,
     #[serde(flatten)]
-    report: T,
+    report: PoolReport,
 }
 
-pub fn pools(observed: &Inventory) -> List<PoolReport> {
+pub fn pools(observed: &Inventory) -> List {
     let of_nodes =
         observed.pools.reports.iter().flat_map(|(node, report)| report.pools.iter().map(move |it| (node, it)));
     let mut items = Vec::from_iter(of_nodes.map(|(node, pool)| OnNode { node: node.clone(), report: pool.clone() }));
@@ -28,31 +27,7 @@ pub fn pools(observed: &Inventory) -> List<PoolReport> {
     List { items }
 }
 
-/// Those that the nodes have, and then the PVs whose volume no node lists.
-pub fn volumes(observed: &Inventory) -> List<PoolVolumeReport> {
-    let listed = || observed.pools.volumes();
-    let unlisted = observed.pool_volumes.iter().filter(|volume| listed().all(|(_, it)| it.id != volume.handle));
-    let unlisted = unlisted.map(|volume| {
-        let problem = volume.problem.as_ref().and_then(|problem| {
-            let (reason, message) = problem.split_once(": ")?;
-            Finding::deserialize(serde_json::json!({ "reason": reason, "message": message })).ok()
-        });
-        let report = PoolVolumeReport {
-            id: volume.handle.clone(),
-            pool: volume.pool.clone(),
-            size: volume.capacity,
-            object: Some(volume.name.clone()),
-            claim: volume.claim_name(),
-            problem,
-            ..PoolVolumeReport::default()
-        };
-        OnNode { node: volume.node.clone(), report }
-    });
-    let listed = listed().map(|(node, volume)| OnNode { node: node.to_owned(), report: volume.clone() });
-    List { items: listed.chain(unlisted).collect() }
-}
-
-impl View for List<PoolReport> {
+impl View for List {
     fn text(&self, wide: bool) -> std::io::Result<String> {
         if self.items.is_empty() {
             return Ok(line("No node reports a LocalVolumePool."));
@@ -68,28 +43,6 @@ impl View for List<PoolReport> {
     }
 }
 
-impl View for List<PoolVolumeReport> {
-    fn text(&self, wide: bool) -> std::io::Result<String> {
-        if self.items.is_empty() {
-            return Ok(line("No pool has a volume. To find those of a pool that is gone, apply it again."));
-        }
-        let rows = self.items.iter().map(|OnNode { node, report }| {
-            [
-                node.clone(),
-                report.pool.clone(),
-                report.object.as_ref().unwrap_or(&report.id).clone(),
-                report.id.clone(),
-                if report.snapshot { "snapshot" } else { "volume" }.to_owned(),
-                approximate(report.size),
-                report.path.clone(),
-                report.claim.clone().unwrap_or_default(),
-                report.problem.as_ref().map(|problem| brief(problem).to_string()).unwrap_or_default(),
-            ]
-        });
-        table(["NODE", "POOL", "NAME", "+ID", "TYPE", "SIZE", "+PATH", "CLAIM", "WHY"], rows, wide)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -102,16 +55,5 @@ POOL   NODE   PROMISED   FREE   LARGEST   PATHS           WHY
 big    n1     2Gi        6Gi    6Gi       /mnt/a,/mnt/b   PathNotMounted: mount it
 ";
         assert_eq!(pools(&with_pool()).text(false).unwrap(), expected);
-    }
-
-    #[test]
-    fn a_volume_with_no_pv_and_a_pv_with_no_volume_are_both_listed() {
-        let expected = "\
-NODE   POOL   NAME      TYPE     SIZE   CLAIM    WHY
-n1     big    pvc-a     volume   1Gi    db/a     -
-n1     big    pvc-b-2   volume   1Gi    db/old   NoObject: its PV is gone
-n9     big    pvc-c     volume   0      -        NodeLost: n9 is gone
-";
-        assert_eq!(volumes(&with_pool()).text(false).unwrap(), expected);
     }
 }

@@ -2,6 +2,7 @@
 
 mod installation;
 mod problems;
+mod room;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -79,7 +80,10 @@ impl Status<'_> {
 /// What is wrong with the installation comes first, as it may make all the rest stale.
 pub async fn take<'a>(connection: &Connection, observed: &'a Inventory) -> Status<'a> {
     let mut status = summarize(observed);
-    status.problems.splice(..0, installation::check(connection).await);
+    let (installation, usage) =
+        tokio::join!(installation::check(connection), crate::usage::Usage::take(connection, observed));
+    status.problems.splice(..0, installation);
+    status.problems.extend(room::check(observed, &usage));
     status
 }
 

@@ -72,7 +72,14 @@ pub fn find(observed: &Inventory) -> Vec<Problem> {
     let reported = BTreeSet::from_iter(present.filter_map(|disk| Some(&disk.volume.as_ref()?.name)));
     let volumes = observed.volumes.iter().filter(|volume| !reported.contains(&volume.name)).filter_map(of_volume);
     let windows = observed.volumes.iter().filter_map(|volume| of_undo_window(observed, volume));
-    nodes.chain(disks).chain(volumes).chain(windows).chain(held).chain(resources).collect()
+    nodes
+        .chain(of_deleted_nodes(observed))
+        .chain(disks)
+        .chain(volumes)
+        .chain(windows)
+        .chain(held)
+        .chain(resources)
+        .collect()
 }
 
 fn of_unattended_node(namespace: &str, node: &str, condition: &Condition, report: &LocalVolumeNodeStatus) -> Problem {
@@ -84,6 +91,24 @@ fn of_unattended_node(namespace: &str, node: &str, condition: &Condition, report
     let disks = Vec::from_iter(remembered.map(|disk| format!("{} ({})", disk.identity, disk.verdict.message)));
     let message = format!("{}. Remembered: {}", condition.message, text::sample(&disks, "; "));
     Problem { message, ..Problem::of_condition(format!("Node {node}"), condition, fix) }
+}
+
+/// Until the grace period ends, nothing else says so of a directory.
+fn of_deleted_nodes(observed: &Inventory) -> impl Iterator<Item = Problem> {
+    let hostnames = BTreeSet::from_iter(observed.nodes.values().filter_map(|node| node.hostname()));
+    let is_stranded = |volume: &&Volume| {
+        volume.usage == Usage::Bound
+            && !volume.annotations.contains_key(annotation::PROBLEM)
+            && !volume.labels.contains_key(lso_local_path::names::SHARED)
+            && volume.hostname.as_deref().is_none_or(|hostname| !hostnames.contains(hostname))
+    };
+    let nodes = BTreeSet::from_iter(observed.volumes.iter().filter(is_stranded).filter_map(|it| observed.node_of(it)));
+    nodes.into_iter().filter(|node| !observed.nodes.contains_key(*node)).map(|node| {
+        let why =
+            Reason::NodeLost.because("it was deleted and has bound volumes, whose pods cannot start until it is back");
+        let command = format!("kubectl local-storage -n {} volumes {node}", observed.namespace);
+        Problem::new(format!("Node {node}"), why, "See its volumes. If it is gone for good, retire it.", command)
+    })
 }
 
 fn of_node(namespace: &str, node: &str, condition: &Condition) -> Problem {
@@ -145,6 +170,17 @@ fn of_disk(namespace: &str, node: &str, disk: &DiskReport) -> Problem {
             Reason::DiskMissing | Reason::DiskSwapped => fixes.push(give_up(&volume.name, volume.claim.as_deref())),
             _ => {}
         }
+    }
+    if disk.verdict.reason == Reason::DiskFailing {
+        let command =
+            |words: &str| format!("kubectl local-storage -n {namespace} {words} {node} {}", quoted(&disk.name));
+        fixes.extend([
+            Fix {
+                effect: "See which claims use it. Then move their data, and replace it.",
+                command: command("cordon"),
+            },
+            Fix { effect: "Go on using it.", command: command("uncordon --ignore-health") },
+        ]);
     }
     if fixes.is_empty() {
         let command = format!("kubectl -n {namespace} get lvnode {node} -o yaml");

@@ -1,7 +1,8 @@
 //! The agent's gauges.
 
+use lso_api::volume::Usage;
 use lso_api::{LocalVolumePoolNodeStatus, Reason};
-use lso_cluster::{Gauge, Sample};
+use lso_cluster::{Gauge, Sample, volume_info};
 use lso_pool_plan::PoolState;
 
 const FREE: Gauge = Gauge { name: "lso_pool_free_bytes", help: "What new volumes of a pool can still get" };
@@ -38,6 +39,8 @@ pub fn samples(observed: &PoolState, status: &LocalVolumePoolNodeStatus) -> Vec<
         samples.push(VOLUMES.sample(&[node, ("pool", &volume.pool), ("kind", kind)], 1));
         samples.extend(volume.problem.as_ref().map(|finding| problem(&volume.pool, finding.reason)));
     }
+    let bound = observed.volumes.iter().filter(|volume| volume.usage == Usage::Bound);
+    samples.extend(bound.filter_map(|it| Some(volume_info(&inventory.node.name, &it.name, it.claim.as_ref()?, ""))));
     let missing = observed.missing_volumes().filter(|volume| !volume.deleting);
     samples.extend(missing.map(|volume| problem(&volume.pool, Reason::VolumeMissing)));
     samples

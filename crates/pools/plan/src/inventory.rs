@@ -55,6 +55,7 @@ pub struct Survey {
 pub struct StoreDisk {
     pub name: String,
     pub is_selected: bool,
+    pub failure: Option<String>,
 }
 
 /// Where a clone or a snapshot of a store's volume can be. The later is the stricter.

@@ -97,6 +97,18 @@ fn a_volume_is_not_erased_within_its_undo_window() {
 }
 
 #[test]
+fn a_volume_on_a_failing_disk_is_flagged_and_still_erased_on_release() {
+    for (usage, expected) in [(Usage::Bound, "Flag DiskFailing"), (Usage::Released, "Delete")] {
+        let mut observed = node(1, Value::Null);
+        let failure = Some("its reliability is degraded".to_owned());
+        observed.inventory.stores[0].disks = vec![StoreDisk { name: "sda".into(), is_selected: false, failure }];
+        survey(&mut observed).volumes.push(Stored { record: record(), allocated: Some(GIB) });
+        observed.volumes.push(Arc::new(PoolVolume { usage, ..released() }));
+        assert_eq!(decision(&observed), expected);
+    }
+}
+
+#[test]
 fn a_size_is_rounded_up_to_what_its_filesystem_needs() {
     for (size, mode, fs_type, expected) in [
         (1, VolumeMode::Filesystem, FsType::Xfs, 300 * MIB),
@@ -284,7 +296,7 @@ fn a_neighbours_small_writes_do_not_rewrite_the_report() {
 /// The pool `a` on two disks of 100 GiB, and a volume of this claim on the first.
 fn on_two_disks(claim: &str, copies: Copies) -> Inventory {
     let mut inventory = node(1, json!(0)).inventory;
-    inventory.stores[0].disks = vec![StoreDisk { name: "sda".into(), is_selected: true }];
+    inventory.stores[0].disks = vec![StoreDisk { name: "sda".into(), is_selected: true, failure: None }];
     inventory.stores.push(inventory.stores[0].clone());
     let [first, second] = &mut inventory.stores[..] else { unreachable!() };
     let (first, second) = (first.survey.as_mut().unwrap(), second.survey.as_mut().unwrap());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lso_api::text::sample;
 use lso_api::volume::Usage;
-use lso_api::{Finding, HoldReason, PoolReason};
+use lso_api::{DiskReason, Finding, HoldReason, PoolReason};
 
 use crate::inventory::Found;
 use crate::objects::PoolVolume;
@@ -21,7 +21,7 @@ pub fn plan(observed: &PoolState, volume: &Arc<PoolVolume>) -> Option<Job> {
         is_due.then(|| Job::LetGo { volume: volume.clone(), is_last: rival_of(observed, volume).is_none() })
     };
     let flag = || {
-        let finding = next.clone().err();
+        let finding = next.clone().err().or_else(|| failing_disk(observed, volume));
         // After a reboot, a disk is found a moment after we start. That is no news for its claims.
         let mut stores = observed.inventory.stores.iter().filter(|store| store.pool == volume.pool);
         let is_early = stores.any(|store| store.survey.as_ref().is_err_and(|problem| problem.reason.is_brief()));
@@ -71,6 +71,11 @@ pub fn tend(observed: &PoolState, volume: &Arc<PoolVolume>) -> Result<Option<Job
         return Ok(Some(Job::Adopt(volume.clone())));
     }
     expansion(observed, volume, &found)
+}
+
+fn failing_disk(observed: &PoolState, volume: &PoolVolume) -> Option<Finding> {
+    let disks = &observed.inventory.stores[observed.inventory.find(&volume.handle)?.store].disks;
+    Some(DiskReason::DiskFailing.because(disks.iter().find_map(|disk| disk.failure.as_ref())?))
 }
 
 fn rival_of<'a>(observed: &'a PoolState, volume: &PoolVolume) -> Option<&'a Arc<PoolVolume>> {

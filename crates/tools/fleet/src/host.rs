@@ -81,6 +81,10 @@ impl Host for Simulated {
         })
     }
 
+    fn health(&self, _: Disk) -> BoxFuture<'static, Option<lso_disk::Health>> {
+        Box::pin(std::future::ready(None))
+    }
+
     fn probe(&self, _disk: Disk, _check_busy: bool) -> BoxFuture<'static, Result<Probe, String>> {
         future::ok(Probe::default()).boxed()
     }

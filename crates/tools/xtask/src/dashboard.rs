@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 const COLUMNS: usize = 24;
 
 /// A title and a query. Any value above zero needs a person.
-const ALARMS: [(&str, &str); 6] = [
+const ALARMS: [(&str, &str); 8] = [
     ("Held disks", "sum(lso_held_disk_count{NODES}) or vector(0)"),
     ("Missing disks", "sum(lso_missing_disk_count{NODES}) or vector(0)"),
+    ("Failing disks", r#"count(count by (nodeName, serial) (lso_disk_health{NODES,state="Failing"})) or vector(0)"#),
+    ("Waiting claims", "sum(lso_waiting_claim) or vector(0)"),
     ("Volumes on deleted nodes", "sum(lso_lost_volume_count) or vector(0)"),
     ("Pool paths with a problem", "sum(lso_pool_path_problem{NODES}) or vector(0)"),
     ("Pool volumes with a problem", "sum(lso_pool_problem_count{NODES}) or vector(0)"),
@@ -16,7 +18,14 @@ const ALARMS: [(&str, &str); 6] = [
 ];
 
 /// A title, a unit, a query and its legend.
-const GRAPHS: [(&str, &str, &str, &str); 14] = [
+const GRAPHS: [(&str, &str, &str, &str); 16] = [
+    (
+        "Disks by health",
+        "none",
+        "count by (state) (count by (nodeName, serial, state) (lso_disk_health{NODES}))",
+        "{{state}}",
+    ),
+    ("Largest directories", "bytes", "topk(10, lso_directory_used_bytes{NODES})", "{{persistentVolume}}"),
     (
         "Capacity by class and state",
         "bytes",

@@ -1336,6 +1336,21 @@ spec:
                     cordoned:
                       description: Whether an admin has taken it out of service, so that it takes no new volume.
                       type: boolean
+                    health:
+                      description: >-
+                        What the disk says of itself through NVMe or SMART. Absent if it says nothing,
+                        as virtual disks and many RAID cards.
+                      nullable: true
+                      properties:
+                        message:
+                          description: What is wrong.
+                          type: string
+                        state:
+                          description: Good, Warning or Failing.
+                          type: string
+                      required:
+                      - state
+                      type: object
                     hold:
                       description: >-
                         The decision that it waits for or, if it is skipped only for its old data, is
@@ -1723,6 +1738,11 @@ spec:
                     maxItems: 32
                     minItems: 1
                     type: array
+                  requireMountPoint:
+                    description: >-
+                      If true, a path is used only while a filesystem is mounted right there, so that
+                      no volume lands on the root disk.
+                    type: boolean
                 required:
                 - paths
                 type: object

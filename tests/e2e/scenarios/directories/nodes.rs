@@ -86,3 +86,27 @@ fn h48_a_claim_for_a_node_with_no_paths_goes_back_to_the_scheduler() {
     s.await_event("data", "ProvisioningFailed", "the scheduler will choose again");
     assert_eq!(s.get(CLAIM, "data").annotation(SELECTED_NODE), "");
 }
+
+#[test]
+#[ignore = "needs the test bed: make test"]
+fn a_base_that_has_to_be_a_mount_point_is_named_until_it_is_and_its_volumes_are_measured() {
+    let s = begin("dir-required");
+    let base = base(&s, "a");
+    configure(&s, &json!({"nodePathMap": [{"node": NODE1, "paths": [base]}], "requireMountPoint": true}), json!({}));
+    create_class(&s, "a", json!({}));
+    claim_on(&s, NODE1, "data", "a", json!({}));
+    let await_plugin = |command: &str, text: &str| {
+        let check = |said: String| if said.contains(text) { Ok(()) } else { Err(said) };
+        eventually(text, || s.plugin(&[command, "-o", "wide"], "").and_then(check));
+    };
+    await_plugin("status", &format!("! Base {base} on node1: BaseUnusable"));
+    await_plugin("status", &format!("! Claim {}/data: ClaimsWaiting", s.name()));
+    s.await_series("local-storage-controller-metrics", "the claim", |all| all.concat().contains("lso_waiting_claim{"));
+
+    mount(&s, NODE1, &base, "8M");
+    let volume = await_volume(&s, "data");
+    s.on(NODE1, &format!("head -c 2M /dev/urandom >{}/file", path(&volume)));
+    s.remove(OPERATOR_POD, agent_on(&s, NODE1).name());
+    await_plugin("volumes", "2Mi (200%)");
+    delete_volume(&s, &volume);
+}

@@ -3,6 +3,7 @@
 mod disks;
 mod faults;
 mod files;
+mod full;
 mod keeping;
 mod placement;
 mod privilege;

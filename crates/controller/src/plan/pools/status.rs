@@ -69,7 +69,9 @@ pub fn of(view: &View, object: &PoolObject) -> LocalVolumePoolStatus {
                 object.owner.as_ref().map_or(of_pool.clone(), |owner| with_disks(view, pool, owner, of_pool));
             let of_disks = object.owner.as_ref().and_then(|_| waiting::agents(view, DISKMAKER));
             let claims = waiting::claims(view, |class| class == spec.class);
-            (available, waiting::together([degraded, waiting::agents(view, AGENT), of_disks, claims]))
+            let own = view.volumes.iter().filter(|facts| facts.pool.as_ref().is_some_and(|it| it.pool == pool.name));
+            let nodes = waiting::deleted_nodes(view, own.filter_map(|facts| facts.ours.as_deref()));
+            (available, waiting::together([degraded, nodes, waiting::agents(view, AGENT), of_disks, claims]))
         }
     };
     let conditions = vec![
@@ -234,6 +236,9 @@ pub fn awaited(view: &View, pool: &Pool) -> Vec<String> {
             (Some(claim), Usage::Bound) => format!("{} (bound to {claim})", volume.name),
             _ if volume.deleted_on_release && volume.undo == UndoState::Open => {
                 format!("{} ({IN_UNDO_WINDOW})", volume.name)
+            }
+            _ if let Some(problem) = volume.problem.as_ref().filter(|_| volume.is_due()) => {
+                format!("{} ({problem})", volume.name)
             }
             _ if volume.is_due() => format!("{} (waiting for node {})", volume.name, volume.node),
             _ => format!("{} (retained: delete it)", volume.name),

@@ -24,13 +24,15 @@ const RANDOM_ID: &str = "/proc/sys/kernel/random/uuid";
 pub struct Base {
     path: String,
     root: OwnedFd,
+    /// On the host. In our container every base is one.
+    pub(super) is_mount_point: bool,
 }
 
 impl Base {
     pub(super) fn open(path: &str) -> Result<Self, Error> {
         match sys::open(path, DIRECTORY, Mode::empty()) {
             Err(Errno::NOENT) => Err(Error::NoBase(path.to_owned())),
-            opened => Ok(Base { path: path.to_owned(), root: opened.during("open", path)? }),
+            opened => Ok(Base { path: path.to_owned(), root: opened.during("open", path)?, is_mount_point: false }),
         }
     }
 
@@ -61,6 +63,7 @@ impl Base {
             size: space.f_blocks.saturating_mul(space.f_frsize),
             available: space.f_bavail.saturating_mul(space.f_frsize),
             read_only: space.f_flag.contains(StatVfsMountFlags::RDONLY),
+            is_mount_point: self.is_mount_point,
             existing: directories,
         })
     }

@@ -36,15 +36,16 @@ impl MountedBase {
     }
 
     pub fn open(&self) -> Result<Base, Error> {
-        let base = Base::open(&self.path)?;
+        let mut base = Base::open(&self.path)?;
         let read =
             |table| fs::read(table).map(|text| String::from_utf8_lossy(&text).into_owned()).during("read", table);
         let (host, own) = (read(HOST_MOUNTS)?, read(OWN_MOUNTS)?);
         let (path, places) = (Path::new(&self.path), places_on_host(&own, &base.mount_id()?.to_string(), &host));
         let unseen_mounts = unseen_mounts(&own, &host, path);
+        base.is_mount_point = parse(&host).iter().any(|mount| places.iter().any(|place| place == mount.point));
         let first_seen = self.first_seen.get_or_init(|| {
             // The kubelet creates a missing base for us, open to all. A filesystem's own top is not its doing.
-            if !parse(&host).iter().any(|mount| places.iter().any(|place| place == mount.point)) {
+            if !base.is_mount_point {
                 let started = fs::metadata(POD_DIRECTORY).and_then(|directory| directory.modified());
                 if let Err(error) = started.and_then(|started| base.protect_if_made_since(started - VOLUME_SETUP)) {
                     tracing::warn!(base = self.path, %error, "cannot close the base to other users");

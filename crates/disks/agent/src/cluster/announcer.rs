@@ -24,6 +24,7 @@ impl Announcer {
         let (about, kind) = match (about, owner) {
             (Subject::Use { owner_kind: Some(OwnerKind::LocalVolumePool), .. }, _) => (self.report(namespace), None),
             (Subject::Use { name, id, owner_kind }, _) => (volume::reference(name, id), *owner_kind),
+            (Subject::Claim(claim), _) => (claim.reference(), None),
             (_, Some(owner)) => (owner.reference(namespace), Some(owner.id.kind)),
             (_, None) => (self.report(namespace), None),
         };

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod};
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::core::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::{Api, ResourceExt};
-use lso_api::cordon::cordoned_disks;
+use lso_api::cordon::Cordons;
 use lso_api::names::{self, annotation, label};
 use lso_api::owner::{Owner, OwnerKind};
 use lso_api::pool::Pool;
@@ -54,8 +54,7 @@ pub enum NodeLease {
 
 pub struct Watches {
     wake: Wake,
-    /// With its cordoned disks.
-    node: Mirror<Node, (Vec<String>, NodeFacts)>,
+    node: Mirror<Node, (Cordons, NodeFacts)>,
     owners: Vec<Mirror<DynamicObject, Owner>>,
     /// Those on disks. Nothing waits for them, so that sets work in an install that lacks their CRD.
     pools: Mirror<DynamicObject, (Owner, (Allocation, Layout))>,
@@ -84,7 +83,7 @@ impl Watches {
         let watches = Watches {
             wake: wake.clone(),
             node: Mirror::start(Api::all(client()), named(node), wake, |node: Node| {
-                Some((cordoned_disks(node.annotations()), node.into()))
+                Some((Cordons::read(node.annotations()), node.into()))
             }),
             owners: owners.into(),
             pools: Mirror::start(pools, everything(), &wake.unawaited(), read_pool),
@@ -106,7 +105,7 @@ impl Watches {
 
     /// Returns false while the cluster's side is not known whole. An absent Node must not read as an unlabelled one.
     pub fn update(&mut self, observed: &mut NodeState) -> bool {
-        let Some((cordoned, node)) = self.node.cloned().next() else { return false };
+        let Some((cordons, node)) = self.node.cloned().next() else { return false };
         if node.hostname() != self.unlabelled_volumes.as_ref().map(|(hostname, _)| hostname.as_str()) {
             self.unlabelled_volumes = node.hostname().map(|hostname| {
                 let own = names::label_value(&node.name);
@@ -119,7 +118,7 @@ impl Watches {
             return false;
         }
 
-        (observed.node, observed.cordoned) = (node, cordoned);
+        (observed.node, observed.cordons) = (node, cordons);
         let (has_pools, pools) = (self.pools.is_synced(), self.pools.items());
         let of_pools = pools.iter().map(|pool| pool.0.clone());
         observed.owners = self.owners.iter().flat_map(Mirror::cloned).chain(of_pools).collect();

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use lso_api::owner::{Owner, Selection};
-use lso_api::{DiskState, OwnerReport, Reason};
-use lso_cluster::{Gauge, Sample};
+use lso_api::{DiskReport, DiskState, OwnerReport, Reason};
+use lso_cluster::{Gauge, Sample, volume_info};
 use lso_planner::{NodeState, Plan};
 
 const fn gauge(name: &'static str, help: &'static str) -> Gauge {
@@ -24,6 +24,8 @@ const LINK_UNSTABLE: Gauge = gauge("lso_device_link_without_stable_path", "The d
 const CAPACITY: Gauge = gauge("lso_capacity_bytes", "Capacity of PVs, by the state of their disk");
 const HELD: Gauge = gauge("lso_held_disk_count", "Disks that wait for a decision");
 const MISSING: Gauge = gauge("lso_missing_disk_count", "PVs that do not lead to their disk");
+const HEALTH: Gauge = gauge("lso_disk_health", "1 for the state that a disk says it is in");
+const PROBLEM: Gauge = gauge("lso_disk_problem", "1 for each disk that needs a person");
 const WIPE_PROGRESS: Gauge = gauge("lso_wipe_progress_percent", "How much of a wipe is done");
 
 pub fn samples(observed: &NodeState, plan: &Plan) -> Vec<Sample> {
@@ -31,6 +33,7 @@ pub fn samples(observed: &NodeState, plan: &Plan) -> Vec<Sample> {
     let mut samples = vec![HELD.sample(&[node], 0), MISSING.sample(&[node], 0)];
     for disk in &plan.report.disks {
         samples.push(HELD.sample(&[node], (disk.state == DiskState::Held).into()));
+        samples.extend(of_disk(observed, disk));
         samples.extend(
             disk.wipe
                 .iter()
@@ -60,6 +63,24 @@ pub fn samples(observed: &NodeState, plan: &Plan) -> Vec<Sample> {
         samples.extend(status.valid_link_targets.is_empty().then(|| LINK_UNSTABLE.sample(&labels, 1)));
     }
     samples
+}
+
+/// These name what an alert has to name.
+fn of_disk(observed: &NodeState, disk: &DiskReport) -> impl Iterator<Item = Sample> {
+    let (node, volume) = (observed.node.name.as_str(), disk.volume.clone().unwrap_or_default());
+    let serial = disk.identity.serial.clone().or_else(|| disk.identity.best_name()).unwrap_or_default();
+    let claim = volume.claim.or(disk.last_claim.clone()).unwrap_or_default();
+    let about = [("nodeName", node), ("serial", &serial), ("persistentVolume", &volume.name), ("claim", &claim)];
+    let health = disk.health.as_ref().map(|health| {
+        HEALTH.sample(&[&about[..], &[("device", &disk.name), ("state", &health.state.to_string())]].concat(), 1)
+    });
+    let problem = disk.needs_attention.then(|| {
+        let (state, reason) = (disk.state.to_string(), disk.verdict.reason.to_string());
+        PROBLEM.sample(&[&about[..], &[("state", &state), ("reason", &reason)]].concat(), 1)
+    });
+    let bound = observed.published.volumes.get(&volume.name).filter(|_| disk.state == DiskState::Bound);
+    let info = bound.and_then(|it| Some(volume_info(node, &it.name, it.claim.as_ref()?, &serial)));
+    [health, problem, info].into_iter().flatten()
 }
 
 fn of_owner(observed: &NodeState, plan: &Plan, owner: &Owner, report: &OwnerReport) -> Vec<Sample> {

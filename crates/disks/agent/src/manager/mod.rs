@@ -124,6 +124,7 @@ impl<C: Cluster, N: Node, R: Records, E: Eraser> Manager<C, N, R, E> {
     async fn reconcile(&mut self) -> Option<Timestamp> {
         self.take_wipe_news().await;
         node::observe(&mut self.node, &mut self.observed.machine).await;
+        self.observed.machine.health = self.node.health();
         let now = self.observed.machine.now;
         // A pass that makes no plan may miss a disk's absence.
         let watched = std::mem::take(&mut self.observed.watched);

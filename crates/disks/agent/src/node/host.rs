@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt};
 use inotify::{EventStream, Inotify, WatchMask};
 use lso_blockdev::{ResolveError, Roots};
 use lso_custody::Resolution;
-use lso_disk::{Disk, Probe};
+use lso_disk::{Disk, Health, Probe};
 
 use super::scanner::Scanner;
 use crate::Error;
@@ -41,6 +41,8 @@ pub trait Host {
 
     /// Reads the disk's signatures. `check_busy` also tries an exclusive open.
     fn probe(&self, disk: Disk, check_busy: bool) -> BoxFuture<'static, Result<Probe, String>>;
+
+    fn health(&self, disk: Disk) -> BoxFuture<'static, Option<Health>>;
 }
 
 pub struct Linux {
@@ -104,5 +106,9 @@ impl Host for Linux {
     fn probe(&self, disk: Disk, check_busy: bool) -> BoxFuture<'static, Result<Probe, String>> {
         let roots = self.roots.clone();
         async move { lso_blockdev::probe(&roots, &disk, check_busy).await }.map_err(|error| error.to_string()).boxed()
+    }
+
+    fn health(&self, disk: Disk) -> BoxFuture<'static, Option<Health>> {
+        async move { lso_blockdev::health(&disk).await }.boxed()
     }
 }

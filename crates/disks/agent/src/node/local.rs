@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use k8s_openapi::jiff::Timestamp;
 use lso_cluster::{Clock, blocking};
-use lso_custody::{Reading, Resolution};
+use lso_custody::{HealthChecks, Reading, Resolution};
 use lso_disk::Disk;
 
+use super::health::HealthMonitor;
 use super::links::{LinkError, LinkRoot};
 use super::probes::Probes;
 use super::{Host, Node, upstream};
@@ -21,6 +22,7 @@ pub struct LocalNode {
     /// Another directory whose changes wake the agent.
     watched: Option<PathBuf>,
     probes: Probes,
+    health: HealthMonitor,
 }
 
 impl LocalNode {
@@ -31,6 +33,7 @@ impl LocalNode {
             link_root: Arc::new(LinkRoot::new(link_root).into()),
             watched: None,
             probes: Probes::new(clock),
+            health: HealthMonitor::default(),
         }
     }
 
@@ -53,6 +56,7 @@ impl Node for LocalNode {
         tokio::select! {
             () = self.host.changed() => {}
             () = self.probes.finished() => {}
+            () = self.health.changed() => {}
         }
     }
 
@@ -79,6 +83,10 @@ impl Node for LocalNode {
 
     fn take_readings(&mut self) -> Vec<(Disk, Reading)> {
         self.probes.take()
+    }
+
+    fn health(&mut self) -> HealthChecks {
+        self.health.update(&self.host.disks(), |disk| self.host.health(disk))
     }
 
     async fn links(&self) -> BTreeMap<String, String> {

@@ -1,5 +1,6 @@
 //! What the agents ask of the node itself.
 
+mod health;
 mod host;
 mod links;
 mod local;
@@ -18,7 +19,7 @@ pub use links::LinkError;
 pub use local::LocalNode;
 use lso_api::member::{Member, MemberId, Membership};
 use lso_cluster::StateError;
-use lso_custody::{Ledger, Machine, Needs, Permit, Pin, Reading, Record, Resolution, Seen};
+use lso_custody::{HealthChecks, Ledger, Machine, Needs, Permit, Pin, Reading, Record, Resolution, Seen};
 use lso_disk::Disk;
 pub use store::Store;
 pub use wipes::{News, WipeFailure, Wipes};
@@ -47,6 +48,9 @@ pub trait Node {
 
     /// Each new reading, with the disk as it was when its probe began.
     fn take_readings(&mut self) -> Vec<(Disk, Reading)>;
+
+    /// Also starts the checks that are due.
+    fn health(&mut self) -> HealthChecks;
 
     /// Every link under the link root, with its literal target.
     async fn links(&self) -> BTreeMap<String, String>;

@@ -78,6 +78,10 @@ impl Node for Model {
         std::mem::take(&mut self.readings)
     }
 
+    fn health(&mut self) -> lso_custody::HealthChecks {
+        lso_custody::HealthChecks::default()
+    }
+
     async fn links(&self) -> BTreeMap<String, String> {
         self.gate.world().links.clone()
     }

@@ -39,12 +39,12 @@ impl<'a, P: Publisher> Intake<'_, 'a, P> {
             let message = format!("{}, a {} that we did not make, leads to it", other.name, P::noun(None));
             found.push(DiskReason::LinkedElsewhere.because(message));
         }
-        found.extend(view.cordon(disk));
+        found.extend(view.out_of_service(disk).or_else(|| view.awaits_health(disk)));
         match record.and_then(|record| record.stage.content()) {
-            // A cordon must not keep anyone from getting their data off the disk.
-            Some(Content::Kept) => {
-                found.retain(|it| !matches!(it.reason, Reason::HasSignature | Reason::HasPartitions | Reason::Cordoned))
-            }
+            // Neither a cordon nor bad health must keep anyone from getting their data off the disk.
+            Some(Content::Kept) => found.retain(|it| {
+                !matches!(it.reason, Reason::HasSignature | Reason::HasPartitions) && !it.reason.is_out_of_service()
+            }),
             Some(_) => {}
             None => {
                 found.extend(self.lost_use(seen));
@@ -101,8 +101,10 @@ impl<'a, P: Publisher> Intake<'_, 'a, P> {
         let attachments = observed.attachments.as_ref();
         // A pool takes its own disk back as it is, even with its volumes in use.
         let is_returning = by.owner.is_pool() && view.pool_label(seen).is_some_and(|id| id.is_of(&by.owner.id.name));
-        let is_its_own = |reason| {
-            is_returning && matches!(reason, Reason::HasSignature | Reason::HasHolder | Reason::Busy | Reason::Cordoned)
+        let is_its_own = |reason: Reason| {
+            is_returning
+                && (matches!(reason, Reason::HasSignature | Reason::HasHolder | Reason::Busy)
+                    || reason.is_out_of_service())
         };
         let obstacles = Vec::from_iter(obstacles.iter().filter(|obstacle| !is_its_own(obstacle.reason)).cloned());
         if let Some(obstacle) = by.stopped_by(&obstacles) {

@@ -16,7 +16,8 @@ use crate::transition::Event;
 impl<P: Publisher> Judgement<'_, P> {
     /// The decision that a disk without a record is open to. Its id stands for this disk with these very contents.
     pub fn wipe_on_request(&self, seen: &Seen) -> Option<HoldReport> {
-        let is_idle = self.obstacles.iter().all(|it| matches!(it.reason, Reason::HasSignature | Reason::Cordoned));
+        let is_idle =
+            self.obstacles.iter().all(|it| it.reason == Reason::HasSignature || it.reason.is_out_of_service());
         let is_skipped = self.assignment.winner.is_none()
             && self.assignment.refused.iter().any(|(_, why)| why.reason == Reason::HasSignature);
         let probe = seen.probe().filter(|_| is_idle && is_skipped)?;

@@ -11,6 +11,7 @@ mod used;
 
 pub use adopt::adopt;
 pub use erase::{Permit, force_wipe, is_force_wipe_due};
+use lso_api::volume::Usage;
 use lso_api::{DiskReason, DiskState, Finding, HoldReason, HoldReport, ResourceReason};
 use lso_disk::Identity;
 pub use turns::WIPES_AT_ONCE;
@@ -231,7 +232,8 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
         let problem = self
             .absence()
             .or(unreachable)
-            .or_else(|| self.view.rival_of(self.stored).map(|rival| HoldReason::SharedDisk.because(rival)));
+            .or_else(|| self.view.rival_of(self.stored).map(|rival| HoldReason::SharedDisk.because(rival)))
+            .or_else(|| self.view.failure(&self.disk()?.disk).filter(|_| disk_use.usage == Usage::Bound));
         steps.extend((self.record != *self.stored).then(|| save(self.record.clone())));
         // While the disk is being recognised, the use goes on saying what it said.
         if !matches!(self.whereabouts, Whereabouts::Unconfirmed(..)) || !disk_use.is_protected {

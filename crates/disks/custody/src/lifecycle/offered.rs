@@ -108,7 +108,7 @@ impl<'a, P: Publisher> ManagedDisk<'_, 'a, P> {
         let Some(seen) = self.disk() else { return self.absence() };
         (view.rival_of(self.stored).map(|rival| HoldReason::SharedDisk.because(rival)))
             .or_else(|| self.interference(seen, content))
-            .or_else(|| view.cordon(&seen.disk).filter(|_| content != Content::Kept))
+            .or_else(|| view.out_of_service(&seen.disk).filter(|_| content != Content::Kept))
             .or_else(|| {
                 self.change_of_mind(disk_use, seen, created_here).map(|why| DiskReason::NotSelected.because(why))
             })

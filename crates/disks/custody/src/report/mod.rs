@@ -77,6 +77,7 @@ fn describe<P: Publisher>(view: &View<P>, seen: &Seen) -> DiskReport {
         paths: view.survey.stable_paths(disk).into_iter().chain(by_path).map(str::to_owned).collect(),
         identity: identity_of(seen, &Identity::default()),
         signature: seen.signature().cloned(),
+        health: view.health(disk).cloned(),
         cordoned: view.cordon(disk).is_some(),
         pool_member: seen.member().map(String::from),
         ..DiskReport::default()
@@ -143,8 +144,9 @@ fn of_free_disk<P: Publisher>(view: &View<P>, seen: &Seen, judgement: &Judgement
         .or(lasting)
         .or_else(|| closest.map(|(owner, why)| why.reason.because(format!("{} ({owner})", why.message))))
         .unwrap_or_else(|| DiskReason::NotSelected.because("nothing selects it"));
+    let needs_attention = failure.is_some() || (is_selected && verdict.reason == Reason::DiskFailing);
     let hold = judgement.wipe_on_request(seen);
-    DiskReport { state, verdict, obstacles, hold, needs_attention: failure.is_some(), ..describe(view, seen) }
+    DiskReport { state, verdict, obstacles, hold, needs_attention, ..describe(view, seen) }
 }
 
 /// Free, in use or unknown.
@@ -157,7 +159,7 @@ pub fn state_by(obstacles: &[Finding]) -> DiskState {
             )
     };
     match obstacles {
-        [] | [Finding { reason: Reason::Cordoned, .. }] => DiskState::Free,
+        _ if obstacles.iter().all(|obstacle| obstacle.reason.is_out_of_service()) => DiskState::Free,
         _ if obstacles.iter().all(|obstacle| is_doubt(obstacle.reason)) => DiskState::Unknown,
         _ => DiskState::InUse,
     }

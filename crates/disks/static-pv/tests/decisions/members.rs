@@ -81,7 +81,7 @@ fn a_pool_takes_its_own_disk_as_it_is_and_no_other_data_even_by_path() {
 fn a_cordoned_member_stays_in_its_pool_and_takes_no_new_volume() {
     let mut node = Node::with_member();
     for (cordoned, is_selected) in [(vec!["s-SDA".to_owned()], false), (Vec::new(), true)] {
-        node.observed.cordoned = cordoned;
+        node.observed.cordons.cordoned = cordoned;
         assert_eq!((node.reasons(), node.membership().is_selected), (vec![Reason::Bound], is_selected));
     }
 }

@@ -3,14 +3,15 @@
 use lso_api::owner::OwnerKind::LocalVolumeSet;
 use lso_api::volume::Usage;
 use lso_api::{DiskState, Reason, WipePolicy, names};
-use lso_disk::Use;
+use lso_custody::{HealthChecks, Subject};
+use lso_disk::{Health, HealthState, Use};
 use serde_json::{Value, json};
 
 use crate::node::{Node, by_id, disk, holding, raw};
 use crate::resources;
 
 fn cordon(node: &mut Node) {
-    node.observed.cordoned = Vec::from_iter(node.sda().disk.identity.best_name());
+    node.observed.cordons.cordoned = Vec::from_iter(node.sda().disk.identity.best_name());
     node.run(2);
 }
 
@@ -25,7 +26,7 @@ fn a_cordoned_disk_has_no_free_volume_under_any_kernel_name_until_it_is_uncordon
         let entry = &report.disks[0];
         assert_eq!((entry.state, entry.verdict.reason, entry.cordoned), (DiskState::Free, Reason::Cordoned, true));
         assert!(node.observed.published.volumes.is_empty() && report.owners[0].problems.is_empty());
-        node.observed.cordoned.clear();
+        node.observed.cordons.cordoned.clear();
         assert_eq!((node.reasons(), node.has_wiped()), (vec![Reason::Provisioned], false));
     }
 }
@@ -41,6 +42,60 @@ fn a_cordon_leaves_a_bound_volume_alone_and_its_release_erases_the_disk_and_offe
     assert!(node.has_wiped());
     node.finish_wipes();
     assert_eq!(node.reasons(), [Reason::Cordoned]);
+}
+
+fn say(node: &mut Node, state: HealthState) {
+    node.observed.machine.health.known.insert("sda".into(), Health { state, message: "8 pending sectors".into() });
+}
+
+#[test]
+fn a_disk_is_not_offered_before_it_has_answered_nor_while_it_is_failing_unless_an_admin_says_so() {
+    let mut node = Node::with([disk("sda")]).set(json!({}));
+    node.observed.machine.health.awaited.insert("sda".into());
+    assert_eq!(node.reasons(), [Reason::Probing]);
+    node.observed.machine.health.awaited.clear();
+    say(&mut node, HealthState::Warning);
+    assert_eq!(node.reasons(), [Reason::Provisioned]);
+    say(&mut node, HealthState::Failing);
+    assert_eq!((node.reasons(), node.report_of("sda").needs_attention), (vec![Reason::DiskFailing], true));
+    assert!(node.observed.published.volumes.is_empty());
+    node.observed.cordons.health_ignored.push("S-sda".into());
+    assert_eq!(node.reasons(), [Reason::Provisioned]);
+}
+
+#[test]
+fn the_claim_of_a_failing_disk_is_warned_once_and_keeps_its_volume() {
+    let mut node = Node::used(json!({}), raw(1));
+    say(&mut node, HealthState::Failing);
+    let report = node.run(2).report;
+    assert_eq!((report.disks[0].state, report.disks[0].verdict.reason), (DiskState::Bound, Reason::DiskFailing));
+    let to_claim = |node: &Node| {
+        let notices = lso_planner::warnings(&node.observed, &report);
+        notices.iter().filter(|it| matches!(&it.about, Subject::Claim(claim) if claim.name == "db")).count()
+    };
+    assert_eq!(to_claim(&node), 1);
+
+    // The agent restarts, and the disk has yet to answer.
+    node.observed.report = report.clone();
+    node.observed.machine.health = HealthChecks { awaited: ["sda".to_owned()].into(), ..HealthChecks::default() };
+    assert_eq!((node.reasons(), to_claim(&node)), (vec![Reason::DiskFailing], 0));
+}
+
+#[test]
+fn a_bound_volume_follows_a_disk_that_grows_and_not_one_that_shrinks() {
+    let mut node = Node::used(json!({}), raw(1));
+    for (size, capacity) in [(200, 200), (150, 200)] {
+        node.sda().disk.size = size << 30;
+        node.run(1);
+        assert_eq!(node.volume().capacity, capacity << 30);
+    }
+}
+
+#[test]
+fn a_disk_that_is_being_pulled_is_missing_before_its_link_can_look_broken() {
+    let mut node = Node::used(json!({}), raw(1));
+    (node.sda().disk.size, node.sda().disk.by_id) = (0, Vec::new());
+    assert_eq!(node.reasons(), [Reason::DiskMissing]);
 }
 
 fn with_old_data(spec: Value) -> Node {

@@ -54,7 +54,10 @@ impl Directories {
             let nothing = found.is_empty().then(|| entry.pattern.clone());
             paths.extend(found.into_iter().chain(nothing).map(|path| (path, true)));
         }
-        paths.extend(entries().filter(|entry| !is_glob(&entry.pattern)).map(|entry| (entry.pattern.clone(), false)));
+        let is_required = spec.is_some_and(|spec| spec.require_mount_point);
+        paths.extend(
+            entries().filter(|entry| !is_glob(&entry.pattern)).map(|entry| (entry.pattern.clone(), is_required)),
+        );
         known
             .iter()
             .filter(|known| known.in_use && known.path.starts_with('/'))

@@ -149,7 +149,9 @@ impl Store for Group {
         let name = |it: &lso_api::member::Membership| {
             it.device.as_ref().map_or_else(|| it.identity.to_string(), |device| device.name.clone())
         };
-        members.map(|member| StoreDisk { name: name(&member), is_selected: member.is_selected }).collect()
+        members
+            .map(|member| StoreDisk { name: name(&member), is_selected: member.is_selected, failure: member.failure })
+            .collect()
     }
 
     fn patience(&self) -> Duration {

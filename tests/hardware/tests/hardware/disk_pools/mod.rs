@@ -72,7 +72,8 @@ impl Agent {
         let is_blank = self.run(&format!("wipefs {}", disk.path())).is_empty();
         let device = Some(MemberDevice { name: disk.name, attachment: disk.attachment });
         let (uid, pool, identity) = (serial.to_owned(), POOL.to_owned(), disk.identity);
-        let membership = Membership { id, uid, pool, identity, device, is_blank, is_selected, is_ending: false };
+        let membership =
+            Membership { id, uid, pool, identity, device, is_blank, is_selected, failure: None, is_ending: false };
         self.members.save(&membership).unwrap();
         self.backend.read_members().unwrap();
     }

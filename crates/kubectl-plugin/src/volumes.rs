@@ -1,0 +1,149 @@
+//! `volumes`: every PV of a disk, a directory or a pool, and what a pool has without one.
+
+use lso_api::names::annotation;
+use lso_api::quantity::approximate;
+use lso_api::volume::Volume;
+use lso_api::{Finding, PoolVolumeReport};
+use lso_local_path::names::SERVED_BY;
+use serde::{Deserialize, Serialize};
+
+use crate::disks::brief;
+use crate::output::{View, table};
+use crate::state::Inventory;
+use crate::usage::{Usage, percent};
+
+#[derive(Serialize)]
+pub struct Volumes {
+    items: Vec<Row>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    node: String,
+    /// `disk`, `directory`, `volume` or `snapshot`.
+    #[serde(rename = "type")]
+    kind: &'static str,
+    #[serde(flatten)]
+    report: PoolVolumeReport,
+    /// Kernel names, or else the directory that it is in.
+    disk: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    used_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    used_percent: Option<u64>,
+}
+
+pub fn list(observed: &Inventory, usage: &Usage) -> Volumes {
+    let row = |node: &str, kind, report: PoolVolumeReport, disk| {
+        let is_bound = |name| observed.volume(name).is_some_and(|it| it.usage == lso_api::volume::Usage::Bound);
+        let of_filesystem = || {
+            let (used, available) = usage.filesystems.get(report.claim.as_ref()?)?;
+            is_bound(report.object.as_ref()?).then(|| (*used, percent(*used, *available)))
+        };
+        // A directory may hold more than its size.
+        let of_directory =
+            || usage.directories.get(&report.id).map(|used| (*used, used.saturating_mul(100) / report.size.max(1)));
+        let (used_bytes, used_percent) = if kind == "directory" { of_directory() } else { of_filesystem() }.unzip();
+        Row { node: node.to_owned(), kind, report, disk, used_bytes, used_percent }
+    };
+    let mut items = Vec::new();
+    for (node, volume) in observed.pools.volumes() {
+        let mut paths = observed.pools.reports[node].pools.iter().flat_map(|pool| &pool.paths);
+        let disks = paths.find(|path| path.path == volume.path && !path.disks.is_empty()).map(|it| it.disks.join(","));
+        let kind = if volume.snapshot { "snapshot" } else { "volume" };
+        items.push(row(node, kind, volume.clone(), disks.unwrap_or_else(|| volume.path.clone())));
+    }
+    let listed = std::collections::BTreeSet::from_iter(observed.pools.volumes().map(|(_, volume)| &volume.id));
+    for volume in observed.pool_volumes.iter().filter(|volume| !listed.contains(&volume.handle)) {
+        let report = PoolVolumeReport {
+            id: volume.handle.clone(),
+            pool: volume.pool.clone(),
+            size: volume.capacity,
+            object: Some(volume.name.clone()),
+            claim: volume.claim_name(),
+            problem: volume.problem.as_deref().and_then(finding),
+            ..PoolVolumeReport::default()
+        };
+        items.push(row(&volume.node, "volume", report, String::new()));
+    }
+    for volume in observed.volumes.iter().filter(|volume| !volume.labels.contains_key(lso_api::pool::NODE_LABEL)) {
+        let Some(node) = observed.node_of(volume) else { continue };
+        let (kind, disk) = match volume.labels.contains_key(SERVED_BY) {
+            true => ("directory", directory_of(volume)),
+            false => ("disk", volume.annotations.get(annotation::DEVICE_NAME).cloned()),
+        };
+        let report = PoolVolumeReport {
+            id: volume.name.clone(),
+            size: volume.capacity,
+            object: Some(volume.name.clone()),
+            claim: volume.claim_name(),
+            problem: volume.annotations.get(annotation::PROBLEM).and_then(|problem| finding(problem)),
+            ..PoolVolumeReport::default()
+        };
+        items.push(row(node, kind, report, disk.unwrap_or_default()));
+    }
+    items.sort_by(|a, b| a.node.cmp(&b.node));
+    Volumes { items }
+}
+
+fn directory_of(volume: &Volume) -> Option<String> {
+    serde_json::from_str::<lso_local_path::Seal>(volume.annotations.get(lso_local_path::names::SEAL)?)
+        .ok()
+        .map(|it| it.base)
+}
+
+fn finding(problem: &str) -> Option<Finding> {
+    let (reason, message) = problem.split_once(": ")?;
+    Finding::deserialize(serde_json::json!({ "reason": reason, "message": message })).ok()
+}
+
+impl View for Volumes {
+    fn text(&self, wide: bool) -> std::io::Result<String> {
+        if self.items.is_empty() {
+            return Ok(crate::output::line(
+                "There is no volume. To find those of a pool that is gone, apply it again.",
+            ));
+        }
+        let rows = self.items.iter().map(|Row { node, kind, report, disk, used_bytes, used_percent }| {
+            let used =
+                used_bytes.zip(*used_percent).map(|(used, percent)| format!("{} ({percent}%)", approximate(used)));
+            [
+                node.clone(),
+                report.pool.clone(),
+                report.object.as_ref().unwrap_or(&report.id).clone(),
+                report.id.clone(),
+                (*kind).to_owned(),
+                disk.clone(),
+                approximate(report.size),
+                used.unwrap_or_default(),
+                report.claim.clone().unwrap_or_default(),
+                report.problem.as_ref().map(|problem| brief(problem).to_string()).unwrap_or_default(),
+            ]
+        });
+        table(["NODE", "POOL", "NAME", "+ID", "TYPE", "DISK", "SIZE", "USED", "CLAIM", "WHY"], rows, wide)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{volume, with_pool};
+
+    #[test]
+    fn a_disk_a_volume_with_no_pv_and_a_pv_with_no_volume_are_all_listed() {
+        let mut observed =
+            Inventory { volumes: vec![volume("pv-a", "Bound"), volume("pv-b", "Released")], ..with_pool() };
+        observed.volumes[0].annotations.insert(annotation::DEVICE_NAME.into(), "sda".into());
+        let usage = Usage { filesystems: [("db/data".to_owned(), (1 << 30, 3 << 30))].into(), ..Usage::default() };
+        let expected = "\
+NODE   POOL   NAME      TYPE     DISK   SIZE    USED        CLAIM     WHY
+n1     big    pvc-a     volume   -      1Gi     -           db/a      -
+n1     big    pvc-b-2   volume   -      1Gi     -           db/old    NoObject: its PV is gone
+n1     -      pv-a      disk     sda    100Gi   1Gi (25%)   db/data   -
+n1     -      pv-b      disk     -      100Gi   -           db/data   -
+n9     big    pvc-c     volume   -      0       -           -         NodeLost: n9 is gone
+";
+        assert_eq!(list(&observed, &usage).text(false).unwrap(), expected);
+    }
+}
