@@ -3,6 +3,7 @@
 
 mod disks;
 mod encryption;
+mod health;
 #[path = "../scenarios/pools/suite/mod.rs"]
 mod suite;
 

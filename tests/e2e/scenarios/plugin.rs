@@ -55,7 +55,7 @@ fn what_preview_promises_is_what_disks_and_status_then_show() {
     assert!(row(&preview().unwrap(), &blank).contains("Keep"));
     let table = s.plugin(&["disks"], "").unwrap();
     assert!(
-        row(&table, &blank).ends_with(&format!("2Gi {0} Bound {1} {0}/data -", s.name(), volume.name())),
+        row(&table, &blank).ends_with(&format!("2Gi {0} Bound - {1} {0}/data -", s.name(), volume.name())),
         "{table}"
     );
     assert!(row(&table, &used).contains("xfs"), "{table}");

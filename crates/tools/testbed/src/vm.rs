@@ -121,6 +121,18 @@ impl Vm {
         self.monitor(&format!("device_add {device}"))
     }
 
+    /// An NVMe disk whose serial is `name`. It does not last through a power cut.
+    pub fn plug_nvme(&self, name: &str, size: u64) -> Result<()> {
+        fs::File::create_new(self.image("plugged", name))?.set_len(size)?;
+        self.monitor(&format!("drive_add 0 {}", self.options_of(name)[0]))?;
+        self.monitor(&format!("device_add nvme,id={name},drive=drive-{name},serial={name}"))
+    }
+
+    /// Has an NVMe disk say that its reliability is degraded.
+    pub fn degrade(&self, name: &str) -> Result<()> {
+        self.monitor(&format!("qom-set /machine/peripheral/{name} smart_critical_warning 4"))
+    }
+
     pub fn unplug(&self, name: &str) -> Result<()> {
         self.monitor(&format!("device_del {name}"))?;
         Ok(fs::rename(self.image("plugged", name), self.image("pulled", name))?)

@@ -71,7 +71,8 @@ fn of_disk(observed: &NodeState, disk: &DiskReport) -> impl Iterator<Item = Samp
     let serial = disk.identity.serial.clone().or_else(|| disk.identity.best_name()).unwrap_or_default();
     let claim = volume.claim.or(disk.last_claim.clone()).unwrap_or_default();
     let about = [("nodeName", node), ("serial", &serial), ("persistentVolume", &volume.name), ("claim", &claim)];
-    let health = disk.health.as_ref().map(|health| {
+    // What is built on a disk shares its health, and must not each raise an alert.
+    let health = disk.health.as_ref().filter(|_| disk.kind == "disk" || disk.state.is_ours()).map(|health| {
         HEALTH.sample(&[&about[..], &[("device", &disk.name), ("state", &health.state.to_string())]].concat(), 1)
     });
     let problem = disk.needs_attention.then(|| {
