@@ -87,6 +87,8 @@ fn on_a_gke_layout_local_ssds_keep_their_data_through_a_reboot_that_loses_the_li
     let namespace = s.install_chart(away_from_the_reboot, &["--values", &format!("{CHART}/presets/gke.yaml")]);
     let mut spec = deployed("samples/gke-local-ssd.yaml")[0]["spec"].take();
     spec["storageClassDevices"][0]["storageClassName"] = json!(s.name());
+    // The scenario could not be cleaned up before it ended.
+    spec["storageClassDevices"][0]["undoWindow"] = json!("0");
     s.apply(LOCAL_VOLUME.within(&namespace), json!({"metadata": {"name": s.name()}, "spec": spec}));
     let [used, spare] = ssds.each_ref().map(|ssd| s.await_volume(ssd));
     s.bind("data", &used);
