@@ -424,7 +424,9 @@ fn decide(world: &mut World, decision: Decision, claim: &str, which: usize) -> O
     let drive = &mut world.drives[drive];
     // The report that the user went by says nothing of what a stranger has written since.
     let is_informed = is_standing && !(drive.writer == Writer::Stranger && drive.is_unreported);
-    if decision == Decision::Keep && is_informed && drive.writer == Writer::Stranger {
+    // Raw data looks blank, so only the record that is being forgotten could have told of it.
+    let is_given_up = decision == Decision::Forget && is_standing && drive.signature.is_none();
+    if drive.writer == Writer::Stranger && (is_given_up || (decision == Decision::Keep && is_informed)) {
         drive.writer = Writer::Admin;
     }
     match decision {
