@@ -104,7 +104,9 @@ pub fn check_at_rest(world: &World) {
         let pool = world.owners.iter().find(|owner| owner.is_pool() && owner.deleted.is_none());
         let takes_all =
             pool.is_some_and(|pool| matches!(pool.rules()[0].selection, lso_api::owner::Selection::Filter(_)));
+        // A nameless disk that is labelled just before a reboot cannot be told from another, and waits for a person.
         let is_skipped = entry.verdict.reason == Reason::HasSignature
+            && entry.obstacles.iter().all(|obstacle| obstacle.reason != Reason::MayBeLostVolume)
             && world.owners.iter().all(|it| it.id.kind != OwnerKind::LocalVolume);
         assert!(!(takes_all && is_skipped), "a pool does not take its own disk back: {entry:?}");
     }
