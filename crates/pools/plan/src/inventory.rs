@@ -65,6 +65,15 @@ pub struct Survey {
     pub volumes: BTreeMap<String, Stored>,
 }
 
+impl Survey {
+    /// One that is new counts against the limit.
+    pub fn insert(&mut self, stored: Stored) {
+        if let (None, Some(limit)) = (self.volumes.insert(stored.record.id.clone(), stored), &mut self.volume_limit) {
+            limit.left = limit.left.saturating_sub(1);
+        }
+    }
+}
+
 /// Which volumes a survey reads.
 #[derive(Clone, Debug)]
 pub enum Listing {

@@ -226,13 +226,8 @@ impl Change {
             None => {}
             Some(Said::Absent) => drop(survey.volumes.remove(id)),
             Some(Said::Present { record, has_data }) => {
-                let surveyed = survey.volumes.get(id).map(|stored| stored.allocated);
-                if let (None, Some(limit)) = (surveyed, &mut survey.volume_limit) {
-                    limit.left = limit.left.saturating_sub(1);
-                }
-                let allocated = has_data.then(|| surveyed.flatten().unwrap_or(0));
-                let stored = Stored { record: record.clone(), allocated, growing_to: self.growing_to };
-                survey.volumes.insert(id.to_owned(), stored);
+                let allocated = has_data.then(|| survey.volumes.get(id).and_then(|it| it.allocated).unwrap_or(0));
+                survey.insert(Stored { record: record.clone(), allocated, growing_to: self.growing_to });
             }
         }
     }

@@ -4,6 +4,7 @@
 //! what it had. The stores stay the truth: whoever acts on a volume reads it from its store first.
 
 mod account;
+mod promise;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,11 +14,11 @@ use lso_api::pool::Pool;
 use lso_api::scheduling::NodeFacts;
 use lso_api::{Finding, PoolPathReport};
 use lso_pools_backend::Store;
-use lso_pools_plan::{Incoming, Inventory, Listing, Request, StoreState, Survey, VolumeRecord};
+use lso_pools_plan::{Inventory, Listing, StoreState, Survey, VolumeRecord};
 use parking_lot::Mutex;
 
 use self::account::Account;
-use crate::Error;
+pub use self::promise::Promise;
 
 /// The paths of each pool as they were when last usable, by the pool's name. This is an on-disk format.
 pub type Known = BTreeMap<String, Vec<PoolPathReport>>;
@@ -47,13 +48,6 @@ pub struct Entry {
     pub id: String,
     pub key: StoreKey,
     pub store: Arc<dyn Store>,
-}
-
-pub enum Promise {
-    /// Its space is promised from now on.
-    New(Entry, Box<VolumeRecord>),
-    /// A volume of that name exists, or is being made.
-    Namesake(Entry),
 }
 
 impl Ledger {
@@ -196,57 +190,6 @@ impl Ledger {
         Some(Entry { ledger: self.clone(), id: id.to_owned(), key: key.clone(), store })
     }
 
-    /// Chooses a store for a new volume with this id, and promises it the space.
-    pub fn promise(&self, id: &str, request: &Request, now: Timestamp) -> Result<Promise, Error> {
-        let books = &mut *self.0.lock();
-        let inventory = books.inventory_to_promise(now);
-        let is_namesake = |it: &Request| it.name == request.name && it.is_snapshot == request.is_snapshot;
-        let namesakes = inventory.all().filter(|found| is_namesake(&found.record.request));
-        // The copies that a move has made or left have the name too.
-        let namesakes = namesakes.filter(|found| found.record.is_complete() || found.record.is_filling());
-        if let Some(found) = namesakes.max_by_key(|found| found.record.is_complete()) {
-            let entry = self.hold_in(books, &key_of(&inventory.stores[found.store]), &found.record.id);
-            return entry.map(Promise::Namesake).ok_or(Error::Stale);
-        }
-        let placed = inventory.place(request);
-        self.promise_in(books, &inventory, placed, VolumeRecord::new(id.to_owned(), request.clone(), now))
-    }
-
-    /// The same, for a copy that a transfer fills. Only its own id makes a volume its namesake.
-    pub fn promise_incoming(&self, incoming: &Incoming, now: Timestamp) -> Result<Promise, Error> {
-        let books = &mut *self.0.lock();
-        let inventory = books.inventory_to_promise(now);
-        if let Some(found) = inventory.copies_of(&incoming.id).next() {
-            let entry = self.hold_in(books, &key_of(&inventory.stores[found.store]), &incoming.id);
-            return entry.map(Promise::Namesake).ok_or(Error::Stale);
-        }
-        let record = VolumeRecord::new(incoming.id.clone(), incoming.request.clone(), now);
-        let record = VolumeRecord { sector_size: incoming.sector_size, ..record };
-        self.promise_in(books, &inventory, inventory.place_incoming(incoming), record)
-    }
-
-    fn promise_in(
-        &self,
-        books: &mut Books,
-        inventory: &Inventory,
-        placed: Result<usize, Finding>,
-        record: VolumeRecord,
-    ) -> Result<Promise, Error> {
-        // The volume itself, its source or the only room for it may be in a store that has yet to answer.
-        // One that has answered before and no longer does is a disk that was pulled, which must not stop the others.
-        let pool = &record.request.pool;
-        let is_unknown = books.visible().any(|(key, it)| key.pool == *pool && it.is_awaited() && !it.was_read);
-        if is_unknown || (placed.is_err() && inventory.is_early(pool)) {
-            return Err(Error::Stale);
-        }
-        let key = key_of(&inventory.stores[placed?]);
-        let spec = inventory.spec(&record.request.pool).ok_or(Error::Stale)?;
-        let record = VolumeRecord { is_reserved: spec.reserves(), is_encrypted: spec.secret.is_some(), ..record };
-        let entry = self.hold_in(books, &key, &record.id).ok_or(Error::Stale)?;
-        books.accounts.get_mut(&key).into_iter().for_each(|account| account.note(&record.id, Some((&record, true))));
-        Ok(Promise::New(entry, Box::new(record)))
-    }
-
     /// See [`Inventory::are_alike`].
     pub fn are_alike(&self, source: &str, target: &str) -> bool {
         let inventory = self.inventory(Timestamp::UNIX_EPOCH);
@@ -271,17 +214,6 @@ impl Books {
         let beside = self.accounts.values().filter(|other| other.shares_space_with(account));
         beside.map(|other| other.doubtful_room).max().unwrap_or(0)
     }
-
-    fn inventory_to_promise(&self, now: Timestamp) -> Inventory {
-        let mut inventory = self.inventory(now);
-        for (store, (_, account)) in inventory.stores.iter_mut().zip(self.visible()) {
-            store
-                .survey
-                .iter_mut()
-                .for_each(|it| it.available = it.available.saturating_sub(self.doubtful_room(account)));
-        }
-        inventory
-    }
 }
 
 fn key_of(store: &StoreState) -> StoreKey {
@@ -292,15 +224,6 @@ impl Entry {
     /// Says what the store has of the volume now: its record, and whether it has data.
     pub fn note(&self, stored: Option<(&VolumeRecord, bool)>) {
         self.ledger.0.lock().accounts.get_mut(&self.key).into_iter().for_each(|account| account.note(&self.id, stored));
-    }
-
-    /// Promises the volume the space to grow to `size`.
-    pub fn promise_growth(&self, size: u64, now: Timestamp) -> Result<(), Error> {
-        let books = &mut *self.ledger.0.lock();
-        let inventory = books.inventory_to_promise(now);
-        inventory.check_growth(&inventory.find(&self.id).ok_or(Error::Stale)?, size)?;
-        books.accounts.get_mut(&self.key).into_iter().for_each(|account| account.promise_growth(&self.id, size));
-        Ok(())
     }
 }
 

@@ -23,7 +23,7 @@ impl Volumes {
         unwanted: &CancellationToken,
     ) -> Result<Volume, Error> {
         let follower = Follower::new(unwanted).showing(self.transfers.show(&request.name), 0, stored.description.size);
-        let mut volume = self.promise(request.clone()).await?;
+        let mut volume = self.promise(std::slice::from_ref(request)).await?.pop().ok_or(Error::Stale)?;
         if volume.is_whole() {
             return Ok(volume);
         }

@@ -3,6 +3,8 @@
 //! The ledger promises the space. The record comes next, in the stage `Filling`, and holds that promise across a crash. A
 //! transfer then fills the volume, and the record becomes `Complete` last.
 
+use std::collections::BTreeMap;
+
 use lso_api::{Finding, MoveReason, PoolReason};
 use lso_pools_plan::{Incoming, Request, Stage, VolumeRecord};
 use lso_pools_transfer::{Destination, Pause, Summary, Target};
@@ -41,13 +43,8 @@ impl Volumes {
         locked: Option<&Volume>,
         unwanted: &CancellationToken,
     ) -> Result<Created, Error> {
-        let mut requests = requests.to_vec();
-        requests.sort_by(|a, b| a.name.cmp(&b.name));
         let _shown = Vec::from_iter(requests.iter().map(|request| self.transfers.show(&request.name)));
-        let mut volumes = Vec::new();
-        for request in requests {
-            volumes.push(self.promise(request).await?);
-        }
+        let mut volumes = self.promise(requests).await?;
         if volumes.iter().all(Volume::is_whole) {
             return Ok(Created { volumes, summary: Summary::default() });
         }
@@ -64,43 +61,52 @@ impl Volumes {
         outcome.map(|summary| Created { volumes, summary })
     }
 
-    /// The volume is whole, or has a checkpoint to go on from, or is new and so far only in the ledger.
-    pub(super) async fn promise(&self, mut request: Request) -> Result<Volume, Error> {
-        loop {
-            let id = VolumeRecord::new_id(&request.name, self.clock.now());
-            // The lock comes first, so that whoever finds the promise waits for its outcome.
-            let lock = self.locks.lock(&id).await;
-            let entry = match self
-                .with_certain_room(&request.pool, || self.ledger.promise(&id, &request, self.clock.now()))
-                .await?
+    /// In the order of their names. Each is whole, or has a checkpoint to go on from, or is new and only in the ledger.
+    pub(super) async fn promise(&self, requests: &[Request]) -> Result<Vec<Volume>, Error> {
+        let pools = Vec::from_iter(requests.iter().map(|request| &request.pool));
+        let mut missing = BTreeMap::from_iter(requests.iter().map(|request| (&request.name, request.clone())));
+        let mut volumes = Vec::new();
+        while !missing.is_empty() {
+            let (mut records, mut locks, now) = (Vec::new(), Vec::new(), self.clock.now());
+            for request in missing.values() {
+                let id = VolumeRecord::new_id(&request.name, now);
+                // The lock comes first, so that whoever finds the promise waits for its outcome.
+                locks.push(self.locks.lock(&id).await);
+                records.push(VolumeRecord::new(id, request.clone(), now));
+            }
+            let entry = match self.with_certain_room(&pools, || self.ledger.promise(&records, self.clock.now())).await?
             {
-                Promise::New(entry, record) => {
-                    return Ok(Volume { record: *record, has_data: true, volumes: self.clone(), entry, lock });
+                Promise::New(promised) => {
+                    volumes.extend(promised.into_iter().zip(locks).map(|(it, lock)| Volume::promised(self, it, lock)));
+                    break;
                 }
                 Promise::Namesake(entry) => entry,
             };
-            drop(lock);
+            drop(locks);
             let lock = self.locks.lock(&entry.id).await;
             let Some(old) = Volume::read(self, entry, lock).await? else { continue };
-            let is_resumable = old.record.checkpoint() > 0 && old.has_data && old.record.request == request;
+            let request = missing.get_mut(&old.record.request.name).ok_or(Error::Stale)?;
+            let is_resumable = old.record.checkpoint() > 0 && old.has_data && old.record.request == *request;
             if old.is_whole() || is_resumable {
-                return Ok(old);
+                missing.remove(&old.record.request.name);
+                volumes.push(old);
+                continue;
             }
             request.is_of_frozen_source |= old.record.request.is_of_frozen_source;
             let store = old.entry.key.clone();
             old.discard().await?;
             self.count_freed_space(store).await;
         }
+        volumes.sort_by(|a, b| a.record.request.name.cmp(&b.record.request.name));
+        Ok(volumes)
     }
 
     /// A copy that a transfer is to fill, with all its space. It may have been begun, or have arrived, before.
     pub(crate) async fn make_incoming(&self, incoming: &Incoming) -> Result<Volume, Error> {
         let (Incoming { id, request, .. }, lock) = (incoming, self.locks.lock(&incoming.id).await);
         let promise = || self.ledger.promise_incoming(incoming, self.clock.now());
-        let mut volume = match self.with_certain_room(&request.pool, promise).await? {
-            Promise::New(entry, record) => {
-                Volume { record: *record, has_data: true, volumes: self.clone(), entry, lock }
-            }
+        let mut volume = match self.with_certain_room(&[&request.pool], promise).await? {
+            Promise::New(promised) => Volume::promised(self, promised, lock),
             Promise::Namesake(entry) => Volume::read(self, entry, lock).await?.ok_or(Error::Stale)?,
         };
         if volume.record.is_complete() || volume.record.has_left() {
@@ -110,7 +116,7 @@ impl Volumes {
         }
         let size = request.size.max(volume.record.request.size);
         if size > volume.record.request.size {
-            self.with_certain_room(&request.pool, || volume.entry.promise_growth(size, self.clock.now())).await?;
+            self.with_certain_room(&[&request.pool], || volume.entry.promise_growth(size, self.clock.now())).await?;
         }
         if !volume.has_data || volume.record.is_truncated {
             (volume.record.stage, volume.record.is_truncated) = (Stage::default(), false);

@@ -13,7 +13,7 @@ impl Volumes {
         volume.record.check_length()?;
         if size > volume.record.request.size {
             let _only_growth = self.locks.try_lock(&format!("growth {}", volume.record.id)).ok_or(Error::Stale)?;
-            self.with_certain_room(&volume.entry.key.pool, || volume.entry.promise_growth(size, self.clock.now()))
+            self.with_certain_room(&[&volume.entry.key.pool], || volume.entry.promise_growth(size, self.clock.now()))
                 .await?;
             if let Err(error) = self.allocate_growth(volume, size, unwanted).await {
                 return volume.in_store(|store, record| store.cancel_growth(&record.id)).await.and(Err(error));

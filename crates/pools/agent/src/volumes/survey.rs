@@ -39,13 +39,13 @@ impl Volumes {
     /// Tries a promise again after a whole survey, if the ledger has refused it for room that it was unsure of.
     pub(super) async fn with_certain_room<T>(
         &self,
-        pool: &str,
+        pools: &[&String],
         promise: impl Fn() -> Result<T, Error>,
     ) -> Result<T, Error> {
         match promise() {
-            Err(error) if error.is_no_room() && self.ledger.has_doubtful_room(pool) => {
+            Err(error) if error.is_no_room() && pools.iter().any(|pool| self.ledger.has_doubtful_room(pool)) => {
                 self.ledger.distrust();
-                self.survey_stores(self.ledger.stores_beside(|key| key.pool == pool)).await;
+                self.survey_stores(self.ledger.stores_beside(|key| pools.contains(&&key.pool))).await;
                 promise()
             }
             outcome => outcome,

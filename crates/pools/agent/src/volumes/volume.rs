@@ -18,6 +18,11 @@ pub struct Volume {
 }
 
 impl Volume {
+    /// It is only in the ledger so far.
+    pub(crate) fn promised(volumes: &Volumes, (entry, record): (Entry, VolumeRecord), lock: Exclusive) -> Volume {
+        Volume { record, has_data: true, volumes: volumes.clone(), entry, lock }
+    }
+
     /// `None` if the store has nothing of it.
     pub(crate) async fn read(volumes: &Volumes, entry: Entry, lock: Exclusive) -> Result<Option<Volume>, Error> {
         let (store, id) = (entry.store.clone(), entry.id.clone());

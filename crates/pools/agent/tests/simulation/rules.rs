@@ -214,13 +214,18 @@ fn check_space(world: &World, node: usize) {
                 image.allocated.max(image.length / u64::from(world.overcommit_ratio))
             };
         }
+        // A snapshot that has no data yet keeps its promise while its backup waits for the repository.
+        for (id, (store, record)) in &world.records {
+            let is_awaited = record.request.for_backup.is_some() && record.is_filling() && record.is_reserved;
+            if is_awaited && disk_of(*store) == disk && !world.images.contains_key(id) {
+                promised += record.request.size;
+            }
+        }
         room += (DISK_SIZE - KEPT_FREE).saturating_sub(promised);
     }
     let free = world.nodes[node].report.pools[0].free;
     assert!(free <= room, "{free} bytes are said to be free, but only {room} are not promised");
     let mut own = world.records.values().filter(|(store, _)| node_of(*store) == node);
-    // A snapshot that has no data yet keeps its promise while its backup waits for the repository.
-    let is_exact =
-        own.all(|(_, it)| it.is_reserved && (it.request.for_backup.is_none() || world.images.contains_key(&it.id)));
+    let is_exact = own.all(|(_, it)| it.is_reserved);
     assert!(!is_exact || room - free < 2 * MIB, "{room} bytes are not promised, but only {free} are said to be free");
 }

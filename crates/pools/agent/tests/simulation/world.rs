@@ -7,7 +7,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use lso_api::pool::Pool;
 use lso_api::volume::Usage;
-use lso_api::{Finding, LocalVolumePoolNodeStatus, PoolReason, names};
+use lso_api::{Finding, LocalVolumePoolNodeStatus, names};
 use lso_pools_agent::Known;
 use lso_pools_plan::coordination::NodeState;
 use lso_pools_plan::{Claim, PoolVolume, SnapshotContent, Transfer, VolumeRecord};
@@ -286,10 +286,7 @@ impl World {
 
     /// All that the agents and the controller can change.
     pub fn summary(&self) -> impl PartialEq + use<> {
-        // Each try of a backup promises some room for a moment, which changes how far a refused volume could grow.
-        let is_steady =
-            |it: &PoolVolume| !(it.has_problem(PoolReason::NoRoom) && self.backups.phases().contains(&true));
-        let versions = Vec::from_iter(self.volumes.values().map(|(_, it)| is_steady(it).then(|| it.version.clone())));
+        let versions = Vec::from_iter(self.volumes.values().map(|(_, volume)| volume.version.clone()));
         let decisions = Vec::from_iter(self.nodes.iter().map(|node| node.decisions.clone()));
         let cluster = (self.claims.clone(), versions, self.contents.clone(), self.transfers.clone(), decisions);
         (self.records.clone(), self.images.clone(), cluster, self.backups.phases(), self.groups.content.clone())

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use lso_api::backup::BackupSpec;
 use lso_api::volume::ClaimRef;
-use lso_api::{BackedUpVolume, BackupPhase, Keep, LocalVolumeBackupStatus, Reason};
+use lso_api::{BackedUpVolume, BackupPhase, Keep, LocalVolumeBackupStatus, PoolReason, Reason};
 use lso_pools_plan::BackupRef;
 use lso_pools_plan::backups::{Backup, BackupState, StoredVolume};
 use proptest::collection::vec;
@@ -18,7 +18,7 @@ use proptest::sample::select;
 use crate::actions::{self, Action, any_fault};
 use crate::agents::Agents;
 use crate::events::{self, Event, add_named_claim, among, pick};
-use crate::world::{Contents, MIB, NODES, World};
+use crate::world::{Contents, Fault, MIB, NODES, World};
 use crate::{run, setting};
 
 const REPOSITORY: &str = "s3:model/bucket";
@@ -210,4 +210,24 @@ fn a_full_bucket_takes_only_some_of_a_pools_room_and_costs_only_a_retry() {
     end(&mut agents);
     let world = agents.world.lock();
     assert!(world.backups.objects.values().all(|backup| backup.taken().is_some()) && captures(&world) == 0);
+}
+
+#[test]
+fn a_backup_of_several_volumes_that_does_not_fit_takes_no_room_from_others_while_it_is_retried() {
+    use events::Kind::{Backups, Resize, Snapshot};
+    let mut agents = begin(1);
+    let crash = Fault::Crash { takes_effect: false, cuts_power: false };
+    let history = [
+        Action::Faulty(Event(Resize, 10), 0, 0, crash),
+        Action::SlowCopy(Event(Snapshot, 1), 15, 0, crash),
+        Action::Faulty(Event(Backups(Kind::BackUp), 8), 0, 0, crash),
+        Action::Faulty(Event(Resize, 6), 0, 2, crash),
+        Action::Calmly(Event(Backups(Kind::BackUp), 6)),
+    ];
+    history.into_iter().for_each(|action| action.happen(&mut agents));
+    // A refused expansion names the room that is left, so its PV would never come to rest.
+    end(&mut agents);
+    let world = agents.world.lock();
+    assert!(world.reached.contains("backup without room"));
+    assert!(world.all_volumes().iter().any(|volume| volume.has_problem(PoolReason::NoRoom)));
 }
