@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
+use lso_pools_plan::PoolVolume;
+
 use crate::cluster::ClusterState;
 use crate::cluster::nodes::NodeLease;
 use crate::cluster::volumes::{OurVolume, VolumeFacts};
@@ -46,6 +48,9 @@ struct OnNode {
 }
 
 struct VolumesByName(Vec<Arc<VolumeFacts>>);
+
+/// Only those of pools.
+struct VolumesByClaim(Vec<Arc<VolumeFacts>>);
 
 impl Deref for View {
     type Target = ClusterState;
@@ -93,6 +98,21 @@ impl View {
         });
         let index = by_name.0.binary_search_by(|volume| volume.name().map(String::as_str).cmp(&Some(name))).ok()?;
         Some(&by_name.0[index])
+    }
+
+    /// The PVs of pools that name this claim, or an earlier one of its name. It is given as namespace/name.
+    pub fn volumes_naming(&self, claim: &str) -> impl DoubleEndedIterator<Item = &PoolVolume> + use<'_> {
+        fn claim_of(volume: &VolumeFacts) -> Option<(&str, &str)> {
+            volume.pool.as_ref()?.claim.as_ref().map(|claim| (claim.namespace.as_str(), claim.name.as_str()))
+        }
+        let VolumesByClaim(volumes) = self.cached(|| {
+            let mut volumes = Vec::from_iter(self.volumes.iter().filter(|volume| claim_of(volume).is_some()).cloned());
+            volumes.sort_by(|a, b| claim_of(a).cmp(&claim_of(b)));
+            VolumesByClaim(volumes)
+        });
+        let first = volumes.partition_point(|volume| claim_of(volume) < claim.split_once('/'));
+        let end = volumes.partition_point(|volume| claim_of(volume) <= claim.split_once('/'));
+        volumes[first..end].iter().filter_map(|volume| volume.pool.as_deref())
     }
 
     pub fn volumes_on(&self, node: &str) -> impl Iterator<Item = (&VolumeFacts, &OurVolume)> {

@@ -1,7 +1,6 @@
 //! The claims of pools, each with its backups.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use lso_api::backup::BackupSpec;
@@ -9,7 +8,6 @@ use lso_api::volume::{ClaimRef, Usage};
 use lso_pools_plan::PoolVolume;
 
 use super::backups;
-use crate::cluster::volumes::VolumeFacts;
 use crate::plan::View;
 
 /// The UID of a claim that no schedule backs up.
@@ -38,29 +36,26 @@ pub struct History {
     pub has_unassigned: bool,
 }
 
-/// The keys are namespace/name.
-#[derive(Default)]
 struct Index {
-    volumes: BTreeMap<String, Arc<VolumeFacts>>,
+    /// By the claim's namespace/name.
     histories: BTreeMap<String, History>,
     opted_out: BTreeSet<String>,
 }
 
-fn claim_of(facts: &VolumeFacts) -> Option<(&ClaimRef, &PoolVolume)> {
-    let volume = facts.pool.as_deref().filter(|volume| volume.usage == Usage::Bound)?;
+fn bound_claim<'a>(view: &'a View, name: &str) -> Option<(&'a ClaimRef, &'a PoolVolume)> {
+    let volume = view.volumes_naming(name).rfind(|volume| volume.usage == Usage::Bound)?;
     Some((volume.claim.as_ref()?, volume))
 }
 
 impl Index {
     fn of(view: &View) -> Index {
-        let volumes = view.volumes.iter().filter_map(|facts| Some((claim_of(facts)?.0.full_name(), facts.clone())));
         let opted_out = view.lists.of::<OptOut>().unwrap_or_default().iter().map(|claim| claim.0.clone());
-        let mut index = Index { volumes: volumes.collect(), opted_out: opted_out.collect(), ..Index::default() };
+        let mut index = Index { histories: BTreeMap::new(), opted_out: opted_out.collect() };
         for backup in backups(view).iter().filter(|backup| !backup.spec.imported) {
             let assigned = backup.status.volumes.iter().map(|it| (&it.claim_name, Some(&it.claim_uid)));
             for (name, uid) in assigned.chain([(&backup.spec.claim_name, None)]) {
                 let name = format!("{}/{name}", backup.namespace);
-                let Some((claim, _)) = index.volumes.get(&name).and_then(|facts| claim_of(facts)) else { continue };
+                let Some((claim, _)) = bound_claim(view, &name) else { continue };
                 let history = index.histories.entry(name).or_default();
                 history.last_attempt = history.last_attempt.max(Some(backup.created));
                 // A backup of an earlier claim of this name does not protect this one.
@@ -76,7 +71,7 @@ impl Index {
 impl<'a> Candidate<'a> {
     pub fn named(view: &'a View, name: &str) -> Option<Self> {
         let index = view.cached(|| Index::of(view));
-        let (claim, volume) = claim_of(index.volumes.get(name)?)?;
+        let (claim, volume) = bound_claim(view, name)?;
         Some(Candidate {
             claim,
             volume,
@@ -89,8 +84,8 @@ impl<'a> Candidate<'a> {
     /// Those whose pool has backups. It costs nothing in a cluster that has none.
     pub fn all(view: &'a View) -> impl Iterator<Item = Self> {
         let has_backups = super::is_serving(view) && view.pool_specs().any(|(pool, _)| pool.backup().is_some());
-        let names = has_backups.then(|| view.cached(|| Index::of(view)).volumes.keys());
-        names.into_iter().flatten().filter_map(|name| Candidate::named(view, name)).filter(|it| it.spec.is_some())
+        let names = has_backups.then(|| BTreeSet::from_iter(view.pool_volumes().filter_map(|it| it.claim_name())));
+        names.into_iter().flatten().filter_map(|name| Candidate::named(view, &name)).filter(|it| it.spec.is_some())
     }
 
     /// The other claims of its pods that are backed up with it, by name. `None` until the pods are listed.

@@ -83,8 +83,7 @@ fn why_unserved(view: &View, claim: &Claim) -> Option<String> {
         Some(node) if !coverage(view).selects(node) => "has no pool",
         Some(_) => return None,
     };
-    let has_volume = view.pool_volumes().any(|volume| volume.name == claim.volume_name());
-    (!has_volume).then(|| format!("its selected node {name} {why}"))
+    view.volume_named(&claim.volume_name()).is_none().then(|| format!("its selected node {name} {why}"))
 }
 
 pub fn give_to(claim: &Claim, node: &str) -> Option<Step> {

@@ -9,7 +9,6 @@ use lso_pools_plan::{Claim, PoolVolume};
 use super::claims::{class_of, held_node};
 use super::room::{Need, class_named};
 use crate::cluster::pods::PodFacts;
-use crate::cluster::volumes::VolumeFacts;
 use crate::plan::View;
 
 #[derive(Default)]
@@ -25,9 +24,10 @@ pub struct Group<'a> {
 
 impl<'a> Group<'a> {
     pub fn of(view: &'a View, pod: &PodFacts) -> Self {
-        let (index, mut group) = (view.cached(|| Index::of(view)), Group::default());
+        let (ClaimsWithoutVolume(claims), mut group) =
+            (view.cached(|| ClaimsWithoutVolume::of(view)), Group::default());
         for name in pod.all_claims() {
-            let waiting = index.claims.get(name).and_then(|claim| Some((claim, class_of(view, claim)?)));
+            let waiting = claims.get(name).and_then(|claim| Some((claim, class_of(view, claim)?)));
             if let Some((claim, class)) = waiting {
                 match held_node(view, claim) {
                     Some(node) => group.held_nodes.push(node),
@@ -36,8 +36,8 @@ impl<'a> Group<'a> {
                         group.copies.extend(claim.source.is_some().then_some(claim.as_ref()));
                     }
                 }
-            } else if let Some(volume) = index.volumes.get(name) {
-                group.volumes.extend(volume.pool.as_deref());
+            } else if let Some(volume) = volume_of_claim(view, name) {
+                group.volumes.push(volume);
             } else if let Some(claim) = view.waiting.unbound.get(name) {
                 // The scheduler marks a pod's claims one after another, and has not come to this one yet.
                 let class = class_named(view, &claim.class);
@@ -55,24 +55,16 @@ impl<'a> Group<'a> {
 
 /// The PV of this claim, which is given as namespace/name.
 pub fn volume_of_claim<'a>(view: &'a View, claim: &str) -> Option<&'a PoolVolume> {
-    view.cached(|| Index::of(view)).volumes.get(claim)?.pool.as_deref()
+    view.volumes_naming(claim)
+        .rfind(|volume| volume.usage != Usage::Released && volume.claim.as_ref().is_some_and(|it| !it.uid.is_empty()))
 }
 
-/// Both are by the claim's namespace/name.
-struct Index {
-    /// Those that have no volume.
-    claims: BTreeMap<String, Arc<Claim>>,
-    volumes: BTreeMap<String, Arc<VolumeFacts>>,
-}
+/// By namespace/name.
+struct ClaimsWithoutVolume(BTreeMap<String, Arc<Claim>>);
 
-impl Index {
+impl ClaimsWithoutVolume {
     fn of(view: &View) -> Self {
         let claims = view.pools.claims.values().filter(|claim| claim.volume.is_none());
-        let volumes = view.volumes.iter().filter_map(|facts| {
-            let volume = facts.pool.as_ref().filter(|volume| volume.usage != Usage::Released)?;
-            let claim = volume.claim.as_ref().filter(|claim| !claim.uid.is_empty())?;
-            Some((claim.full_name(), facts.clone()))
-        });
-        Index { claims: claims.map(|claim| (claim.full_name(), claim.clone())).collect(), volumes: volumes.collect() }
+        ClaimsWithoutVolume(claims.map(|claim| (claim.full_name(), claim.clone())).collect())
     }
 }

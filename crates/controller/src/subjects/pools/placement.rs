@@ -2,7 +2,6 @@
 //! its choice is sometimes overruled.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 
 use lso_api::names::label_value;
 use lso_api::quantity::approximate;
@@ -79,21 +78,13 @@ fn choose<'a>(view: &'a View, claim: &'a Claim, class: &'a PoolClass, fits: Fits
     }
 }
 
-/// The names of the PVs that are reserved for a claim by its name alone, by that claim's namespace/name.
-struct KeptVolumes(BTreeMap<String, String>);
-
-/// Every claim that has no node is planned again at each change, so this must not read all PVs for each.
 fn check_kept_volume(view: &View, claim: &Claim) -> Result<(), Finding> {
-    let kept = view.cached(|| {
-        let by_name = |volume: &PoolVolume| {
-            Some((volume.claim.as_ref().filter(|claim| claim.uid.is_empty())?.full_name(), volume.name.clone()))
-        };
-        KeptVolumes(view.pool_volumes().filter_map(by_name).collect())
-    });
-    match kept.0.get(&claim.full_name()) {
+    let is_by_name_alone = |volume: &&PoolVolume| volume.claim.as_ref().is_some_and(|claim| claim.uid.is_empty());
+    match view.volumes_naming(&claim.full_name()).find(is_by_name_alone) {
         Some(kept) if !claim.awaits_consumer => Err(PoolReason::ClaimUnsupported.because(format!(
-            "the PV {kept} is kept for this claim, so it gets no empty volume. If it does not bind, create it again with that \
-             PV's class, access mode and volume mode, and at most its size"
+            "the PV {} is kept for this claim, so it gets no empty volume. If it does not bind, create it again with that \
+             PV's class, access mode and volume mode, and at most its size",
+            kept.name
         ))),
         _ => Ok(()),
     }

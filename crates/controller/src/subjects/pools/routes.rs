@@ -115,7 +115,7 @@ pub fn class_refusal(view: &View, class: &Key) -> Option<Finding> {
 
 fn label_volume(view: &View, name: &str) -> Option<Sequence> {
     let volume =
-        view.pool_volumes().find(|volume| volume.name == name && !volume.is_labelled && !volume.node.is_empty())?;
+        view.volume_named(name)?.pool.as_deref().filter(|volume| !volume.is_labelled && !volume.node.is_empty())?;
     let labels = json!({ NODE_LABEL: label_value(&volume.node), lso_api::names::label::DIRECTORY_NODE: null });
     let patch = json!({ "metadata": { "uid": volume.uid, "labels": labels } });
     coverage(view).needed.then(|| vec![Step::Merge(VOLUME.named(name), patch)])

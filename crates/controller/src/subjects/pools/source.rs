@@ -41,10 +41,17 @@ pub fn source_of<'a>(view: &'a View, claim: &Claim) -> Result<Option<CopySource<
 
 /// A source that was deleted while the claim waited for it, and that is kept until it has been copied.
 pub fn deleted_source<'a>(view: &'a View, claim: &Claim) -> Option<CopySource<'a>> {
-    let volumes = view.pool_volumes().filter(|volume| claim.outlived_claim_of(volume));
-    let contents = view.pools.contents.iter().filter(|content| claim.outlived_snapshot_of(content));
-    let of_volume = volumes.min_by_key(|volume| volume.released).map(in_volume);
-    of_volume.or_else(|| in_content(contents.min_by_key(|content| content.deleted)?))
+    match claim.source.as_ref()? {
+        DataSource::Claim(name) => {
+            let volumes = view.volumes_naming(&format!("{}/{name}", claim.id.namespace));
+            volumes.filter(|volume| claim.outlived_claim_of(volume)).min_by_key(|volume| volume.released).map(in_volume)
+        }
+        DataSource::Snapshot(_) => {
+            let contents = view.pools.contents.iter().filter(|content| claim.outlived_snapshot_of(content));
+            in_content(contents.min_by_key(|content| content.deleted)?)
+        }
+        DataSource::Foreign => None,
+    }
 }
 
 fn in_volume(volume: &PoolVolume) -> CopySource<'_> {
@@ -60,13 +67,11 @@ fn of_claim<'a>(view: &'a View, name: &str) -> (Option<CopySource<'a>>, bool) {
     let waiting = view.pools.claims.values().find(|other| other.full_name() == name);
     // The PV of an earlier claim of that name stays Bound until Kubernetes notices.
     let is_bound_to_it = |volume: &&PoolVolume| {
-        volume.usage == Usage::Bound
-            && volume.claim_name().as_deref() == Some(name)
-            && waiting.is_none_or(|claim| volume.claim.as_ref() == Some(&claim.id))
+        volume.usage == Usage::Bound && waiting.is_none_or(|claim| volume.claim.as_ref() == Some(&claim.id))
     };
     let is_being_made =
         |other: &Arc<Claim>| (other.source.is_none() || other.label.is_some()) && class_of(view, other).is_some();
-    (view.pool_volumes().find(is_bound_to_it).map(in_volume), waiting.is_some_and(is_being_made))
+    (view.volumes_naming(name).find(is_bound_to_it).map(in_volume), waiting.is_some_and(is_being_made))
 }
 
 /// The source, and whether it is on its way.
