@@ -8,13 +8,12 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::api::{ListParams, Request, VersionMatch, WatchEvent, WatchParams};
+use kube::api::{ListParams, VersionMatch, WatchEvent, WatchParams};
 use kube::{Api, Resource};
 use kube_runtime::utils::Backoff;
 use kube_runtime::watcher::{Config, DefaultBackoff, Event};
 use lso_api::text;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::time::error::Elapsed;
 use tokio::time::{sleep, timeout};
 
@@ -108,16 +107,16 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static, O: Observe
             timeout: Some(WATCH_SECONDS),
             ..WatchParams::default()
         };
-        let (version, request) = (self.version.clone().unwrap_or_default(), Request::new(self.api.resource_url()));
-        let build = if K::metadata_api() { Request::watch_metadata } else { Request::watch };
-        let request = build(&request, &params, &version).map_err(kube::Error::BuildRequest)?;
-        // `Api::watch` would add a second parser for each kind to the binary, and so to the memory of every agent.
-        let client = self.api.clone().into_client();
-        let mut events = timeout(WATCH_DEADLINE, Box::pin(client.request_events::<Value>(request))).await??.boxed();
+        let version = self.version.clone().unwrap_or_default();
+        let mut events = timeout(WATCH_DEADLINE, Box::pin(self.api.watch(&params, &version))).await??.boxed();
         while let Some(event) = timeout(WATCH_DEADLINE, events.next()).await? {
             match event {
-                Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => self.tell(object, Event::Apply).await,
-                Ok(WatchEvent::Deleted(object)) => self.tell(object, Event::Delete).await,
+                Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
+                    self.advance(object.meta().resource_version.clone(), Event::Apply(object));
+                }
+                Ok(WatchEvent::Deleted(object)) => {
+                    self.advance(object.meta().resource_version.clone(), Event::Delete(object));
+                }
                 Ok(WatchEvent::Bookmark(bookmark)) => self.version = Some(bookmark.metadata.resource_version),
                 Ok(WatchEvent::Error(status)) => return Err(kube::Error::Api(status.boxed()).into()),
                 // A new watch would never get past an event that cannot be read. A broken stream ends by itself.
@@ -125,14 +124,6 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static, O: Observe
             }
         }
         Ok(())
-    }
-
-    /// It parses the object from text, as the lists do, so that both share one parser.
-    async fn tell(&mut self, object: Value, event: fn(K) -> Event<K>) {
-        match serde_json::from_str::<K>(&object.to_string()) {
-            Ok(object) => self.advance(object.meta().resource_version.clone(), event(object)),
-            Err(error) => self.back_off("watch", kube::Error::SerdeError(error).into()).await,
-        }
     }
 
     fn advance(&mut self, version: Option<String>, event: Event<K>) {
