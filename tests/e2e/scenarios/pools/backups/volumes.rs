@@ -88,7 +88,10 @@ fn a_schedule_backs_claims_up_and_one_command_restores_those_of_a_lost_node() {
     let s = begin_in_directories(s, json!({"backup": backup}));
     claim_on(&s, NODE2, "scratch", raw("8Mi"));
     s.patch(CLAIM, "scratch", json!({"metadata": {"labels": {"local.storage.openshift.io/backup": "false"}}}));
-    let old = start_on(&s, NODE2, "files", sized("64Mi"));
+    create_attributes_class(&s, "slow", json!({"iops": "5000"}));
+    let old =
+        start_on(&s, NODE2, "files", merged(sized("64Mi"), json!({"volumeAttributesClassName": s.named("slow")})));
+    s.patch(CLAIM, "files", json!({"metadata": {"annotations": {"example.com/team": "shop"}}}));
     s.exec("files", "echo precious >/data/file");
     s.patch(POOL, s.name(), json!({"spec": {"backup": {"schedule": "* * * * *"}}}));
     s.remove(POD, "files");
@@ -105,6 +108,9 @@ fn a_schedule_backs_claims_up_and_one_command_restores_those_of_a_lost_node() {
     assert!(said.contains("Created 1 claim") && said.contains(&format!("no backup: {}/scratch", s.name())), "{said}");
     s.start_pod("files");
     assert_eq!(s.exec("files", "cat /data/file").trim(), "precious");
+    let restored = s.get(CLAIM, "files");
+    assert_eq!(restored["metadata"]["annotations"]["example.com/team"], "shop");
+    assert_eq!(restored["spec"]["volumeAttributesClassName"], s.named("slow"));
 
     s.node(NODE2).power_on().unwrap();
     s.await_pool_agent(NODE2);
